@@ -1,0 +1,92 @@
+"""How every command prints, fails and exits."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any, NoReturn
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_JSON = "evalpact.json"
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    REFUSED = 3
+    INCOMPLETE = 4
+
+
+def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
+    ctx.meta[_JSON] = value
+    return value
+
+
+json_option = click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    is_eager=True,
+    callback=_remember_json,
+    help="Print one JSON document.",
+)
+set_option = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override one key of the contract, such as route.base_url=URL.",
+)
+
+
+def say(text: str = "", *, err: bool = False, color: str | None = None, nl: bool = True) -> None:
+    """Print text. It may come from a model, so a control character is shown, not obeyed."""
+    shown = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    click.secho(shown, err=err, fg=color, nl=nl)
+
+
+def say_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def leave(status: Exit) -> NoReturn:
+    raise click.exceptions.Exit(status)
+
+
+@contextmanager
+def errors_reported(ctx: click.Context) -> Iterator[None]:
+    """End in a message and an exit status, never a traceback, for all that a user can mend."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:
+        say("interrupted", err=True)
+        leave(Exit.INCOMPLETE)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _report(ctx, f"{where}{error.strerror or error}", "")
+    except click.UsageError as error:
+        if ctx.meta.get(_JSON):
+            _report(ctx, error.format_message(), "see --help")
+        raise
+    except Exception as error:
+        # Imported late, so that --help loads nothing of the validator.
+        from evalpact.errors import InputError
+
+        if not isinstance(error, InputError):
+            raise
+        _report(ctx, error.message, error.fix)
+
+
+def _report(ctx: click.Context, message: str, fix: str) -> NoReturn:
+    if ctx.meta.get(_JSON):
+        say_json({"error": message, "fix": fix or None})
+    say(message if message.startswith(("error[", "warning[")) else f"error: {message}", err=True)
+    if fix:
+        say(f"  fix: {fix}", err=True)
+    leave(Exit.BAD_INPUT)

@@ -1,0 +1,104 @@
+"""The record of one trial: its stages, outcome and cause. One is a line of `trials.jsonl`."""
+
+from typing import Any, Literal
+
+import cattrs
+from attrs import field, frozen
+
+from evalpact.resources import Json
+
+Outcome = Literal["passed", "failed", "unsupported", "unscored"]
+StageName = Literal["spec", "binding", "setup", "execution", "grading"]
+STAGES: tuple[StageName, ...] = ("spec", "binding", "setup", "execution", "grading")
+
+
+@frozen
+class Stage:
+    status: Literal["passed", "failed", "skipped"]
+    cause: str | None = None
+    seconds: float = 0.0
+
+
+@frozen
+class CheckResult:
+    name: str
+    passed: bool
+    cause: str | None = None
+    detail: str = ""
+    share: float | None = None
+    reward: float | None = None
+    label: str | None = None
+    predicted: str | None = None
+    data: Any = None
+
+
+@frozen
+class Spend:
+    """What one role used in a trial. A figure is None if any reply left it unknown."""
+
+    requests: int = 0
+    """Every attempt, retries included."""
+    retries: int = 0
+    errors: int = 0
+    """Attempts that ended in a failure of the route."""
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cached_tokens: int | None = 0
+    cache_write_tokens: int | None = 0
+    reasoning_tokens: int | None = 0
+    cost: float | None = None
+    seconds: float = 0.0
+    """Spent waiting for replies."""
+
+
+@frozen
+class Diagnosis:
+    """Step-level scoring of a trial that had tools. It explains an outcome, and changes none."""
+
+    calls: dict[str, int]
+    """How many calls were valid, redundant, invalid, errored and recovered."""
+    precision: float | None = None
+    argument_accuracy: float | None = None
+    first_bad_step: int | None = None
+    signature: str | None = None
+    ended_cleanly: bool = False
+
+
+@frozen(kw_only=True)
+class Trial:
+    task: str
+    trial: int
+    """Counted from 0."""
+    attempt: int = 1
+    outcome: Outcome
+    score: float | None
+    cause: str | None = None
+    component: str | None = None
+    detail: str = ""
+    tags: tuple[str, ...] = ()
+    stages: dict[StageName, Stage] = field(factory=dict)
+    """Empty in an imported trial."""
+    checks: tuple[CheckResult, ...] = ()
+    steps: int | None = None
+    truncated: bool = False
+    """A reply was cut off, by the contract's cap or by the route."""
+    submissions: tuple[float, ...] = ()
+    """The score of each graded hand-in, if the contract allows more than one."""
+    usage: Spend | None = None
+    """Of the model under test."""
+    side_usage: dict[str, Spend] = field(factory=dict)
+    """Of the `judge` and the simulated `user`."""
+    diagnosis: Diagnosis | None = None
+
+    def to_json(self) -> Json:
+        line: Json = _converter.unstructure(self)
+        return line
+
+    @classmethod
+    def from_json(cls, line: Json) -> "Trial":
+        return _converter.structure(line, cls)
+
+
+_converter = cattrs.Converter(
+    detailed_validation=False, unstruct_collection_overrides={tuple: list}
+)

@@ -1,0 +1,1 @@
+"""One trial, through its five stages."""

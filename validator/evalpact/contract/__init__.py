@@ -1,0 +1,1 @@
+"""Reading a contract: bases, schema, rules, tasks and digests."""

@@ -1,0 +1,266 @@
+"""A resolved contract as frozen values. `spec/schemas/` says what each key means."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import cattrs
+from attrs import field, frozen
+
+from evalpact.resources import Json
+
+T = TypeVar("T")
+
+
+@frozen
+class Requires:
+    """What a contract or a task needs from a route, beyond what can be derived."""
+
+    context_tokens: int | None = None
+    output_tokens: int | None = None
+    images: int | None = None
+    parallel_tool_calls: bool | None = None
+
+
+@frozen
+class UserBrief:
+    """What the simulated user knows or says. The agent never sees it."""
+
+    context: str | None = None
+    script: tuple[str, ...] = ()
+
+
+@frozen
+class Task:
+    """What the system under test may see. Paths are relative to `Contract.root`."""
+
+    id: str
+    prompt: str
+    tags: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    setup: Any = None
+    requires: Requires | None = None
+    open_questions: tuple[str, ...] = ()
+    user: UserBrief | None = None
+
+
+@frozen
+class GoldCall:
+    tool: str
+    arguments: Json = field(factory=dict)
+
+
+@frozen
+class Gold:
+    """What only the grader may see."""
+
+    answer: Any = None
+    calls: tuple[GoldCall, ...] = ()
+    sql: str | None = None
+    solution: str | None = None
+    rubric: tuple[str, ...] = ()
+    no_change: bool = False
+    gap: Json | None = None
+    data: Json | None = None
+
+
+@frozen
+class Spec:
+    goal: str
+    given: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    open_questions: tuple[str, ...] = ()
+
+
+@frozen
+class Model:
+    id: str
+    max_output_tokens: int
+    revision: str | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    reasoning_effort: str | None = None
+    extra: Json = field(factory=dict)
+
+
+@frozen
+class Price:
+    """Per million tokens. A cache rate that is not given is the input rate."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+    cache_write: float | None = None
+
+
+@frozen(kw_only=True)
+class Settings:
+    """A table that names a kind of part. `options` holds the keys that belong to that kind."""
+
+    options: Json = field(factory=dict)
+
+    def options_as(self, shape: type[T]) -> T:
+        return cattrs.structure(self.options, shape)
+
+
+@frozen(kw_only=True)
+class RouteSettings(Settings):
+    api: str
+    stream: bool = False
+    precision: str | None = None
+    model_aliases: tuple[str, ...] = ()
+    requires: Requires = Requires()
+    on_unsupported: Literal["refuse", "exclude"] = "refuse"
+    on_inconclusive: Literal["proceed", "refuse"] = "proceed"
+    price: Price | None = None
+
+
+@frozen
+class Endpoint:
+    """A model and the route that reaches it."""
+
+    model: Model
+    route: RouteSettings
+
+
+@frozen(kw_only=True)
+class ScaffoldSettings(Settings):
+    kind: str
+    tools: tuple[str, ...] | None = None
+
+
+@frozen(kw_only=True)
+class UserSettings:
+    kind: Literal["model", "scripted"]
+    max_turns: int
+    system: str | None = None
+    stop_phrase: str | None = None
+    model: Model | None = None
+    route: RouteSettings | None = None
+
+    @property
+    def endpoint(self) -> Endpoint | None:
+        return Endpoint(self.model, self.route) if self.model and self.route else None
+
+
+@frozen
+class HostRequires:
+    os: str | None = None
+    cpus: int | None = None
+    memory_gib: float | None = None
+    gpus: int | None = None
+    programs: tuple[str, ...] = ()
+
+
+@frozen(kw_only=True)
+class ToolErrorRule:
+    pattern: str
+    recoverable: bool
+
+
+@frozen(kw_only=True)
+class ToolFault:
+    rate: float
+    seed: int
+    message: str
+    tools: tuple[str, ...] | None = None
+
+
+@frozen(kw_only=True)
+class ExtraToolSettings(Settings):
+    kind: str
+
+
+@frozen(kw_only=True)
+class EnvironmentSettings(Settings):
+    kind: str
+    clock: str | None = None
+    requires: HostRequires = HostRequires()
+    user: UserSettings | None = None
+    tool_errors: tuple[ToolErrorRule, ...] = ()
+    faults: tuple[ToolFault, ...] = ()
+    extra_tools: tuple[ExtraToolSettings, ...] = ()
+
+
+@frozen
+class Budget:
+    trials: int
+    retries: int
+    max_steps: int
+    request_timeout_s: float
+    submissions: int
+    feedback: Literal["none", "verdict", "detail"]
+    counted: Literal["best", "last"]
+    trial_timeout_s: float | None = None
+    trial_tokens: int | None = None
+    trial_cost: float | None = None
+    run_timeout_s: float | None = None
+    run_tokens: int | None = None
+    run_cost: float | None = None
+
+
+@frozen(kw_only=True)
+class CheckSettings(Settings):
+    kind: str
+    name: str
+    """Unique in the contract. Unless given, it is the kind, numbered from its second use."""
+    tags: tuple[str, ...] = ()
+
+    def applies_to(self, task: Task) -> bool:
+        return not self.tags or any(tag in self.tags for tag in task.tags)
+
+
+@frozen(kw_only=True)
+class Gate:
+    metric: str
+    k: int | None = None
+    tag: str | None = None
+    min: float | None = None
+    max: float | None = None
+
+
+@frozen(kw_only=True)
+class GraderSettings:
+    checks: tuple[CheckSettings, ...]
+    min_coverage: float
+    judge: Endpoint | None = None
+    not_checked: tuple[str, ...] = ()
+    gates: tuple[Gate, ...] = ()
+
+
+@frozen(kw_only=True, eq=False)
+class Contract:
+    name: str
+    spec: Spec
+    model: Model
+    route: RouteSettings
+    scaffold: ScaffoldSettings
+    environment: EnvironmentSettings
+    budget: Budget
+    grader: GraderSettings
+    tasks: tuple[Task, ...] = field(repr=False)
+    gold: Mapping[str, Gold] = field(repr=False)
+    """By task id. Every task has an entry."""
+    digest: str
+    digests: Mapping[str, str]
+    """By component."""
+    resolved: Json = field(repr=False)
+    """The contract as JSON, with bases merged, defaults written and paths relative to `root`."""
+    source: Path
+    """The file that was loaded."""
+    root: Path
+    inputs: Mapping[str, str] = field(repr=False)
+    """Each file under `root` that the contract or a task names, with the SHA-256 of its bytes."""
+
+    @property
+    def endpoints(self) -> dict[str, Endpoint]:
+        """Each model that the contract calls, by role: `model`, `judge` and `user`."""
+        user = self.environment.user
+        found = {
+            "model": Endpoint(self.model, self.route),
+            "judge": self.grader.judge,
+            "user": user.endpoint if user else None,
+        }
+        return {role: endpoint for role, endpoint in found.items() if endpoint}

@@ -1,0 +1,52 @@
+"""The types that a route, scaffold, environment, extra tool or check is written against."""
+
+from evalpact.rig.failure import Failure
+from evalpact.rig.findings import Finding
+from evalpact.rig.messages import Image, Message, Prompt, Reply, Request, Tool, ToolCall, Usage
+from evalpact.rig.parts import (
+    Ask,
+    Case,
+    Check,
+    Environment,
+    Episode,
+    ExtraTool,
+    Revealing,
+    Route,
+    RouteFacts,
+    Scaffold,
+    SelfChecking,
+    World,
+)
+from evalpact.rig.rig import Rig
+from evalpact.rig.work import Call, Observation, ToolResult, Verdict, Work
+
+__all__ = [
+    "Ask",
+    "Call",
+    "Case",
+    "Check",
+    "Environment",
+    "Episode",
+    "ExtraTool",
+    "Failure",
+    "Finding",
+    "Image",
+    "Message",
+    "Observation",
+    "Prompt",
+    "Reply",
+    "Request",
+    "Revealing",
+    "Rig",
+    "Route",
+    "RouteFacts",
+    "Scaffold",
+    "SelfChecking",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "Usage",
+    "Verdict",
+    "Work",
+    "World",
+]

@@ -1,0 +1,97 @@
+"""What passes between a scaffold and a route, in no API's own shape."""
+
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from evalpact.contract.types import Model, Price
+from evalpact.resources import Json
+
+
+@frozen
+class Image:
+    media_type: str
+    data: bytes = field(repr=False)
+
+
+@frozen
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+
+
+@frozen
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, which may not parse."""
+
+
+@frozen
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    images: tuple[Image, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    is_error: bool = False
+    reasoning: str = ""
+    wire: Any = field(default=None, hash=False, repr=False)
+    """JSON that a route needs to send its own reply back as received, such as signatures."""
+
+
+@frozen
+class Prompt:
+    """The part of a request that a scaffold chooses."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    schema: Json | None = None
+    """A JSON Schema that the reply must follow."""
+
+
+@frozen
+class Request:
+    model: Model
+    prompt: Prompt
+    stream: bool = False
+    force_tool: str | None = None
+
+
+@frozen
+class Usage:
+    """Token counts. None means unknown. Input includes the cache, and output the reasoning."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+    def cost(self, price: Price | None) -> float | None:
+        if price is None or self.input_tokens is None or self.output_tokens is None:
+            return None
+        read, written = self.cached_tokens or 0, self.cache_write_tokens or 0
+        return (
+            (self.input_tokens - read - written) * price.input
+            + read * (price.input if price.cached_input is None else price.cached_input)
+            + written * (price.input if price.cache_write is None else price.cache_write)
+            + self.output_tokens * price.output
+        ) / 1e6
+
+
+@frozen
+class Reply:
+    message: Message
+    stop: Literal["stop", "length", "tool_calls", "refusal", "unknown"] = "stop"
+    usage: Usage = Usage()
+    model: str | None = None
+    id: str | None = None
+    provider: str | None = None
+    """The upstream host, where a gateway names it."""
+    defects: tuple[str, ...] = ()
+    """Ways in which the envelope breaks its API, such as arguments that are not a string."""
+    raw: Any = field(default=None, repr=False)
+    """The reply as JSON. A stream is joined into the shape of an unstreamed reply."""

@@ -1,0 +1,42 @@
+"""The two baselines of a task: the reference solution, and doing nothing."""
+
+import json
+
+from evalpact.contract.types import Gold, Task
+from evalpact.rig.failure import Failure, blame
+from evalpact.rig.messages import Message
+from evalpact.rig.parts import Environment
+from evalpact.rig.work import Call, Work
+
+
+async def idle_work(environment: Environment, task: Task) -> Work:
+    with blame("environment.setup-failed"):
+        async with environment.open(task) as world:
+            return Work(observed=await world.observe(), dialogue=(Message("user", task.prompt),))
+
+
+async def reference_work(environment: Environment, task: Task, gold: Gold) -> Work | None:
+    """Carry out the gold in a fresh world. None if the gold holds nothing to carry out."""
+    calls = []
+    with blame("environment.crashed"):
+        async with environment.open(task) as world:
+            for step, call in enumerate(gold.calls, 1):
+                result = await world.call(call.tool, call.arguments)
+                if result.is_error:
+                    detail = f"reference call {step} to {call.tool} failed: {result.text}"
+                    raise Failure("grader.unsound-task", detail)
+                calls.append(Call(step, call.tool, call.arguments, result.text, "ok", result.wrote))
+            applied = await world.apply(gold)
+            observed = await world.observe()
+    # A solution that the environment has no use for is the text of a right answer.
+    answer = gold.solution if gold.answer is None and not applied else gold.answer
+    if answer is None and not (calls or applied or gold.no_change):
+        return None
+    text = "" if answer is None else answer_text(answer)
+    dialogue = (Message("user", task.prompt), Message("assistant", text))
+    return Work(text, tuple(calls), observed, dialogue, is_reference=True)
+
+
+def answer_text(answer: object) -> str:
+    """A gold answer as text. Any other JSON value is written as JSON."""
+    return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)

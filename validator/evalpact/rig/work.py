@@ -1,0 +1,82 @@
+"""What an agent did in a trial, and what a check made of it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from evalpact.resources import Json
+from evalpact.rig.messages import Image, Message
+
+
+@frozen
+class ToolResult:
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    wrote: bool | None = None
+    """Whether the call changed the state. None where the environment cannot tell."""
+    ends: bool = False
+    """The trial is over, and the scaffold must stop."""
+
+
+@frozen
+class Call:
+    """One tool call, as it went."""
+
+    step: int
+    tool: str
+    arguments: Json | None
+    """None if they were not a JSON object."""
+    result: str
+    status: Literal["ok", "invalid", "error"]
+    """`invalid` never reached the environment: an unknown tool, or arguments off their schema."""
+    wrote: bool | None = None
+    recoverable: bool = True
+    injected: bool = False
+    inside: str | None = None
+    """The tool that made this call, if the model did not make it directly."""
+
+
+@frozen
+class Observation:
+    """What an environment shows to the grader. The bundle keeps it, so it can be graded again."""
+
+    state: Any = None
+    """JSON."""
+    files: Mapping[str, bytes | None] = field(factory=dict)
+    """Changed files by path. None marks one that was removed."""
+
+
+@frozen
+class Work:
+    """All that a check may look at."""
+
+    answer: str = ""
+    calls: tuple[Call, ...] = ()
+    observed: Observation = field(factory=Observation)
+    dialogue: tuple[Message, ...] = ()
+    """What the user and the agent said to each other, without tool traffic."""
+    is_reference: bool = False
+    """Made from the gold, so the answer is bare and has no prose to extract it from."""
+
+
+@frozen
+class Verdict:
+    cause: str | None = None
+    """A code from the cause table. None means that the check holds."""
+    detail: str = ""
+    share: float | None = None
+    """Partial credit from 0 to 1. It is reported, and never enters the score."""
+    reward: float | None = None
+    """From 0 to 1: the trial's score if every check holds, in place of 1."""
+    label: str | None = None
+    """The task's true class, for averages over classes."""
+    predicted: str | None = None
+    """The class that the agent chose, for Macro-F1."""
+    data: Any = None
+    """JSON evidence, such as a diff."""
+
+    @property
+    def passed(self) -> bool:
+        return self.cause is None
