@@ -1,1 +1,8 @@
-"""Proving, before any task is sent, that a rig can carry out its contract."""
+"""Can this system carry out this contract? Asked before any task is sent, and watched after."""
+
+from evalpact.preflight.checking import preflight
+from evalpact.preflight.report import PreflightReport, SetAside
+from evalpact.preflight.synthetic import alive_request
+from evalpact.preflight.watch import Watch
+
+__all__ = ["PreflightReport", "SetAside", "Watch", "alive_request", "preflight"]

@@ -1,0 +1,68 @@
+"""What the preflight found and decided. It is the bundle's `preflight.json`."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import cattrs
+from attrs import field, frozen
+
+from evalpact.resources import Json
+from evalpact.rig import Finding, Tool
+
+
+@frozen
+class SetAside:
+    """Why a task will not be sent."""
+
+    cause: str
+    detail: str
+
+
+@frozen(kw_only=True)
+class Exchange:
+    """One attempt at one synthetic request."""
+
+    role: str
+    capability: str
+    request: Json
+    reply: Any = None
+    """As the route sent it."""
+    failure: str | None = None
+    seconds: float
+
+
+@frozen(kw_only=True)
+class Probed:
+    """Who answered on one route, and what the probes spent there. None means unknown."""
+
+    models: tuple[str, ...] = ()
+    providers: tuple[str, ...] = ()
+    requests: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = None
+
+
+@frozen(kw_only=True)
+class PreflightReport:
+    verdict: Literal["ready", "partial", "refused"]
+    findings: tuple[Finding, ...] = ()
+    set_aside: Mapping[str, SetAside] = field(factory=dict)
+    """By task id."""
+    routes: Mapping[str, Probed] = field(factory=dict)
+    """By role."""
+    tools: tuple[Tool, ...] = ()
+    exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
+
+    def to_json(self) -> Json:
+        document: Json = _converter.unstructure(self)
+        return document
+
+    @classmethod
+    def from_json(cls, document: Json) -> "PreflightReport":
+        return _converter.structure(document, cls)
+
+
+_converter = cattrs.Converter(
+    detailed_validation=False, unstruct_collection_overrides={tuple: list}
+)

@@ -1,0 +1,100 @@
+"""Faults that one reply shows by its shape, which the server writes and the model cannot.
+
+Each function describes the fault, or returns None.
+"""
+
+import json
+import re
+from typing import Any
+
+from evalpact.rig import Reply, Request
+
+# The openings of a call in the chat formats of Hermes and Qwen, Llama, Mistral, DeepSeek, Kimi,
+# gpt-oss, Claude and Gemma.
+_MARKUP = re.compile(
+    r"<tool_call>|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]|<\W?tool\Wcalls?\Wbegin\W?>"
+    r"|<\|tool_calls?(?:_section)?(?:_begin)?\|>|to=functions\.|<invoke name=|<function_calls?>"
+    r"|```tool_(?:code|call)"
+)
+_REACH = 200
+"""How far after its opening a call names its tool, in characters."""
+
+
+def cut_below_cap(request: Request, reply: Reply) -> str | None:
+    cap, written = request.model.max_output_tokens, reply.usage.output_tokens
+    if reply.stop != "length" or written is None:
+        return None
+    # Some routes leave reasoning out of the count, and some round the count.
+    written += reply.usage.reasoning_tokens or 0
+    if written + max(8, cap // 20) >= cap:
+        return None
+    return f"the reply was cut off after {written} tokens, below the cap of {cap}"
+
+
+def call_cut_at_cap(request: Request, reply: Reply) -> str | None:
+    calls, cap = reply.message.calls, request.model.max_output_tokens
+    if not calls or reply.stop == "length" or (reply.usage.output_tokens or 0) < cap:
+        return None
+    if parsed(calls[-1].arguments) is not None:
+        return None
+    return f"a call was cut off at the cap of {cap} tokens, and the route labelled it as finished"
+
+
+def broken_call(reply: Reply) -> str | None:
+    calls = reply.message.calls
+    if not calls:
+        return None
+    if reply.defects:
+        return reply.defects[0]
+    ids = [call.id for call in calls]
+    if not all(ids):
+        return "a call has no id"
+    if len(set(ids)) < len(ids):
+        return "two calls in one reply have the same id"
+    for call in calls:
+        if _merged(call.arguments):
+            return f"the arguments of several calls were joined: {call.arguments[:80]}"
+    return None
+
+
+def call_left_as_text(request: Request, reply: Reply) -> str | None:
+    """A whole call to an offered tool. A garbled or unfinished one is the model's doing."""
+    text, tools = reply.message.text, request.prompt.tools
+    if not tools or reply.message.calls or reply.stop == "length":
+        return None
+    opening = _MARKUP.search(text)
+    if opening is None:
+        return None
+    call = text[opening.start() :]
+    if not any(tool.name in call[:_REACH] for tool in tools):
+        return None
+    if "{" in call and "<parameter" not in call and _first_value(call[call.index("{") :]) is None:
+        return None
+    return f"the reply holds call markup as text: {call[:80]!r}"
+
+
+def parsed(text: str) -> Any:
+    """The JSON value that `text` holds, or None."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _merged(arguments: str) -> bool:
+    if arguments.count("{") < 2:
+        return False
+    end = _first_value(arguments)
+    return end is not None and isinstance(parsed(_head(arguments[end:].lstrip())), dict)
+
+
+def _head(text: str) -> str:
+    return text[: _first_value(text) or 0]
+
+
+def _first_value(text: str) -> int | None:
+    """Where the JSON value at the start of `text` ends."""
+    try:
+        return json.JSONDecoder().raw_decode(text)[1]
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,153 @@
+"""The evaluator's own side: a repeatable start, a passing reference, and a failing idle agent."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from evalpact.causes import Component, causes
+from evalpact.contract.types import Gold, Task
+from evalpact.preflight.report import SetAside
+from evalpact.preflight.wording import counted
+from evalpact.rig import Case, Failure, Finding, Rig, Verdict, Work
+from evalpact.rig.reference import idle_work, reference_work
+
+WORKERS = 4
+RESETS_CHECKED = 3
+"""Each costs one more start of the environment, and a leak is seldom particular to one task."""
+_TASKS_PER_TURN = 256
+
+_CHECKS: dict[str, tuple[Component, str, str, str]] = {
+    "setup": ("environment", "the environment starts", "the environment does not start", ""),
+    "reset": ("environment", "a fresh start repeats", "a second start differs", ""),
+    "reference": (
+        "grader",
+        "the reference solution passes",
+        "the reference solution fails",
+        "there is no reference solution that can be checked without the judge",
+    ),
+    "doing-nothing": (
+        "grader",
+        "doing nothing fails",
+        "doing nothing passes",
+        "doing nothing was not ruled out without the judge",
+    ),
+}
+_FIXES = {
+    "setup": causes()["environment.setup-failed"].fix.removesuffix(", and resume."),
+    "reset": "start each trial from a fresh copy, and fix the clock and any random values",
+    "reference": "mend the gold or the check",
+    "doing-nothing": "tighten the check, or set gold.no_change = true if doing nothing is right",
+}
+
+
+class Soundness:
+    """Checks tasks one by one, and reports them in groups. No route is used."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.set_aside: dict[str, SetAside] = {}
+        self._rig = rig
+        self._groups: dict[tuple[str, bool | None], list[str]] = defaultdict(list)
+        self._stateless = rig.contract.environment.kind == "none"
+
+    async def check(self, tasks: Sequence[Task]) -> list[Finding]:
+        # One at a time first, so that a world that leaks is not mistaken for an unsound task.
+        for task in tasks[:RESETS_CHECKED]:
+            await self._check(task, reset=not self._stateless)
+        queue = enumerate(tasks[RESETS_CHECKED:], 1)
+
+        async def work() -> None:
+            for number, task in queue:
+                await self._check(task, reset=False)
+                if number % _TASKS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+
+        if ("reset", False) not in self._groups:
+            await asyncio.gather(*(work() for _ in range(WORKERS)))
+        return list(self._findings(tasks))
+
+    async def _check(self, task: Task, *, reset: bool) -> None:
+        gold, environment = self._rig.contract.gold[task.id], self._rig.environment
+        try:
+            idle = await idle_work(environment, task)
+            await self._reference(task, gold)
+            again = await idle_work(environment, task) if reset else idle
+        except Failure as failure:
+            self._fail("setup", task, failure.detail)
+            return
+        if again.observed != idle.observed:
+            self._fail("reset", task, "the state or the files were not as at the first start")
+            return
+        if reset:
+            self._groups["reset", True].append(task.id)
+        if not gold.no_change:
+            await self._idle(task, gold, idle)
+
+    async def _reference(self, task: Task, gold: Gold) -> None:
+        try:
+            work = await reference_work(self._rig.environment, task, gold)
+            verdicts = await self._grade(task, gold, work) if work else {}
+        except Failure as failure:
+            self._fail("reference", task, failure.detail)
+            return
+        for name, verdict in verdicts.items():
+            if verdict.cause is not None:
+                # Without a gold answer the reference says nothing, which no check of words passes.
+                if verdict.cause.startswith("answer.") and work and not work.answer:
+                    verdicts = {}
+                    continue
+                self._fail("reference", task, f"check {name}: {verdict.detail or verdict.cause}")
+                return
+        self._groups["reference", True if verdicts else None].append(task.id)
+
+    async def _idle(self, task: Task, gold: Gold, work: Work) -> None:
+        try:
+            verdicts = await self._grade(task, gold, work)
+        except Failure as failure:
+            if failure.cause.outcome == "failed":
+                self._groups["doing-nothing", True].append(task.id)
+            else:
+                self._fail("doing-nothing", task, f"it could not be graded: {failure.detail}")
+            return
+        if any(verdict.cause for verdict in verdicts.values()):
+            self._groups["doing-nothing", True].append(task.id)
+        elif not verdicts or self._judge_was_silent(task, gold, verdicts):
+            self._groups["doing-nothing", None].append(task.id)
+        else:
+            self._fail("doing-nothing", task, f"it satisfies {', '.join(verdicts)}")
+
+    async def _grade(self, task: Task, gold: Gold, work: Work) -> dict[str, Verdict]:
+        return await self._rig.grade(Case(task, gold, work, self._rig.environment))
+
+    def _judge_was_silent(self, task: Task, gold: Gold, verdicts: dict[str, Verdict]) -> bool:
+        grader = self._rig.contract.grader
+        return grader.judge is not None and any(
+            check.applies_to(task) and check.name not in verdicts for check in grader.checks
+        )
+
+    def _fail(self, capability: str, task: Task, detail: str) -> None:
+        if task.id not in self.set_aside or capability == "reset":
+            component, _, failed, _ = _CHECKS[capability]
+            cause = "grader.unsound-task" if component == "grader" else "environment.setup-failed"
+            self.set_aside[task.id] = SetAside(cause, f"{failed}: {detail}")
+            self._groups[capability, False].append(task.id)
+
+    def _findings(self, tasks: Sequence[Task]) -> Iterator[Finding]:
+        for capability, (component, held, _, unknown) in _CHECKS.items():
+            for result in (True, None, False):
+                if not (ids := self._groups.get((capability, result))):
+                    continue
+                share = f"{len(ids)} of {counted(len(tasks), 'task')}"
+                everyone = len(ids) == len(tasks) or capability == "reset"
+                if result is False:
+                    first = min(ids)
+                    evidence = f"{share}, such as {first}: {self.set_aside[first].detail}"
+                else:
+                    evidence = f"{held if result else unknown} on {share}"
+                yield Finding(
+                    component=component,
+                    capability=capability,
+                    verdict={True: "supported", None: "inconclusive", False: "unsupported"}[result],  # type: ignore[arg-type]
+                    evidence=evidence,
+                    fix=_FIXES[capability] if result is False else None,
+                    tasks=None if everyone or result else tuple(sorted(ids)),
+                )

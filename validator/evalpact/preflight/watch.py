@@ -1,0 +1,36 @@
+"""The shape checks, applied to every reply of a run: some faults are rare, or start halfway."""
+
+from evalpact.contract.types import Endpoint
+from evalpact.preflight import shape
+from evalpact.preflight.names import same_model
+from evalpact.preflight.report import PreflightReport, Probed
+from evalpact.rig import Failure, Reply, Request
+
+
+class Watch:
+    def __init__(self, endpoint: Endpoint, report: PreflightReport, role: str) -> None:
+        self._seen = report.routes.get(role, Probed())
+        self._declared = (endpoint.model.id, *endpoint.route.model_aliases)
+        self._names = {None, *self._seen.models, *self._declared}
+
+    def check(self, request: Request, reply: Reply) -> None:
+        """Raise Failure if the reply shows a fault of the route."""
+        if reply.model not in self._names and not self._is_declared(reply.model or ""):
+            expected = ", ".join(self._seen.models or self._declared[:1])
+            raise Failure("route.model-changed", f"{reply.model} answered, not {expected}")
+        providers = self._seen.providers
+        if reply.provider and providers and reply.provider not in providers:
+            detail = f"the provider {reply.provider} answered, not {', '.join(providers)}"
+            raise Failure("route.model-changed", detail)
+        if detail := shape.cut_below_cap(request, reply):
+            raise Failure("route.output-cut", detail)
+        if detail := shape.call_cut_at_cap(request, reply):
+            raise Failure("budget.output-tokens", detail)
+        if detail := shape.broken_call(reply):
+            raise Failure("route.malformed-call", detail)
+        if detail := shape.call_left_as_text(request, reply):
+            raise Failure("route.unparsed-call", detail)
+
+    def _is_declared(self, name: str) -> bool:
+        # Once the preflight has seen one snapshot of a model, another snapshot is a change.
+        return not self._seen.models and any(same_model(each, name) for each in self._declared)
