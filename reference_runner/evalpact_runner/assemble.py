@@ -1,0 +1,109 @@
+"""The one place where a contract's parts are built."""
+
+import importlib
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from evalpact.contract.types import Contract, Endpoint
+from evalpact.errors import InputError
+from evalpact.rig import Environment, ExtraTool, Failure, Rig, Route, Scaffold, Tool
+from evalpact.rig.failure import blame
+from evalpact.rig.submit import SUBMIT
+from evalpact_runner import references
+
+
+@asynccontextmanager
+async def assemble(
+    contract: Contract, routes: Mapping[str, Route] | None = None
+) -> AsyncIterator[Rig]:
+    """Build every part, and close them all afterwards. A role in `routes` uses that route."""
+    given = dict(routes or {})
+    built = {
+        role: build_route(endpoint, contract)
+        for role, endpoint in contract.endpoints.items()
+        if role not in given
+    }
+    scaffold = build_scaffold(contract)
+    settings = contract.environment
+    environment = _build("environments", settings.kind, settings, contract)
+    extras = [_build("extra_tools", each.kind, each, contract) for each in settings.extra_tools]
+    checks = {
+        each.name: _build("graders", each.kind, each, contract) for each in contract.grader.checks
+    }
+    async with AsyncExitStack() as stack:
+        for part in (*built.values(), scaffold, environment, *extras, *checks.values()):
+            if isinstance(part, AbstractAsyncContextManager):
+                await _enter(stack, part)
+        tools, extra_tools = await _offer(contract, environment, extras)
+        yield Rig(
+            contract=contract,
+            routes=built | given,
+            scaffold=scaffold,
+            environment=environment,
+            checks=checks,
+            tools=tools,
+            extra_tools=extra_tools,
+        )
+
+
+def build_route(endpoint: Endpoint, contract: Contract) -> Route:
+    route: Route = _build("routes", endpoint.route.api, endpoint, contract)
+    return route
+
+
+def build_scaffold(contract: Contract) -> Scaffold:
+    scaffold: Scaffold = _build("scaffolds", contract.scaffold.kind, contract.scaffold, contract)
+    return scaffold
+
+
+def _build(package: str, kind: str, settings: object, contract: Contract) -> Any:
+    if ":" not in kind:
+        module = importlib.import_module(f"evalpact_runner.{package}.{kind.replace('-', '_')}")
+        return module.build(settings, contract)
+    build = references.resolve(contract, kind)
+    try:
+        return build(settings, contract)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{kind} could not be built: {error!r}",
+            "check its options, and that it takes (settings, contract)",
+        ) from error
+
+
+async def _enter(stack: AsyncExitStack, part: AbstractAsyncContextManager[object]) -> None:
+    try:
+        with blame("environment.setup-failed"):
+            await stack.enter_async_context(part)
+    except Failure as failure:
+        if isinstance(failure.__cause__, InputError):
+            raise failure.__cause__ from None
+        raise InputError(f"{type(part).__name__} did not start: {failure.detail}") from failure
+
+
+async def _offer(
+    contract: Contract, environment: Environment, extras: list[ExtraTool]
+) -> tuple[tuple[Tool, ...], dict[str, ExtraTool]]:
+    try:
+        with blame("environment.setup-failed"):
+            own = await environment.tools()
+    except Failure:
+        return (), {}  # The preflight asks again, and refuses with the reason.
+    if (chosen := contract.scaffold.tools) is not None:
+        names = [tool.name for tool in own]
+        if unknown := [name for name in chosen if name not in names]:
+            raise InputError(
+                f"scaffold.tools names {unknown[0]!r}, which the environment does not have",
+                f"choose from: {', '.join(names)}",
+            )
+        own = tuple(tool for tool in own if tool.name in chosen)
+    added = [extra.describe(own) for extra in extras]
+    tools = (*own, *added, *([SUBMIT] if contract.budget.submissions > 1 else []))
+    names = [tool.name for tool in tools]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(
+            f"two tools are named {twice[0]!r}", "rename one, or leave it out of scaffold.tools"
+        )
+    return tools, {tool.name: extra for tool, extra in zip(added, extras, strict=True)}

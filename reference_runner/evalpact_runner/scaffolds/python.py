@@ -1,0 +1,39 @@
+"""An async function of the user's own, which takes an Episode and returns the answer."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+
+from attrs import frozen
+
+from evalpact.contract.types import Contract, ScaffoldSettings, Task
+from evalpact.errors import InputError
+from evalpact.rig import Episode, Failure, Message, Prompt, Tool
+from evalpact_runner import references
+from evalpact_runner.scaffolds._prompting import images_of
+
+
+@frozen
+class PythonScaffold:
+    function: Callable[[Episode], Awaitable[object]]
+    native_tools: bool
+    contract: Contract
+
+    def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
+        first = Message("user", task.prompt, images_of(task, self.contract))
+        return Prompt((first,), tools if self.native_tools else ())
+
+    async def solve(self, episode: Episode) -> str:
+        answer = await self.function(episode)
+        if not isinstance(answer, str):
+            raise Failure("scaffold.crashed", f"it returned {type(answer).__name__}, not text")
+        return answer
+
+
+def build(settings: ScaffoldSettings, contract: Contract) -> PythonScaffold:
+    reference = settings.options["function"]
+    function = references.resolve(contract, reference)
+    if not inspect.iscoroutinefunction(function):
+        raise InputError(
+            f"{reference} is not an async function", "write it as `async def solve(episode) -> str`"
+        )
+    return PythonScaffold(function, settings.options["native_tools"], contract)

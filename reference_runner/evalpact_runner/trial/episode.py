@@ -1,0 +1,210 @@
+"""The agent's part of a trial. Everything that a scaffold does passes through here."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from attrs import evolve
+
+from evalpact.contract.types import Task
+from evalpact.resources import Json
+from evalpact.rig import (
+    Call,
+    Failure,
+    Message,
+    Prompt,
+    Reply,
+    Rig,
+    ToolCall,
+    ToolResult,
+    Work,
+    World,
+)
+from evalpact.rig.failure import blame
+from evalpact.rig.submit import SUBMIT
+from evalpact_runner.trial.caller import Caller
+from evalpact_runner.trial.grading import Graded, Grader, feedback
+from evalpact_runner.trial.toolbox import Toolbox
+from evalpact_runner.trial.trace import Trace, work_of
+from evalpact_runner.trial.user import User
+
+
+class LiveEpisode:
+    world: World
+
+    def __init__(
+        self,
+        rig: Rig,
+        toolbox: Toolbox,
+        task: Task,
+        number: int,
+        trace: Trace,
+        callers: dict[str, Caller],
+        grader: Grader,
+    ) -> None:
+        private = task.user is not None or task.setup is not None
+        self.task = evolve(task, user=None, setup=None) if private else task
+        self.tools = rig.tools
+        self.steps = 0
+        self.calls: list[Call] = []
+        self.submitted: list[Graded] = []
+        self._rig = rig
+        self._budget = rig.contract.budget
+        self._toolbox = toolbox
+        self._number = number
+        self._trace = trace
+        self._model = callers["model"]
+        self._grader = grader
+        user = rig.contract.environment.user
+        self._user = user and User(user, task, callers.get("user"))
+        self._said = [Message("user", task.prompt)]
+        self._deadline: asyncio.Timeout | None = None
+        self._failure: Failure | None = None
+
+    async def play(self) -> str:
+        """Run the scaffold. A failure stands even if the scaffold catches it."""
+        try:
+            async with asyncio.timeout(self._budget.trial_timeout_s) as self._deadline:
+                with blame("scaffold.crashed"):
+                    answer = await self._rig.scaffold.solve(self)
+        except TimeoutError:
+            detail = f"still working after {self._budget.trial_timeout_s:g} s"
+            raise self._failure or Failure("budget.time", detail) from None
+        except Failure as failure:
+            raise self._failure or failure from None
+        if self._failure:
+            raise self._failure
+        return answer
+
+    async def ask(self, prompt: Prompt) -> Reply:
+        try:
+            return await self._step(prompt)
+        except Failure as failure:
+            # A scaffold may answer an overflow with a shorter prompt.
+            if failure.code != "route.context-overflow":
+                self._failure = failure
+            raise
+
+    async def _step(self, prompt: Prompt) -> Reply:
+        if self._failure:
+            raise self._failure
+        if self.steps >= self._budget.max_steps:
+            raise Failure("budget.steps", f"still working after {self.steps} steps")
+        reply = await self._model.ask(prompt)
+        self.steps += 1
+        if reply.stop == "length":
+            cap = self._rig.contract.model.max_output_tokens
+            raise Failure("budget.output-tokens", f"step {self.steps} reached the cap of {cap}")
+        if reply.stop == "refusal":
+            raise Failure("model.refusal", reply.message.text[:200] or "the model refused")
+        if self._budget.trial_tokens or self._budget.trial_cost:
+            self._check_spend()
+        return reply
+
+    def _check_spend(self) -> None:
+        spend, budget = self._model.spend(), self._budget
+        if spend.input_tokens is None or spend.output_tokens is None:
+            raise Failure("budget.unmetered", "a reply did not report its usage")
+        tokens = spend.input_tokens + spend.output_tokens
+        if budget.trial_tokens and tokens > budget.trial_tokens:
+            raise Failure("budget.tokens", f"{tokens} tokens used, of {budget.trial_tokens}")
+        if budget.trial_cost and spend.cost and spend.cost > budget.trial_cost:
+            raise Failure("budget.cost", f"{spend.cost:.6g} spent, of {budget.trial_cost:g}")
+
+    async def call(self, call: ToolCall, inside: str | None = None) -> ToolResult:
+        if self._failure:
+            raise self._failure
+        arguments, mistake = self._toolbox.read(call)
+        if arguments is None or mistake:
+            self._record(Call(self.steps, call.name, arguments, str(mistake), "invalid"), inside)
+            return ToolResult(str(mistake), is_error=True)
+        fault = self._toolbox.fault(call.name, self.task.id, self._number, len(self.calls))
+        try:
+            result = ToolResult(fault, True) if fault else await self._run(call.name, arguments)
+        except Failure as failure:
+            self._failure = failure
+            result = ToolResult(failure.detail, is_error=True)
+        fatal = result.is_error and not fault and not self._toolbox.recoverable(result.text)
+        if fatal and not self._failure:
+            self._failure = Failure("tool.unrecoverable", f"{call.name}: {result.text[:200]}")
+        done = Call(
+            self.steps,
+            call.name,
+            arguments,
+            result.text,
+            "error" if result.is_error else "ok",
+            result.wrote,
+            recoverable=self._failure is None,
+            injected=fault is not None,
+        )
+        self._record(done, inside)
+        if self._failure:
+            raise self._failure
+        return result
+
+    async def _run(self, tool: str, arguments: Json) -> ToolResult:
+        with blame("environment.crashed"):
+            if tool == SUBMIT.name and self._budget.submissions > 1:
+                return await self._submit(arguments.get("answer", ""))
+            if extra := self._rig.extra_tools.get(tool):
+                return await extra.call(arguments, self)
+            return await self.world.call(tool, arguments)
+
+    def _record(self, call: Call, inside: str | None) -> None:
+        self.calls.append(evolve(call, inside=inside) if inside else call)
+        self._trace.call(self.calls[-1])
+
+    async def _submit(self, answer: str) -> ToolResult:
+        budget = self._budget
+        if len(self.submitted) >= budget.submissions:
+            return ToolResult("no submission is left", is_error=True, ends=True)
+        with self._clock_stopped():
+            graded = await self._grader.grade(await self.hand_in(answer))
+        self.submitted.append(graded)
+        used = len(self.submitted)
+        # Without feedback, ending on a pass would itself reveal the verdict.
+        ends = used == budget.submissions or (graded.score == 1 and budget.feedback != "none")
+        return ToolResult(feedback(graded, used, budget), wrote=False, ends=ends)
+
+    async def hand_in(self, answer: str) -> Work:
+        with blame("environment.crashed"):
+            work = work_of(answer, self.calls, await self.world.observe(), self._said)
+        self._trace.work(work)
+        return work
+
+    async def tell_user(self, text: str) -> str | None:
+        if self._user is None:
+            return None
+        self._say(Message("assistant", text))
+        try:
+            with self._clock_stopped():
+                said = await self._user.answer(text)
+        except Failure as failure:
+            self._failure = failure
+            raise
+        if said is None:
+            return None
+        self._say(Message("user", said))
+        return None if self._user.closes(said) else said
+
+    def _say(self, message: Message) -> None:
+        self._said.append(message)
+        self._trace.events.append({"event": "said", "role": message.role, "text": message.text})
+
+    def note(self, kind: str, **details: Any) -> None:
+        self._trace.events.append({"event": "note", "kind": kind, "details": details})
+
+    @contextmanager
+    def _clock_stopped(self) -> Iterator[None]:
+        """The evaluator's own time is not the agent's."""
+        deadline, now = self._deadline, asyncio.get_running_loop().time
+        if deadline is None or (when := deadline.when()) is None or deadline.expired():
+            yield
+            return
+        left = when - now()
+        deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            deadline.reschedule(now() + left)

@@ -1,0 +1,23 @@
+"""Timing the five stages, and noting the one that broke."""
+
+from time import perf_counter
+
+from evalpact_runner.results import STAGES, Stage, StageName
+
+_SKIPPED = Stage("skipped")
+
+
+class Stages:
+    def __init__(self) -> None:
+        self.current: StageName = "spec"
+        self.done: dict[StageName, Stage] = dict.fromkeys(STAGES, _SKIPPED)
+        self._since = perf_counter()
+
+    def enter(self, name: StageName) -> None:
+        self.finish()
+        self.current = name
+
+    def finish(self, cause: str | None = None) -> None:
+        now = perf_counter()
+        seconds, self._since = round(now - self._since, 4), now
+        self.done[self.current] = Stage("failed" if cause else "passed", cause, seconds)

@@ -1,0 +1,48 @@
+"""What stands between a model's call and the tool: its schema, injected faults, error rules."""
+
+import random
+import re
+
+import orjson
+
+from evalpact.resources import Json
+from evalpact.rig import Rig, ToolCall
+from evalpact.rig.conformity import SchemaCheck
+from evalpact.rig.submit import SUBMIT
+
+
+class Toolbox:
+    def __init__(self, rig: Rig) -> None:
+        environment = rig.contract.environment
+        self._schemas = {tool.name: SchemaCheck(tool.parameters) for tool in rig.tools}
+        self._own = {tool.name for tool in rig.tools if tool is not SUBMIT} - rig.extra_tools.keys()
+        self._faults = environment.faults
+        self._rules = [(re.compile(r.pattern), r.recoverable) for r in environment.tool_errors]
+
+    def read(self, call: ToolCall) -> tuple[Json | None, str | None]:
+        """The call's arguments, and what is wrong with the call, if anything."""
+        try:
+            # Several servers write a call without arguments as an empty string.
+            parsed = orjson.loads(call.arguments.strip() or "{}")
+        except orjson.JSONDecodeError:
+            parsed = None
+        arguments = parsed if isinstance(parsed, dict) else None
+        if call.name not in self._schemas:
+            what = f"there is no tool named {call.name!r}" if call.name else "no tool was named"
+            return arguments, f"{what}. The tools are: {', '.join(self._schemas) or 'none'}"
+        if arguments is None:
+            return None, "the arguments are not a JSON object"
+        mistake = self._schemas[call.name].mistake(arguments)
+        return arguments, mistake and f"bad arguments: {mistake}"
+
+    def fault(self, tool: str, task: str, trial: int, place: int) -> str | None:
+        """The error to inject. It depends on nothing that concurrency or a replay can change."""
+        for number, fault in enumerate(self._faults):
+            if tool in (self._own if fault.tools is None else fault.tools):
+                draw = random.Random(f"{fault.seed}/{number}/{task}/{trial}/{place}").random()
+                if draw < fault.rate:
+                    return fault.message
+        return None
+
+    def recoverable(self, error: str) -> bool:
+        return next((verdict for pattern, verdict in self._rules if pattern.search(error)), True)

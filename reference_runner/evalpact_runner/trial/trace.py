@@ -1,0 +1,226 @@
+"""The events of one trial, as the JSON that a bundle keeps, and back again."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from evalpact.resources import Json
+from evalpact.rig import (
+    Call,
+    Failure,
+    Image,
+    Message,
+    Observation,
+    Prompt,
+    Reply,
+    ToolCall,
+    Usage,
+    Work,
+)
+
+ReadBlob = Callable[[str], bytes]
+_USAGE = (
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+)
+
+
+class Trace:
+    """What is large, or the same in every trial, is a blob that an event names by its SHA-256."""
+
+    def __init__(self, events: list[Json] | None = None) -> None:
+        self.events: list[Json] = events or []
+        self.blobs: dict[str, bytes] = {}
+
+    def keep(self, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        self.blobs[digest] = data
+        return digest
+
+    def images(self, images: tuple[Image, ...]) -> list[Json]:
+        return [{"media_type": each.media_type, "blob": self.keep(each.data)} for each in images]
+
+    def call(self, call: Call) -> None:
+        self.events.append(
+            {
+                "event": "call",
+                "step": call.step,
+                "tool": call.tool,
+                "arguments": call.arguments,
+                "result": call.result,
+                "status": call.status,
+                "wrote": call.wrote,
+                "recoverable": call.recoverable,
+                "injected": call.injected,
+                "inside": call.inside,
+            }
+        )
+
+    def work(self, work: Work) -> None:
+        event: Json = {"event": "work", "answer": work.answer}
+        if work.observed.state is not None:
+            event["state"] = work.observed.state
+        if files := work.observed.files:
+            event["files"] = {
+                path: None if data is None else self.keep(data) for path, data in files.items()
+            }
+        self.events.append(event)
+
+
+class Channel:
+    """One model's side of a trace. Each message is written once, and named by number after."""
+
+    def __init__(self, trace: Trace, role: str) -> None:
+        self._trace = trace
+        self._role = role
+        self._numbers: dict[Message, int] = {}
+        self._conversation: tuple[Message, ...] = ()
+        self._last = Prompt(())
+
+    def request(self, prompt: Prompt, seed: int | None) -> None:
+        """Write the request as the first `keep` messages of the conversation so far, and `add`."""
+        messages, keep = prompt.messages, len(self._conversation)
+        if messages[:keep] != self._conversation:
+            pairs = zip(messages, self._conversation, strict=False)
+            keep = next((n for n, (a, b) in enumerate(pairs) if a != b), len(messages))
+        add = [self._number(message) for message in messages[keep:]]
+        event: Json = {"event": "request", "to": self._role, "keep": keep, "add": add}
+        if prompt.tools != self._last.tools:
+            tools = [[tool.name, tool.description, tool.parameters] for tool in prompt.tools]
+            event["tools"] = self._trace.keep(orjson.dumps(tools))
+        if prompt.schema != self._last.schema:
+            event["schema"] = self._trace.keep(orjson.dumps(prompt.schema))
+        if seed is not None:
+            event["seed"] = seed
+        self._trace.events.append(event)
+        self._conversation, self._last = messages, prompt
+
+    def reply(self, reply: Reply, seconds: float) -> None:
+        number = self._number(reply.message)
+        self._conversation = (*self._conversation, reply.message)
+        usage = reply.usage
+        self._trace.events.append(
+            {
+                "event": "reply",
+                "to": self._role,
+                "message": number,
+                "stop": reply.stop,
+                "usage": {name: getattr(usage, name) for name in _USAGE},
+                "model": reply.model,
+                "id": reply.id,
+                "provider": reply.provider,
+                "defects": list(reply.defects),
+                "raw": reply.raw,
+                "seconds": round(seconds, 4),
+            }
+        )
+
+    def error(self, failure: Failure, seconds: float) -> None:
+        self._trace.events.append(
+            {
+                "event": "error",
+                "to": self._role,
+                "cause": failure.code,
+                "detail": failure.detail,
+                "status": failure.status,
+                "lasting": failure.lasting,
+                "raw": failure.raw,
+                "seconds": round(seconds, 4),
+            }
+        )
+
+    def retry(self, failure: Failure, wait: float) -> None:
+        event = {"event": "retry", "to": self._role, "cause": failure.code, "seconds": wait}
+        self._trace.events.append(event)
+
+    def _number(self, message: Message) -> int:
+        fresh = len(self._numbers)
+        number = self._numbers.setdefault(message, fresh)
+        if number == fresh:
+            self._trace.events.append(self._message(message, number))
+        return number
+
+    def _message(self, message: Message, number: int) -> Json:
+        event: Json = {
+            "event": "message",
+            "to": self._role,
+            "number": number,
+            "role": message.role,
+            "text": message.text,
+        }
+        if message.images:
+            event["images"] = self._trace.images(message.images)
+        if message.calls:
+            event["calls"] = [
+                {"id": call.id, "name": call.name, "arguments": call.arguments}
+                for call in message.calls
+            ]
+        for name in ("call_id", "is_error", "reasoning", "wire"):
+            if value := getattr(message, name):
+                event[name] = value
+        return event
+
+
+def answers(events: list[Json], role: str, blob: ReadBlob) -> list[Reply | Failure]:
+    """What came back from each attempt on one role's route, in order."""
+    messages: dict[int, Message] = {}
+    found: list[Reply | Failure] = []
+    for event in events:
+        if event.get("to") != role:
+            continue
+        if event["event"] == "message":
+            messages[event["number"]] = _message(event, blob)
+        elif event["event"] == "reply":
+            named = (event[name] for name in ("model", "id", "provider"))
+            start = (messages[event["message"]], event["stop"], Usage(**event["usage"]))
+            found.append(Reply(*start, *named, defects=tuple(event["defects"]), raw=event["raw"]))  # type: ignore[misc]
+        elif event["event"] == "error":
+            details: dict[str, Any] = {name: event[name] for name in ("status", "lasting", "raw")}
+            found.append(Failure(event["cause"], event["detail"], **details))
+    return found
+
+
+def _message(event: Json, blob: ReadBlob) -> Message:
+    return Message(
+        event["role"],
+        event["text"],
+        tuple(Image(each["media_type"], blob(each["blob"])) for each in event.get("images", ())),
+        tuple(ToolCall(**each) for each in event.get("calls", ())),
+        event.get("call_id"),
+        event.get("is_error", False),
+        event.get("reasoning", ""),
+        event.get("wire"),
+    )
+
+
+def calls_in(events: list[Json]) -> list[Call]:
+    return [
+        Call(**{key: value for key, value in event.items() if key != "event"})
+        for event in events
+        if event["event"] == "call"
+    ]
+
+
+def works_in(events: list[Json], prompt: str, blob: ReadBlob) -> list[Work]:
+    """Each hand-in, as the grader saw it."""
+    works = []
+    said = [Message("user", prompt)]
+    for place, event in enumerate(events):
+        if event["event"] == "said":
+            said.append(Message(event["role"], event["text"]))
+        elif event["event"] == "work":
+            files = {path: name and blob(name) for path, name in event.get("files", {}).items()}
+            observed = Observation(event.get("state"), files)
+            works.append(work_of(event["answer"], calls_in(events[:place]), observed, said))
+    return works
+
+
+def work_of(answer: str, calls: list[Call], observed: Observation, said: list[Message]) -> Work:
+    spoken = answer in (each.text for each in said[-2:] if each.role == "assistant")
+    dialogue = (*said, Message("assistant", answer)) if answer and not spoken else tuple(said)
+    return Work(answer, tuple(calls), observed, dialogue)

@@ -1,0 +1,52 @@
+"""The user whom an agent talks to: a script, or a model with a private context."""
+
+from evalpact.contract.templates import render
+from evalpact.contract.types import Task, UserBrief, UserSettings
+from evalpact.rig import Failure, Message, Prompt
+from evalpact_runner.trial.caller import Caller
+
+_GREETING = Message("user", "Hello. How can I help you?")
+
+
+class User:
+    def __init__(self, settings: UserSettings, task: Task, caller: Caller | None) -> None:
+        self._settings = settings
+        self._brief = task.user or UserBrief()
+        self._caller = caller
+        self._turns = 0
+        values = {"context": self._brief.context or "", "stop_phrase": settings.stop_phrase or ""}
+        # The user's model is the assistant of its own conversation, so the roles are swapped.
+        self._messages = [
+            Message("system", render(settings.system or "", values)),
+            _GREETING,
+            Message("assistant", task.prompt),
+        ]
+
+    async def answer(self, text: str) -> str | None:
+        """The user's next message, or None when the conversation is over."""
+        if self._turns >= self._settings.max_turns or self.closes(text):
+            return None
+        self._turns += 1
+        if self._caller is None:
+            script = self._brief.script
+            return script[self._turns - 1] if self._turns <= len(script) else None
+        return await self._ask(self._caller, text)
+
+    def closes(self, text: str) -> bool:
+        phrase = self._settings.stop_phrase
+        return bool(phrase and text.rstrip().endswith(phrase))
+
+    async def _ask(self, caller: Caller, text: str) -> str:
+        # An empty message would be rejected, and the agent would escape the score by silence.
+        self._messages.append(Message("user", text if text.strip() else "(no reply)"))
+        try:
+            reply = await caller.ask(Prompt(tuple(self._messages)))
+        except Failure as failure:
+            if failure.cause.outcome == "pending":
+                raise
+            raise Failure("environment.user-failed", str(failure)) from failure
+        if reply.stop in ("length", "refusal") or not reply.message.text.strip():
+            why = {"length": "was cut off", "refusal": "is a refusal"}.get(reply.stop, "is empty")
+            raise Failure("environment.user-failed", f"the simulated user's reply {why}")
+        self._messages.append(reply.message)
+        return reply.message.text

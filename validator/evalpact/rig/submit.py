@@ -1,0 +1,15 @@
+"""The tool that a contract with more than one submission offers."""
+
+from evalpact.rig.messages import Tool
+
+SUBMIT = Tool(
+    "submit",
+    "Hand in your work so far for grading. You may go on while submissions are left.",
+    {
+        "type": "object",
+        "properties": {
+            "answer": {"type": "string", "description": "Your answer, if the task asks for one."}
+        },
+        "additionalProperties": False,
+    },
+)
