@@ -1,0 +1,216 @@
+"""A run's summary as text for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from evalpact.resources import Json
+
+MODEL_MEANS = 'component "model" means that no other cause was found'
+_SHOWN = 12
+_DETAIL = 110
+
+
+def summary_text(summary: Json) -> str:
+    lines = [_headline(summary), *_failures(summary)]
+    details = [
+        *_unscored(summary),
+        *_other_scores(summary),
+        *_repeats(summary),
+        *_calls(summary),
+        *_checks(summary),
+        *_effort(summary["metrics"], summary["usage"]),
+    ]
+    rows = [(label, "; ".join(parts)) for label, parts in details if parts]
+    lines += table(rows, indent="")
+    lines += _tags(summary["tags"])
+    lines += map(_gate, summary["gates"])
+    return "\n".join(lines)
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
+    """Line up columns. A cell stays on its line, whatever text it holds."""
+    cells = [[cell.replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def share(value: float, sign: str = "") -> str:
+    """Two decimals, or as many as it takes not to be read as exactly 0 or 1."""
+    digits = 2
+    while digits < 6 and abs(round(value, digits)) in (0, 1) and abs(value) not in (0, 1):
+        digits += 1
+    return f"{value:{sign}.{digits}f}"
+
+
+def with_interval(value: float | None, interval: Sequence[float] | None, sign: str = "") -> str:
+    if value is None or interval is None:
+        return "none"
+    return f"{share(value, sign)} [{share(interval[0], sign)}, {share(interval[1], sign)}]"
+
+
+def shortened(text: str, length: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[: length - 3] + "..."
+
+
+def _headline(summary: Json) -> str:
+    counts, trials = summary["counts"], summary["trials_per_task"]
+    scored = plural(counts["passed"] + counts["failed"], "trial")
+    tally = (
+        f"{counts['passed']:,} of {scored} passed, {counts['unsupported']:,} unsupported, "
+        f"{counts['unscored']:,} unscored"
+    )
+    if counts["pending"]:
+        pending = f"{counts['pending']:,} of {plural(counts['planned'], 'trial')} pending"
+        return f"no score: {pending}   so far {tally}"
+    if not counts["passed"] + counts["failed"]:
+        return f"no score: no trial was scored   {tally}"
+    if summary["score"] is None:
+        coverage, needed = share(summary["coverage"]), summary["min_coverage"]
+        return f"no score: coverage {coverage} is below grader.min_coverage = {needed}   {tally}"
+    line = f"score {with_interval(summary['score'], summary['interval'])}   {tally}"
+    if trials == 1:
+        return line
+    short = summary["metrics"]["tasks_short_of_k"][str(trials)]
+    which = "every scored trial" if short else f"all {trials:,} trials"
+    always = summary["metrics"]["tasks_always_passed"]
+    return f"{line}   {which}: {always:,} of {plural(summary['tasks'], 'task')}"
+
+
+def _failures(summary: Json) -> list[str]:
+    failures = summary["failures"]
+    width = max((len(f"{each['count']:,}") for each in failures), default=0)
+    rows = [
+        (
+            f"{each['count']:>{width},}",
+            each["component"],
+            each["cause"] + ("" if each["outcome"] == "failed" else f" ({each['outcome']})"),
+            _example(each["example"]),
+        )
+        for each in failures
+    ]
+    return table(rows) + ([f"  ({MODEL_MEANS})"] if "model" in summary["components"] else [])
+
+
+def _example(example: Json) -> str:
+    where = f"{shortened(example['task'], 60)} #{example['trial']}"
+    return f"{where}: {shortened(example['detail'], _DETAIL)}" if example["detail"] else where
+
+
+Rows = Iterator[tuple[str, list[str]]]
+
+
+def _unscored(summary: Json) -> Rows:
+    if summary["counts"]["unscored"] and summary["bounds"]:
+        low, high = map(share, summary["bounds"])
+        yield "bounds", [f"{low} if every unscored trial had failed, {high} if each had passed"]
+
+
+def _other_scores(summary: Json) -> Rows:
+    metrics = summary["metrics"]
+    others = {
+        "with no retries": metrics["score_without_retries"],
+        "with route failures left out": metrics["score_without_route_failures"],
+    }
+    differing = {how: v for how, v in others.items() if v not in (None, summary["score"])}
+    yield "would be", [f"{share(value)} {how}" for how, value in differing.items()]
+    rates = {
+        "of trials had a reply cut off": metrics["truncation_rate"],
+        "of requests ended in a route error": metrics["route_error_rate"],
+    }
+    yield "trouble", [f"{100 * rate:.3g}% {what}" for what, rate in rates.items() if rate]
+    if curve := metrics["submission_curve"]:
+        ends = f"first {share(curve[0])}, final {share(summary['score'])}"
+        yield "submissions", [ends, "after each " + " ".join(map(share, curve))]
+
+
+def _repeats(summary: Json) -> Rows:
+    metrics = summary["metrics"]
+    ks = [k for k, value in metrics["pass_at_k"].items() if value is not None]
+    if len(ks) < 2:
+        return
+    if len(ks) > 5:
+        ks = [k for k in ks[:-1] if k in ("1", "2", "5", "10", "100", "1000")] + ks[-1:]
+    yield "any of k", ["  ".join(f"pass@{k} {share(metrics['pass_at_k'][k])}" for k in ks)]
+    yield "all of k", ["  ".join(f"pass^{k} {share(metrics['pass_all_k'][k])}" for k in ks)]
+    passes = metrics["score_by_pass"]
+    parts = [
+        f"from {share(min(passes))} to {share(max(passes))}",
+        f"{plural(metrics['tasks_never_passed'], 'task')} never passed",
+    ]
+    if short := metrics["tasks_short_of_k"][ks[-1]]:
+        parts.append(f"{plural(short, 'task')} had fewer than {ks[-1]} scored trials")
+    yield "passes", parts
+
+
+def _calls(summary: Json) -> Rows:
+    if not (diagnosis := summary["diagnosis"]):
+        return
+    rates = _named(summary["metrics"], tool_call_precision="precision")
+    rates += _named(summary["metrics"], argument_accuracy="argument accuracy")
+    yield "tool calls", _counted(diagnosis["calls"]) + rates
+    parts = _counted(diagnosis["signatures"])
+    if clean := diagnosis["ended_cleanly"]:
+        failures = plural(diagnosis["failures"], "failure")
+        parts.append(f"{clean:,} of {failures} ended cleanly, and so looked like success")
+    yield "signatures", parts
+
+
+def _checks(summary: Json) -> Rows:
+    for name, check in summary["checks"].items():
+        parts = _named(
+            check, mean_share="mean share", macro_pass_rate="mean over classes", macro_f1="Macro-F1"
+        )
+        if parts or len(summary["checks"]) > 1:
+            held = f"held in {share(check['pass_rate'])} of {check['graded']:,} graded"
+            yield f"check {name}", [held, *parts]
+
+
+def _effort(metrics: Json, usage: Json) -> Rows:
+    forms = {"steps": "{:,.1f} steps", "tokens": "{:,.0f} tokens", "cost": "cost {:.4g}"}
+    figures = {form: metrics[f"{name}_per_success"] for name, form in forms.items()}
+    yield "per success", [form.format(v) for form, v in figures.items() if v is not None]
+    if any(spend["cost"] is not None for spend in usage.values()):
+        costs = {role: spend["cost"] for role, spend in usage.items()}
+        yield "cost", [f"{r} {'unknown' if c is None else f'{c:.6g}'}" for r, c in costs.items()]
+    if metrics["latency_p50_s"] is not None:
+        median, slow = metrics["latency_p50_s"], metrics["latency_p95_s"]
+        yield "latency", [f"median {median:,.2f} s a trial", f"95th percentile {slow:,.2f} s"]
+
+
+def _tags(tags: Json) -> list[str]:
+    scored = sorted((each["score"], tag) for tag, each in tags.items() if each["score"] is not None)
+    rows = [
+        (
+            shortened(tag, 40),
+            with_interval(score, tags[tag]["interval"]),
+            plural(tags[tag]["tasks"], "task"),
+        )
+        for score, tag in scored[:_SHOWN]
+    ]
+    more = [f"  and {len(scored) - _SHOWN:,} more: see --json"] if len(scored) > _SHOWN else []
+    return ["by tag, lowest first", *table(rows), *more] if rows else []
+
+
+def _gate(gate: Json) -> str:
+    name = gate["metric"] + (f" at k = {gate['k']}" if gate["k"] else "")
+    name += f" for tag {gate['tag']}" if gate["tag"] else ""
+    limits = {"at least": gate["min"], "at most": gate["max"]}
+    needs = " and ".join(f"{how} {limit}" for how, limit in limits.items() if limit is not None)
+    if gate["met"] is None:
+        return f"gate not judged, as the run is incomplete: {name} must be {needs}"
+    value = "unknown" if gate["value"] is None else f"{gate['value']:.6g}"
+    return f"gate {'met' if gate['met'] else 'MISSED'}: {name} is {value}, and must be {needs}"
+
+
+def _named(figures: Json, **labels: str) -> list[str]:
+    known = {label: figures[key] for key, label in labels.items() if figures[key] is not None}
+    return [f"{label} {share(value)}" for label, value in known.items()]
+
+
+def _counted(counts: dict[str, int]) -> list[str]:
+    parts = [f"{count:,} {name}" for name, count in counts.items() if count]
+    return [", ".join(parts)] if parts else []

@@ -1,0 +1,198 @@
+"""The parts of a summary that explain a score: causes, stages, checks, calls and usage."""
+
+import math
+from collections import Counter, defaultdict
+from operator import add
+
+from evalpact.resources import Json
+from evalpact_runner.results import STAGES, Spend, Trial
+from evalpact_runner.stats.effort import had_no_reply
+from evalpact_runner.stats.exact import ONE, ratio, tidy, units
+
+EXAMPLE_LENGTH = 300
+
+
+class Failures:
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str, str]] = Counter()
+        self._examples: dict[tuple[str, str, str], tuple[str, int, str]] = {}
+
+    def add(self, trial: Trial) -> None:
+        if trial.cause is None:
+            return
+        key = trial.cause, trial.component or "unknown", trial.outcome
+        self._counts[key] += 1
+        example = trial.task, trial.trial, trial.detail[:EXAMPLE_LENGTH]
+        self._examples[key] = min(example, self._examples.get(key, example))
+
+    def to_json(self) -> Json:
+        causes: Counter[str] = Counter()
+        components: Counter[str] = Counter()
+        failures = []
+        for key, count in sorted(self._counts.items(), key=lambda row: (-row[1], row[0])):
+            cause, component, outcome = key
+            causes[cause] += count
+            if outcome == "failed":
+                components[component] += count
+            task, trial, detail = self._examples[key]
+            failures.append(
+                {"cause": cause, "component": component, "outcome": outcome, "count": count}
+                | {"example": {"task": task, "trial": trial, "detail": detail}}
+            )
+        return {"causes": _ranked(causes), "components": _ranked(components), "failures": failures}
+
+
+class Funnel:
+    def __init__(self) -> None:
+        self._paths: Counter[tuple[tuple[str, str], ...]] = Counter()
+
+    def add(self, trial: Trial) -> None:
+        self._paths[tuple([(name, stage.status) for name, stage in trial.stages.items()])] += 1
+
+    def to_json(self) -> Json:
+        counts: Counter[tuple[str, str]] = Counter()
+        for path, count in self._paths.items():
+            counts.update(dict.fromkeys(path, count))
+        stages = [
+            {"stage": name, "passed": counts[name, "passed"], "failed": counts[name, "failed"]}
+            for name in STAGES
+        ]
+        return {"stages": stages if counts else None}
+
+
+Verdicts = Counter[tuple[bool, str | None, str | None]]
+"""How many verdicts there were with each `passed`, `label` and `predicted`."""
+
+
+class Checks:
+    def __init__(self) -> None:
+        self._verdicts: defaultdict[str, Verdicts] = defaultdict(Counter)
+        self._with_share: Counter[str] = Counter()
+        self._shares: Counter[str] = Counter()
+
+    def add(self, trial: Trial) -> None:
+        if trial.score is None:
+            return
+        for check in trial.checks:
+            self._verdicts[check.name][check.passed, check.label, check.predicted] += 1
+            if check.share is not None:
+                self._with_share[check.name] += 1
+                self._shares[check.name] += units(check.share)
+
+    def to_json(self) -> Json:
+        checks = {
+            name: {
+                "graded": verdicts.total(),
+                "pass_rate": sum(n for (held, *_), n in verdicts.items() if held)
+                / verdicts.total(),
+                "mean_share": ratio(self._shares[name], self._with_share[name] * ONE),
+                **_over_classes(verdicts),
+            }
+            for name, verdicts in sorted(self._verdicts.items())
+        }
+        return {"checks": checks}
+
+
+def _over_classes(verdicts: Verdicts) -> Json:
+    actual, passed, chosen, right = (Counter[str]() for _ in range(4))
+    for (held, label, predicted), count in verdicts.items():
+        if label is None:
+            continue
+        actual[label] += count
+        passed[label] += count * held
+        right[label] += count * (predicted == label)
+        if predicted is not None:
+            chosen[predicted] += count
+    f1 = [2 * right[name] / both for name, both in (actual + chosen).items()]
+    rates = [passed[name] / count for name, count in actual.items()]
+    return {
+        "macro_pass_rate": tidy(math.fsum(rates) / len(rates)) if rates else None,
+        "macro_f1": tidy(math.fsum(f1) / len(f1)) if chosen else None,
+    }
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._calls: Counter[str] = Counter()
+        self._signatures: Counter[str] = Counter()
+        self._trials = self._failures = self._ended_cleanly = 0
+
+    def add(self, trial: Trial) -> None:
+        diagnosis = trial.diagnosis
+        if diagnosis is None or trial.score is None:
+            return
+        self._trials += 1
+        for verdict, count in diagnosis.calls.items():
+            self._calls[verdict] += count
+        if trial.outcome == "failed":
+            self._failures += 1
+            self._ended_cleanly += diagnosis.ended_cleanly
+            if diagnosis.signature:
+                self._signatures[diagnosis.signature] += 1
+
+    def to_json(self) -> Json:
+        diagnosis = {
+            "calls": _ranked(self._calls),
+            "failures": self._failures,
+            "ended_cleanly": self._ended_cleanly,
+            "signatures": _ranked(self._signatures),
+        }
+        return {"diagnosis": diagnosis if self._trials else None}
+
+
+_COUNTS = (
+    *("requests", "retries", "errors", "input_tokens", "output_tokens"),
+    *("cached_tokens", "cache_write_tokens", "reasoning_tokens"),
+)
+
+
+class _Account:
+    def __init__(self) -> None:
+        self._counts = [0] * len(_COUNTS)
+        self._unknown: set[str] = set()
+        self._cost: int | None = None
+
+    def add(self, spend: Spend) -> None:
+        counts = (
+            *(spend.requests, spend.retries, spend.errors, spend.input_tokens, spend.output_tokens),
+            *(spend.cached_tokens, spend.cache_write_tokens, spend.reasoning_tokens),
+        )
+        if None in counts:
+            self._unknown.update([_COUNTS[n] for n, count in enumerate(counts) if count is None])
+        self._counts = list(map(add, self._counts, [count or 0 for count in counts]))
+        if spend.cost is not None:
+            self._cost = (self._cost or 0) + units(spend.cost)
+        elif not had_no_reply(spend):
+            self._unknown.add("cost")
+
+    def leave_unknown(self) -> None:
+        self._unknown.update(_COUNTS, ["cost"])
+
+    def to_json(self) -> Json:
+        totals: Json = dict(zip(_COUNTS, self._counts, strict=True))
+        totals["cost"] = None if self._cost is None else self._cost / ONE
+        if not totals["requests"]:
+            totals |= dict.fromkeys(("requests", "retries", "errors"))
+        return totals | dict.fromkeys(self._unknown)
+
+
+class Usage:
+    """What each role used, over all records: an unscored trial was paid for too."""
+
+    def __init__(self) -> None:
+        self._accounts: defaultdict[str, _Account] = defaultdict(_Account)
+
+    def add(self, trial: Trial) -> None:
+        if trial.usage:
+            self._accounts["model"].add(trial.usage)
+        elif trial.score is not None:
+            self._accounts["model"].leave_unknown()
+        for role, spend in trial.side_usage.items():
+            self._accounts[role].add(spend)
+
+    def to_json(self) -> Json:
+        return {"usage": {role: self._accounts[role].to_json() for role in sorted(self._accounts)}}
+
+
+def _ranked(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda row: (-row[1], row[0])))

@@ -1,0 +1,183 @@
+"""The summary of a run, from its trial records alone. `spec/scoring.md` defines each figure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from attrs import asdict, frozen
+
+from evalpact.contract.types import Gate
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.results import Trial
+from evalpact_runner.stats import breakdown
+from evalpact_runner.stats.effort import Effort, sums_of
+from evalpact_runner.stats.exact import ratio
+from evalpact_runner.stats.intervals import score_interval, standard_error
+from evalpact_runner.stats.tasks import (
+    NO_TRIALS,
+    Counted,
+    Tasks,
+    TaskTally,
+    assuming,
+    joined,
+    score,
+    tally_of,
+    task_means,
+    task_metrics,
+)
+
+
+@frozen
+class Plan:
+    planned: int
+    """Trials in all."""
+    trials: int
+    """For each task."""
+    min_coverage: float = 1.0
+    gates: tuple[Gate, ...] = ()
+    counted: Counted = "best"
+    """Which of a trial's submissions gives its score."""
+
+
+class Tally:
+    """Takes the current record of each trial once, in any order."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.tasks: dict[str, TaskTally] = {}
+        self._records = 0
+        self._effort = Effort()
+        self._effort_by_tag: defaultdict[str, Effort] = defaultdict(Effort)
+        self._parts = (
+            breakdown.Failures(),
+            breakdown.Funnel(),
+            breakdown.Checks(),
+            breakdown.Calls(),
+            breakdown.Usage(),
+        )
+
+    def add(self, trial: Trial) -> None:
+        tally = tally_of(trial, self.plan.counted)
+        self.tasks[trial.task] = joined(self.tasks.get(trial.task, NO_TRIALS), tally)
+        self._records += 1
+        if tally.scored:
+            sums = sums_of(trial)
+            self._effort.add(trial, sums, tally.total)
+            for tag in set(trial.tags):
+                self._effort_by_tag[tag].add(trial, sums, tally.total)
+        for part in self._parts:
+            part.add(trial)
+
+    def summary(self) -> Json:
+        plan = self.plan
+        pending = plan.planned - self._records
+        if pending < 0:
+            raise InputError(
+                f"there are {self._records} trial records, and the run planned {plan.planned}",
+                "keep one record for each planned trial; evalpact verify says what changed",
+            )
+        tasks = Counter(self.tasks.values())
+        tagged: defaultdict[str, Tasks] = defaultdict(Counter)
+        for task, count in tasks.items():
+            for tag in task.tags:
+                tagged[tag][task] = count
+        whole = _Scope(tasks, self._effort, plan, pending)
+        tags = {t: _Scope(tagged[t], self._effort_by_tag[t], plan, pending) for t in sorted(tagged)}
+        summary = dict(whole.figures)
+        summary["counts"] = {"planned": plan.planned, "pending": pending, **summary["counts"]}
+        summary |= {"min_coverage": plan.min_coverage, "trials_per_task": plan.trials}
+        for part in self._parts:
+            summary |= part.to_json()
+        summary["tags"] = {tag: scope.figures for tag, scope in tags.items()}
+        summary["gates"] = [
+            _judged(gate, whole if gate.tag is None else tags.get(gate.tag), whole.complete)
+            for gate in plan.gates
+        ]
+        return summary
+
+
+def summarise(trials: Iterable[Trial], plan: Plan) -> Json:
+    tally = Tally(plan)
+    for trial in trials:
+        tally.add(trial)
+    return tally.summary()
+
+
+def gates_missed(summary: Json) -> bool:
+    """False for an incomplete run, whose gates are not judged."""
+    return any(gate["met"] is False for gate in summary["gates"])
+
+
+class _Scope:
+    """The figures of a whole run, or of one tag."""
+
+    def __init__(self, tasks: Tasks, effort: Effort, plan: Plan, pending: int) -> None:
+        self._tasks, self._effort, self._plan, self._pending = tasks, effort, plan, pending
+        scored, passed, unsupported, unscored = (
+            sum(getattr(task, name) * count for task, count in tasks.items())
+            for name in ("scored", "passed", "unsupported", "unscored")
+        )
+        self._counts = {
+            "passed": passed,
+            "failed": scored - passed,
+            "unsupported": unsupported,
+            "unscored": unscored,
+        }
+        self._coverage = ratio(scored, scored + unscored)
+        self.complete = not pending and scored > 0 and (self._coverage or 0) >= plan.min_coverage
+
+    @cached_property
+    def figures(self) -> Json:
+        means = task_means(self._tasks)
+        outcomes = self._outcomes(self._tasks) | self._effort.over_passes()
+        if not self.complete:
+            # Any of these would be read as the score that is being withheld.
+            outcomes = {
+                name: dict.fromkeys(value) if isinstance(value, dict) else None
+                for name, value in outcomes.items()
+            }
+        bounded = not self._pending and self._coverage is not None
+        return {
+            "score": outcomes.pop("score"),
+            "interval": score_interval(means) if self.complete else None,
+            "standard_error": standard_error(means) if self.complete else None,
+            "bounds": [score(each) for each in self._extremes] if bounded else None,
+            "coverage": self._coverage,
+            "tasks": means.total(),
+            "counts": self._counts,
+            "metrics": outcomes | self._effort.metrics(outcomes["tasks_always_passed"] or 0),
+        }
+
+    @cached_property
+    def gated(self) -> list[Json]:
+        """The figures if every unscored trial had failed, and if every one had passed."""
+        return [self.figures["metrics"] | self._outcomes(each) for each in self._extremes]
+
+    @cached_property
+    def _extremes(self) -> list[Tasks]:
+        if not self._counts["unscored"]:
+            return [self._tasks, self._tasks]
+        return [assuming(self._tasks, 0), assuming(self._tasks, 1)]
+
+    def _outcomes(self, tasks: Tasks) -> Json:
+        figures = {"score": score(tasks), **task_metrics(tasks, self._plan.trials)}
+        if not self._effort.knows_requests:
+            figures["score_without_retries"] = None
+        if not self._effort.knows_causes:
+            figures["score_without_route_failures"] = None
+        return figures
+
+
+def _judged(gate: Gate, scope: _Scope | None, complete: bool) -> Json:
+    if not complete:
+        return asdict(gate) | {"value": None, "met": None}
+    values = [figures.get(gate.metric) for figures in scope.gated] if scope else [None]
+    values = [each.get(str(gate.k)) if isinstance(each, dict) else each for each in values]
+    known = [each for each in values if isinstance(each, int | float)]
+    if len(known) < len(values):
+        return asdict(gate) | {"value": None, "met": False}
+    too_low = gate.min is not None and min(known) < gate.min
+    too_high = gate.max is not None and max(known) > gate.max
+    value = max(known) if gate.min is None or (too_high and not too_low) else min(known)
+    return asdict(gate) | {"value": value, "met": not (too_low or too_high)}
