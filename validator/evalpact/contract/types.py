@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 import cattrs
 from attrs import field, frozen
 
+from evalpact.diagnostics import Diagnostic
 from evalpact.resources import Json
 
 T = TypeVar("T")
@@ -253,6 +254,7 @@ class Contract:
     root: Path
     inputs: Mapping[str, str] = field(repr=False)
     """Each file under `root` that the contract or a task names, with the SHA-256 of its bytes."""
+    warnings: tuple[Diagnostic, ...] = field(default=(), repr=False)
 
     @property
     def endpoints(self) -> dict[str, Endpoint]:

@@ -1,0 +1,100 @@
+"""Digests: SHA-256 over the RFC 8785 form of what can change a score."""
+
+import hashlib
+import ipaddress
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import orjson
+import rfc8785
+
+from evalpact.contract.shapes import Shape, contract_shape
+from evalpact.resources import Json
+
+COMPONENTS = ("spec", "model", "route", "scaffold", "environment", "budget", "grader")
+
+
+def canonical(value: Any) -> bytes:
+    # The two agree but for floats and the order of non-ASCII keys, and orjson is far quicker.
+    return (
+        orjson.dumps(value, option=orjson.OPT_SORT_KEYS) if _plain(value) else rfc8785.dumps(value)
+    )
+
+
+def _plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(map(str.isascii, value)) and all(map(_plain, value.values()))
+    return all(map(_plain, value)) if type(value) is list else type(value) is not float
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()
+
+
+def comparable(resolved: Json) -> Json:
+    """The seven tables of a resolved contract, without what no digest covers.
+
+    The keys that say where tasks come from go too: digests cover the tasks that were read.
+    """
+    shapes = contract_shape().properties
+    tables = {name: _covered(resolved[name], shapes[name]) for name in COMPONENTS if name != "spec"}
+    sources = ("tasks", "fields", "subset")
+    return {"spec": {k: v for k, v in resolved["spec"].items() if k not in sources}, **tables}
+
+
+def _covered(value: Any, shape: Shape) -> Any:
+    shape = shape.of(value)
+    if isinstance(value, list):
+        return [_covered(item, shape.items) for item in value]
+    if isinstance(value, dict):
+        # In a map, such as of headers to variables, the names still count.
+        return {
+            name: _covered(inner, shape.child(name)) if _counts(shape.child(name)) else None
+            for name, inner in value.items()
+            if _counts(shape.child(name)) or name not in shape.properties
+        }
+    return _portless(value) if isinstance(value, str) and shape.notes.get("x-url") else value
+
+
+def _counts(shape: Shape) -> bool:
+    return shape.notes.get("x-digest") is not False
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _portless(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.port is None or not is_loopback(parts.hostname or ""):
+            return url
+    except ValueError:
+        return url
+    return url.replace(parts.netloc, parts.netloc.rpartition(":")[0], 1)
+
+
+def component_digests(tables: Json, tasks: str, gold: str) -> dict[str, str]:
+    """`tables` is what `comparable` gives, with each path replaced by its content."""
+    added: Mapping[str, Json] = {"spec": {"tasks": tasks}, "grader": {"gold": gold}}
+    return {name: digest(tables[name] | added.get(name, {})) for name in COMPONENTS}
+
+
+class DigestSet:
+    """The digest of many records, in any order, at 32 bytes of memory each."""
+
+    def __init__(self) -> None:
+        self._each = bytearray()
+
+    def add(self, record: Json) -> None:
+        self._each += hashlib.sha256(canonical(record)).digest()
+
+    def of(self, chosen: Sequence[int]) -> str:
+        each, whole = bytes(self._each), hashlib.sha256()
+        for one in sorted(each[32 * n : 32 * n + 32] for n in chosen):
+            whole.update(one)
+        return whole.hexdigest()

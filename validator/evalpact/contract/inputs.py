@@ -1,0 +1,224 @@
+"""The files, folders and modules that a contract names: finding them and hashing them."""
+
+import ast
+import codecs
+import hashlib
+import os
+import stat
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from evalpact.contract import limits
+from evalpact.contract.problems import Problems, in_task, label
+from evalpact.contract.text import Unreadable, missing, shown
+from evalpact.diagnostics import Key, quoted
+from evalpact.resources import Json
+
+_LITTER = {"__pycache__", ".DS_Store"}
+
+
+class Link(str):
+    """A path as it was written, until the root is known. `content` stands for it in digests."""
+
+    path: Path
+    content: Json
+    form: tuple[str, str]
+    """What goes before and after the path."""
+
+    def under(self, root: Path) -> str:
+        return self.path.relative_to(root).as_posix().join(self.form)
+
+
+def relinked(value: Any, change: Callable[[Link], Any]) -> Any:
+    if isinstance(value, dict):
+        return {name: relinked(inner, change) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [relinked(inner, change) for inner in value]
+    return change(value) if isinstance(value, Link) else value
+
+
+class Inputs:
+    def __init__(self, problems: Problems, fence: Path | None = None) -> None:
+        self.links = 0
+        self._problems = problems
+        self._fence = fence
+        self._folders: set[Path] = set()
+        self._hashes: dict[Path, tuple[str, str]] = {}
+        self._contents: dict[Path, Json] = {}
+
+    def root(self, otherwise: Path) -> Path:
+        folders = self._folders | ({self._fence} if self._fence else set())
+        return Path(os.path.commonpath(folders)) if folders else otherwise
+
+    def hashes(self, root: Path) -> dict[str, str]:
+        found = {path.relative_to(root).as_posix(): raw for path, (raw, _) in self._hashes.items()}
+        return dict(sorted(found.items()))
+
+    def link(self, value: Any, notes: Json, key: Key, folder: Path) -> Any:
+        """Act on a schema's annotation. `folder` is that of the file that holds the value."""
+        if isinstance(value, list) and notes.get("x-command"):
+            return [
+                self._link(part, (*key, n), folder, prefix="./")
+                if isinstance(part, str) and part.startswith(("./", "../"))
+                else part
+                for n, part in enumerate(value)
+            ]
+        if isinstance(value, str) and notes.get("x-path"):
+            return self._link(value, key, folder)
+        if isinstance(value, str) and (":" in value or notes.get("x-module") == "bare"):
+            return self._module(value, key, folder)
+        return value
+
+    def _module(self, reference: str, key: Key, folder: Path) -> Any:
+        module, colon, name = reference.rpartition(":") if ":" in reference else (reference, "", "")
+        if module.endswith(".py"):
+            return self._link(module, key, folder, suffix=colon + name)
+        if not all(part.isidentifier() for part in module.split(".")):
+            message = f"{label(key)} names {quoted(module)}, which is not a module"
+            self._problems.add("bad-value", key, message, "write package.module or folder/file.py")
+            return None
+        stem = module.replace(".", "/")
+        # In a resolved contract, a module that is not written as a file is an installed one.
+        for file in (f"{stem}/__init__.py", f"{stem}.py") if folder != self._fence else ():
+            if os.path.isfile(folder / file):  # noqa: PTH113
+                return self._link(file, key, folder, suffix=colon + name)
+        return reference
+
+    def _link(
+        self, text: str, key: Key, folder: Path, prefix: str = "", suffix: str = ""
+    ) -> Link | None:
+        text = text.replace("\\", "/")
+        path = Path(os.path.normpath(folder / text))
+        fence = self._fence if self._fence and folder.is_relative_to(self._fence) else None
+        # A folder named as . or .. is known by no name, so its own is no part of the contract.
+        nameless = Path(os.path.normpath(text)).name in ("", "..")
+        try:
+            if not text or "\0" in text:
+                raise Unreadable("bad-path", f"{label(key)} is not a path")
+            if in_task(key) and (nameless or Path(text).is_absolute()):
+                raise Unreadable(
+                    "bad-path",
+                    f"a task cannot name {quoted(text)}: it is not a relative path",
+                )
+            if path not in self._contents:
+                self._contents[path] = self._content(path, fence)
+        except (Unreadable, OSError) as error:
+            fault = (
+                missing(Path(error.filename or path), error)
+                if isinstance(error, OSError)
+                else error
+            )
+            self._problems.add(fault.code, key, fault.message, fault.help)
+            return None
+        self.links += 1
+        self._folders.add(path if nameless else path.parent)
+        named = {"name": path.name} if in_task(key) else {"name": suffix[1:]} if suffix else {}
+        link = Link(text + suffix)
+        link.path, link.content, link.form = path, self._contents[path] | named, (prefix, suffix)
+        return link
+
+    def _content(self, path: Path, fence: Path | None) -> Json:
+        _keep_inside(path, fence)
+        if path.is_dir():
+            if files := self._hashed(_files_in(path), path, path):
+                return {"files": files}
+            raise Unreadable(
+                "bad-path", f"{shown(path)} holds no file", "put a file in it, or do not name it"
+            )
+        content: Json = {"sha256": self._hash(path)}
+        if path.suffix == ".py" and (
+            imports := self._hashed(_imported(path, fence), path.parent, fence)
+        ):
+            content["imports"] = imports
+        return content
+
+    def _hashed(self, files: Iterable[Path], folder: Path, fence: Path | None) -> dict[str, str]:
+        found = {}
+        for file in files:
+            _keep_inside(file, fence)
+            found[file.relative_to(folder).as_posix()] = self._hash(file)
+        return found
+
+    def _hash(self, path: Path) -> str:
+        if path not in self._hashes:
+            self._hashes[path] = _hashes(path)
+        return self._hashes[path][1]
+
+
+def _keep_inside(path: Path, fence: Path | None) -> None:
+    if fence and not (
+        path.is_relative_to(fence)
+        and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(fence))
+    ):
+        raise Unreadable(
+            "bad-path",
+            f"{shown(path)} leads out of {shown(fence)}",
+            "put the file itself inside that folder",
+        )
+
+
+def _hashes(path: Path) -> tuple[str, str]:
+    """The SHA-256 of a file's bytes, and that of its content as digests count it."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise Unreadable(
+            "bad-path", f"{shown(path)} is not a plain file", "name a file, or a folder of files"
+        )
+    if not str(path).isprintable() and any("\ud800" <= c <= "\udfff" for c in str(path)):
+        raise Unreadable("bad-path", f"the name of {path.name!r} is not UTF-8", "rename the file")
+    raw, text = hashlib.sha256(), hashlib.sha256()
+    binary, held, mark = False, b"", codecs.BOM_UTF8
+    with path.open("rb") as file:
+        while chunk := file.read(limits.MIB):
+            raw.update(chunk)
+            binary = binary or b"\0" in chunk
+            if not binary:
+                chunk, mark = held + chunk.removeprefix(mark), b""
+                held = b"\r" if chunk.endswith(b"\r") else b""
+                text.update(chunk.removesuffix(held).replace(b"\r\n", b"\n"))
+    text.update(held)
+    return raw.hexdigest(), (raw if binary else text).hexdigest()
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found, waiting = [], [folder]
+    while waiting:
+        for path in waiting.pop().iterdir():
+            if path.name not in _LITTER:
+                (waiting if path.is_dir() and not path.is_symlink() else found).append(path)
+        if len(found) > limits.FOLDER_FILES:
+            raise Unreadable(
+                "too-large", f"{shown(folder)} holds more than {limits.FOLDER_FILES:,} files"
+            )
+    return sorted(found)
+
+
+def _imported(module: Path, fence: Path | None) -> list[Path]:
+    """The modules beside a module that it imports, at any remove. None is run to find out."""
+    found, waiting = {module}, [module]
+    while waiting:
+        importer = waiting.pop()
+        _keep_inside(importer, fence)
+        for name in _import_names(importer):
+            package, file = module.parent / name, module.parent / f"{name}.py"
+            files = _files_in(package) if os.path.isdir(package) else [file]  # noqa: PTH112
+            new = {f for f in (*files, file) if f.suffix == ".py" and os.path.isfile(f)} - found  # noqa: PTH113
+            found |= new
+            waiting += new
+    return sorted(found - {module})
+
+
+def _import_names(module: Path) -> Iterator[str]:
+    if module.stat().st_size > limits.CONTRACT_BYTES or not module.is_file():
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(module.read_bytes())
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return  # Whatever runs it will say so. It may be a task's broken code, there to be mended.
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module.partition(".")[0]
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (alias.name.partition(".")[0] for alias in node.names)

@@ -1,0 +1,44 @@
+"""What running a contract would touch, for a reader who must decide whether to trust it."""
+
+import shlex
+from typing import Any
+
+from attrs import frozen
+
+from evalpact.contract.shapes import annotated
+from evalpact.resources import Json
+
+
+@frozen
+class Reach:
+    programs: tuple[str, ...]
+    """Whole command lines."""
+    modules: tuple[str, ...]
+    hosts: tuple[str, ...]
+    """Whole URLs, since the path decides who gets a key as much as the host does."""
+    key_variables: tuple[str, ...]
+
+
+def reach(resolved: Json) -> Reach:
+    values = list(annotated(resolved))
+
+    def marked(*words: str) -> list[Any]:
+        return [value for _, value, notes in values if any(notes.get(word) for word in words)]
+
+    def texts(word: str) -> tuple[str, ...]:
+        listed = (value if isinstance(value, list) else [value] for value in marked(word))
+        return tuple(dict.fromkeys(t for each in listed for t in each if isinstance(t, str)))
+
+    commands = (c if isinstance(c, list) else [c] for c in marked("x-command", "x-program"))
+    modules = (
+        value
+        for _, value, notes in values
+        if isinstance(value, str) and notes.get("x-module")
+        if ":" in value or notes["x-module"] == "bare"
+    )
+    return Reach(
+        programs=tuple(dict.fromkeys(shlex.join(map(str, command)) for command in commands)),
+        modules=tuple(dict.fromkeys(modules)),
+        hosts=texts("x-url"),
+        key_variables=texts("x-key-variable"),
+    )

@@ -1,0 +1,181 @@
+"""The schemas as a tree that can be walked beside a value.
+
+`jsonschema` judges each value, but has no way to say which subschemas applied to it. The loader
+needs those for defaults, annotations and unknown keys.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+
+from evalpact.diagnostics import Key
+from evalpact.resources import Json, schema
+
+_WALKED = {
+    *("allOf", "if", "then", "else", "required"),
+    *("properties", "additionalProperties", "unevaluatedProperties", "items"),
+}
+_TYPES: dict[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "array": (list,),
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "null": (type(None),),
+}
+
+
+class Shape:
+    """All the subschemas that hold for one place in a document."""
+
+    def __init__(self, parts: Iterable[Json | bool] = (), *, settled: bool = False) -> None:
+        self.parts = [flat for part in parts for flat in _flattened(part)]
+        self._conditions = [] if settled else _conditions(self.parts)
+        self._narrowed: dict[tuple[bool, ...], Shape] = {}
+        self.notes: Json = {key: value for part in self.parts for key, value in part.items()}
+        """Annotations, such as `default` and `x-path`."""
+        self.required = list(dict.fromkeys(k for p in self.parts for k in p.get("required", ())))
+        self._own = [
+            {k: v for k, v in part.items() if k in Draft202012Validator.VALIDATORS.keys() - _WALKED}
+            for part in self.parts
+        ]
+
+    def of(self, value: Any) -> "Shape":
+        """This shape with each `if` decided for a value, as by the value's kind."""
+        if not self._conditions:
+            return self
+        met = tuple(test.is_valid(value) for test, _, _ in self._conditions)
+        if met not in self._narrowed:
+            chosen = Shape(
+                then if held else other
+                for held, (_, then, other) in zip(met, self._conditions, strict=True)
+            )
+            narrowed = Shape(self.parts + chosen.parts, settled=True)
+            narrowed._conditions = chosen._conditions
+            self._narrowed[met] = narrowed
+        return self._narrowed[met].of(value)
+
+    def child(self, step: str | int) -> "Shape":
+        if isinstance(step, int):
+            return self.items
+        return self.properties.get(step) or self.others or ANY
+
+    @cached_property
+    def properties(self) -> dict[str, "Shape"]:
+        tables = [part.get("properties", {}) for part in self.parts]
+        names = dict.fromkeys(name for table in tables for name in table)
+        return {name: Shape(table[name] for table in tables if name in table) for name in names}
+
+    @cached_property
+    def others(self) -> "Shape | None":
+        """The shape of a key that is not in `properties`. None if there may be no such key."""
+        words = ("additionalProperties", "unevaluatedProperties")
+        parts = [part[word] for part in self.parts for word in words if word in part]
+        return None if False in parts else Shape(parts) if parts else ANY
+
+    @cached_property
+    def items(self) -> "Shape":
+        parts = [part["items"] for part in self.parts if "items" in part]
+        return Shape(parts) if parts else ANY
+
+    @cached_property
+    def defaults(self) -> Json:
+        return {k: s.notes["default"] for k, s in self.properties.items() if "default" in s.notes}
+
+    @cached_property
+    def branches(self) -> list[tuple[Json, "Shape"]]:
+        """Each `if` that is still open, with what it would add."""
+        return [(dict(test.schema), Shape([then])) for test, then, _ in self._conditions]  # type: ignore[arg-type]
+
+    @cached_property
+    def types(self) -> set[type]:
+        allowed = {kind for kinds in _TYPES.values() for kind in kinds}
+        for names in (part["type"] for part in self.parts if "type" in part):
+            listed = [names] if isinstance(names, str) else names
+            allowed &= {kind for name in listed for kind in _TYPES[name]}
+        return allowed
+
+    def error(self, value: Any) -> ValidationError | None:
+        """The first thing wrong with the value itself, as opposed to its members."""
+        if type(value) in self._plain_types and (value or not self._needs_text):
+            return None
+        return next((e for test in self._tests for e in test.iter_errors(value)), None)
+
+    @cached_property
+    def _plain_types(self) -> set[type]:
+        # Most of a task needs only the right type, which is 50 times quicker to check here.
+        rest = [(k, v) for own in self._own for k, v in own.items() if k not in ("type", "format")]
+        return self.types if all(each == ("minLength", 1) for each in rest) else set()
+
+    @cached_property
+    def _needs_text(self) -> bool:
+        return "minLength" in self.notes
+
+    @cached_property
+    def _tests(self) -> list[Draft202012Validator]:
+        return [Draft202012Validator(own) for own in self._own if own]
+
+
+def _flattened(part: Json | bool) -> Iterator[Json]:
+    if isinstance(part, bool):
+        yield {} if part else {"not": {}}
+        return
+    for inner in part.get("allOf", ()):
+        yield from _flattened(inner)
+    yield {key: value for key, value in part.items() if key != "allOf"}
+
+
+def _conditions(parts: list[Json]) -> list[tuple[Draft202012Validator, Json, Json]]:
+    found = [(p["if"], p.get("then", {}), p.get("else", {})) for p in parts if "if" in p]
+    # An alternative that holds gives its annotations too.
+    found += [(one, one, {}) for p in parts for one in (*p.get("anyOf", ()), *p.get("oneOf", ()))]
+    return [(Draft202012Validator(test), then, other) for test, then, other in found]
+
+
+ANY = Shape()
+
+
+@cache
+def contract_shape() -> Shape:
+    return Shape([schema("contract")])
+
+
+@cache
+def task_shape() -> Shape:
+    return Shape([schema("task")])
+
+
+def shape_at(document: Any, key: Key) -> Shape:
+    """The shape of a place in a contract, whether or not it holds a value yet."""
+    shape, value = contract_shape(), document
+    for step in key:
+        shape, value = shape.of(value).child(step), member(value, step)
+    return shape if value is None else shape.of(value)
+
+
+def member(value: Any, *key: str | int) -> Any:
+    """What is under a key, or None."""
+    for step in key:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def annotated(document: Json) -> Iterator[tuple[Key, Any, Json]]:
+    """Each value of a contract outside its tasks, with its key and its schema's annotations."""
+
+    def walk(value: Any, shape: Shape, key: Key) -> Iterator[tuple[Key, Any, Json]]:
+        shape = shape.of(value)
+        yield key, value, shape.notes
+        if isinstance(value, dict | list) and key != ("spec", "tasks"):
+            for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from walk(inner, shape.child(step), (*key, step))
+
+    return walk(document, contract_shape(), ())
