@@ -57,7 +57,7 @@ class LiveEpisode:
         self._model = callers["model"]
         self._grader = grader
         user = rig.contract.environment.user
-        self._user = user and User(user, task, callers.get("user"))
+        self._user = User(user, task, callers.get("user")) if user else None
         self._said = [Message("user", task.prompt)]
         self._deadline: asyncio.Timeout | None = None
         self._failure: Failure | None = None
