@@ -1,0 +1,192 @@
+"""One trial's copy of the database."""
+
+import asyncio
+import hashlib
+import math
+import sqlite3
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import orjson
+from attrs import frozen
+
+from evalpact.contract.types import Gold
+from evalpact.resources import Json
+from evalpact.rig import Failure, Observation, ToolResult
+from evalpact_runner.environments.sqlite import statements
+from evalpact_runner.environments.sqlite.connection import MAX_VALUE_BYTES, connect
+from evalpact_runner.environments.sqlite.start import Start, ToolSql
+
+T = TypeVar("T")
+
+MAX_GROWTH_BYTES = 64 * 2**20
+SMALL_IMAGE_BYTES = 2**17
+INLINE_S = 0.002
+
+_WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+
+
+@frozen
+class Limits:
+    call_timeout_s: float
+    max_result_bytes: int
+
+
+class _Interrupted(Exception):
+    pass
+
+
+class SqliteWorld:
+    def __init__(
+        self, start: Start, tools: Mapping[str, ToolSql], limits: Limits, clock: str | None
+    ) -> None:
+        self._start, self._tools, self._limits = start, tools, limits
+        self._written: set[str] = set()
+        self._attached = False
+        self._turn = asyncio.Lock()
+        self._db = connect(start.image, clock, "trial")
+        pages = (len(start.image) + MAX_GROWTH_BYTES) // start.page_size
+        self._db.execute(f"PRAGMA max_page_count = {pages}")
+        self._db.set_authorizer(self._note_write)
+
+    def close(self) -> None:
+        self._db.close()
+
+    async def call(self, tool: str, arguments: Json) -> ToolResult:
+        return await self._transact(self._tools[tool].statements, arguments)
+
+    async def apply(self, gold: Gold) -> bool:
+        if gold.sql is None:
+            return False
+        sql = statements.split(gold.sql)
+        try:
+            for statement in sql:
+                statements.check(self._db, (statement,), ())
+        except sqlite3.Error as error:
+            raise Failure("grader.unsound-task", f"gold.sql is not valid: {error}") from None
+        if (result := await self._transact(sql, {})).is_error:
+            raise Failure("grader.unsound-task", f"gold.sql failed: {result.text}")
+        return True
+
+    async def observe(self) -> Observation:
+        async with self._turn:
+            if not self._db.total_changes:
+                return Observation({})
+            self._db.set_progress_handler(None, 0)
+            if len(self._start.image) <= SMALL_IMAGE_BYTES and self._db.total_changes < 1000:
+                return Observation(self._changes())
+            return Observation(await self._in_thread(self._changes))
+
+    async def _transact(self, sql: tuple[str, ...], arguments: Json) -> ToolResult:
+        """Try on the event loop, as most calls take microseconds. Begin a slow one again aside."""
+        async with self._turn:
+            draws, deadline = self._db.draws, time.perf_counter() + INLINE_S
+            self._db.set_progress_handler(lambda: time.perf_counter() > deadline, 1000)
+            try:
+                return self._run(sql, arguments)
+            except _Interrupted:
+                self._db.draws = draws
+            return await self._in_thread(lambda: self._run_timed(sql, arguments))
+
+    def _run_timed(self, sql: tuple[str, ...], arguments: Json) -> ToolResult:
+        # CPU time, so that a busy host fails no agent. Each look at it has to take the GIL.
+        deadline = time.thread_time() + self._limits.call_timeout_s
+        self._db.set_progress_handler(lambda: time.thread_time() > deadline, 200_000)
+        try:
+            return self._run(sql, arguments)
+        except _Interrupted:
+            detail = f"a query was still running after {self._limits.call_timeout_s:g} s"
+            raise Failure("limit.time", detail) from None
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        running = asyncio.get_running_loop().run_in_executor(None, work)
+        try:
+            return await asyncio.shield(running)
+        finally:
+            # After a cancellation the thread must let go of the connection before it is closed.
+            while not running.done():
+                self._db.interrupt()
+                await asyncio.wait([running], timeout=0.01)
+            running.exception()
+
+    def _run(self, sql: tuple[str, ...], arguments: Json) -> ToolResult:
+        """Run the statements as one transaction. The last one that selects gives the result."""
+        db, bindings = self._db, statements.Bindings(arguments)
+        rows, changed, at_first = None, 0, db.total_changes
+        try:
+            db.execute("BEGIN")
+            for statement in sql:
+                before = db.total_changes
+                cursor = db.execute(statement, bindings)
+                if cursor.description:
+                    rows = self._rows(cursor)
+                # Python counts no rows for a statement that starts with WITH.
+                changed += cursor.rowcount if cursor.rowcount >= 0 else db.total_changes - before
+            db.execute("COMMIT")
+        except (sqlite3.Error, OverflowError, UnicodeError) as error:
+            _raise_for_limit(getattr(error, "sqlite_errorcode", None))
+            return ToolResult(str(error), is_error=True, wrote=False)
+        finally:
+            if db.in_transaction:
+                db.set_progress_handler(None, 0)
+                db.rollback()
+        return ToolResult(rows or f'{{"rows_changed":{changed}}}', wrote=db.total_changes > at_first)
+
+    def _rows(self, cursor: sqlite3.Cursor) -> str:
+        names: list[str] = []
+        for name, *_ in cursor.description:
+            # A join may give two columns one name, and an object would keep only the last.
+            names.append(f"{name}:{len(names) + 1}" if name in names else name)
+        parts, size = [], 0
+        for row in cursor:
+            parts.append(orjson.dumps(dict(zip(names, row, strict=True)), default=bytes.hex))
+            size += len(parts[-1]) + 1
+            if size > self._limits.max_result_bytes:
+                cursor.close()
+                detail = f"a query returned more than {self._limits.max_result_bytes:,} bytes"
+                raise Failure("limit.output", detail)
+        return f"[{b','.join(parts).decode()}]"
+
+    def _note_write(self, action: int, table: str | None, *_: str | None) -> int:
+        # SQLite reports what triggers and cascades may write as well.
+        if action in _WRITES and table:
+            self._written.add(table)
+        return sqlite3.SQLITE_OK
+
+    def _changes(self) -> Json:
+        if not self._attached:
+            self._db.execute("ATTACH ':memory:' AS start")
+            self._db.deserialize(self._start.image, name="start")
+            self._attached = True
+        changes = {}
+        for name in sorted(self._written.intersection(self._start.tables)):
+            removed, added = self._only(name, "start", "main"), self._only(name, "main", "start")
+            if removed or added:
+                changes[name] = {"removed": removed, "added": added}
+        return changes
+
+    def _only(self, name: str, one: str, other: str) -> list[Json]:
+        rows = self._db.execute(self._start.changed_rows[name].format(one=one, other=other))
+        columns = self._start.tables[name].columns
+        return [dict(zip(columns, map(_as_json, row), strict=True)) for row in rows]
+
+
+def _raise_for_limit(code: int | None) -> None:
+    match code:
+        case sqlite3.SQLITE_INTERRUPT:
+            raise _Interrupted
+        case sqlite3.SQLITE_FULL:
+            raise Failure("limit.disk", f"the database grew by {MAX_GROWTH_BYTES // 2**20} MiB")
+        case sqlite3.SQLITE_TOOBIG:
+            raise Failure("limit.output", f"a value grew past {MAX_VALUE_BYTES // 2**20} MiB")
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, bytes):
+        if len(value) > 32:
+            return {"blob_sha256": hashlib.sha256(value).hexdigest()}
+        return {"blob": value.hex()}
+    if isinstance(value, float) and math.isinf(value):
+        return {"real": str(value)}
+    return value

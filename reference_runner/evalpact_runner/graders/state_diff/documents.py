@@ -1,0 +1,163 @@
+"""Comparing two JSON states, against the state that both began in."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from attrs import frozen
+
+from evalpact.rig import Failure
+from evalpact_runner.graders.state_diff.differences import (
+    Difference,
+    closest,
+    of_presence,
+    of_value,
+)
+
+Pattern = tuple[str, ...]
+_ABSENT: Any = object()
+
+
+@frozen
+class Rules:
+    """What is left of each declared path, at one place in a document."""
+
+    ignore: frozenset[Pattern]
+    unordered: frozenset[Pattern]
+
+    def below(self, step: str | int) -> "Rules":
+        if not (self.ignore or self.unordered):
+            return self
+        ignore, unordered = (
+            frozenset(rest[1:] for rest in patterns if rest and rest[0] in ("*", str(step)))
+            for patterns in (self.ignore, self.unordered)
+        )
+        return Rules(ignore, unordered)
+
+
+def pattern(path: str) -> Pattern:
+    return () if path == "." else tuple(path.split("."))
+
+
+def reaches(path: Pattern, value: Any, kind: type = object) -> bool:
+    """Whether `path` leads to a value of this kind, or into something empty that may hold one."""
+    if not path:
+        return isinstance(value, kind)
+    if value in (None, [], {}):
+        return True
+    return any(
+        reaches(path[1:], child, kind) for step, child in _items(value) if path[0] in ("*", str(step))
+    )
+
+
+def check_paths(key: str, paths: Sequence[str], states: Sequence[Any]) -> None:
+    kind = list if key == "unordered" else object
+    for path in paths:
+        if not any(reaches(pattern(path), state, kind) for state in states):
+            what = "no list" if kind is list else "nothing"
+            detail = f"{key} names {path}, which is {what} in the first state or the gold's"
+            raise Failure("grader.crashed", detail)
+
+
+def differences(
+    rules: Rules, began: Any, actual: Any, expected: Any, path: str = ""
+) -> Iterator[Difference]:
+    ours, theirs = _form(rules, actual), _form(rules, expected)
+    if ours == theirs:
+        return
+    if actual is _ABSENT or expected is _ABSENT:
+        one, other = (None if value is _ABSENT else value for value in (actual, expected))
+        yield of_presence(path, one, other, present=expected is _ABSENT, began=began is not _ABSENT)
+    elif isinstance(actual, dict) and isinstance(expected, dict):
+        first = began if isinstance(began, dict) else {}
+        for key in expected | actual:
+            values = (side.get(key, _ABSENT) for side in (first, actual, expected))
+            yield from differences(rules.below(key), *values, path=_joined(path, key))
+    elif isinstance(actual, list) and isinstance(expected, list):
+        yield from _of_lists(rules, began if isinstance(began, list) else [], actual, expected, path)
+    else:
+        start = _form(rules, began)
+        yield of_value(path or "state", actual, expected, untouched=start == ours, kept=start == theirs)
+
+
+def _of_lists(
+    rules: Rules, began: list[Any], actual: list[Any], expected: list[Any], path: str
+) -> Iterator[Difference]:
+    if () in rules.unordered:
+        rows = _aligned(rules.below("*"), began, actual, expected)
+    elif len(actual) == len(expected) == len(began) or rules.below("*") != rules.below(0):
+        rows = [(n, n, n) for n in range(max(len(actual), len(expected)))]
+    else:
+        # Item by item, one that is missing would put every later one in the wrong.
+        rows = _aligned(rules.below("*"), began, actual, expected)
+    told = False
+    for row in rows:
+        values = [
+            side[n] if n is not None and n < len(side) else _ABSENT
+            for side, n in zip((began, actual, expected), row, strict=True)
+        ]
+        index = row[2] if row[1] is None else row[1]
+        below = rules.below("*" if () in rules.unordered else index or 0)
+        for difference in differences(below, *values, path=f"{path}[{index}]"):
+            told = True
+            yield difference
+    if not told:
+        text = f"{path or 'state'} holds the right items in the wrong order"
+        yield Difference("wrong", path or "state", text, actual, expected)
+
+
+def _aligned(
+    rules: Rules, began: list[Any], actual: list[Any], expected: list[Any]
+) -> list[tuple[int | None, int | None, int | None]]:
+    """The places of each item in the three lists."""
+    partner = _partners(rules, actual, expected)
+    ours, theirs = _partners(rules, actual, began), _partners(rules, expected, began)
+    rows: list[tuple[int | None, int | None, int | None]] = []
+    for n in range(len(actual)):
+        other = partner.get(n)
+        rows.append((ours.get(n) if other is None else theirs.get(other), n, other))
+    paired = set(partner.values())
+    return rows + [(theirs.get(n), None, n) for n in range(len(expected)) if n not in paired]
+
+
+def _partners(rules: Rules, one: list[Any], other: list[Any]) -> dict[int, int]:
+    """Pair equal items, and then records that agree in at least half of their fields."""
+    places = defaultdict(list)
+    for n in reversed(range(len(other))):
+        places[_form(rules, other[n])].append(n)
+    pairs = {n: same.pop() for n, item in enumerate(one) if (same := places[_form(rules, item)])}
+    ours, theirs = (
+        {n: Counter(_form(rules, item)[1]) for n, item in enumerate(side) if n not in done and isinstance(item, dict) and () not in rules.ignore}
+        for side, done in ((one, set(pairs)), (other, set(pairs.values())))
+    )
+    near = closest(ours, theirs).items()
+    return pairs | {a: b for a, b in near if 2 * (ours[a] & theirs[b]).total() >= len(theirs[b])}
+
+
+def _form(rules: Rules, value: Any) -> Any:
+    """A hashable form, in which two values are equal exactly if they have no difference."""
+    if () in rules.ignore:
+        return _ABSENT
+    if isinstance(value, dict | list):
+        forms = ((step, _form(rules.below(step), child)) for step, child in _items(value))
+        kept = [(step, form) for step, form in forms if form is not _ABSENT]
+        if isinstance(value, dict):
+            return "object", frozenset(kept)
+        items = [form for _, form in kept]
+        return "list", frozenset(Counter(items).items()) if () in rules.unordered else tuple(items)
+    # In Python, True equals 1.
+    return ("boolean", value) if isinstance(value, bool) else value
+
+
+def _items(value: Any) -> Iterator[tuple[str | int, Any]]:
+    if isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, list):
+        yield from enumerate(value)
+
+
+def _joined(path: str, key: str) -> str:
+    if key.isidentifier():
+        return f"{path}.{key}" if path else key
+    return f"{path}[{json.dumps(key, ensure_ascii=False)}]"

@@ -1,0 +1,162 @@
+"""Step-level scoring, by the mechanical rules of `spec/agents.md`. It changes no outcome."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from evalpact.contract.types import Gold, GoldCall
+from evalpact.rig import Call
+from evalpact_runner.graders._values import form
+from evalpact_runner.results import Diagnosis
+
+Grade = Literal["valid", "redundant", "invalid", "errored", "recovered"]
+GRADES: tuple[Grade, ...] = ("valid", "redundant", "invalid", "errored", "recovered")
+LOOP_REPEATS = 3
+
+_Key = tuple[str, Any]
+_Signature = tuple[str, int | None]
+
+
+def diagnose(
+    calls: Sequence[Call], gold: Gold, cause: str | None, ended_cleanly: bool
+) -> Diagnosis:
+    keys = [_key(call) for call in calls]
+    grades = _grades(calls, keys)
+    partners = _partners(calls, keys, gold.calls)
+    precision = accuracy = None
+    if calls and gold.calls:
+        precision = len(partners) / len(calls)
+        named = {wanted.tool for wanted in gold.calls}
+        to_right_tool = [n for n, call in enumerate(calls) if call.tool in named]
+        if to_right_tool:
+            right = {_key(wanted) for wanted in gold.calls}
+            accuracy = sum(keys[n] in right for n in to_right_tool) / len(to_right_tool)
+    signature = first_bad_step = None
+    if cause is not None:
+        signature, first_bad_step = _explain(calls, keys, grades, partners, gold, cause)
+    counts: dict[str, int] = {grade: grades.count(grade) for grade in GRADES}
+    return Diagnosis(counts, precision, accuracy, first_bad_step, signature, ended_cleanly)
+
+
+def _key(call: Call | GoldCall) -> _Key:
+    if call.arguments is None:
+        return call.tool, None
+    return call.tool, form({k: v for k, v in call.arguments.items() if v is not None})
+
+
+def _grades(calls: Sequence[Call], keys: Sequence[_Key]) -> list[Grade]:
+    last_success = {call.tool: n for n, call in enumerate(calls) if call.status == "ok"}
+    grades: list[Grade] = []
+    known: set[tuple[_Key, str]] = set()
+    for n, (call, key) in enumerate(zip(calls, keys, strict=True)):
+        if call.status == "invalid":
+            grades.append("invalid")
+        elif call.status == "error":
+            later = last_success.get(call.tool, n)
+            mended = call.recoverable and later > n and _knew_of(calls[later], call)
+            grades.append("recovered" if mended else "errored")
+        elif (key, call.result) in known:
+            grades.append("redundant")
+        else:
+            grades.append("valid")
+            if call.wrote:
+                known.clear()
+            known.add((key, call.result))
+    return grades
+
+
+def _knew_of(later: Call, earlier: Call) -> bool:
+    """The calls of one reply are written before any of their results is seen."""
+    return later.step > earlier.step or later.inside is not None
+
+
+def _partners(calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]) -> dict[int, int]:
+    """Give each reference call to one call: an equal one first, then any to the same tool."""
+    partners: dict[int, int] = {}
+    free = dict(enumerate(map(_key, gold)))
+    for width in (2, 1):
+        places: dict[Any, list[int]] = {}
+        for place in reversed(free):
+            places.setdefault(free[place][:width], []).append(place)
+        for n in sorted(range(len(calls)), key=lambda n: calls[n].status != "ok"):
+            if n not in partners and (same := places.get(keys[n][:width])):
+                partners[n] = same.pop()
+                del free[partners[n]]
+    return partners
+
+
+def _explain(
+    calls: Sequence[Call],
+    keys: Sequence[_Key],
+    grades: Sequence[Grade],
+    partners: dict[int, int],
+    gold: Gold,
+    cause: str,
+) -> tuple[str | None, int | None]:
+    """The first signature whose rule holds, and the earliest step that any rule points to."""
+    last_step = calls[-1].step if calls else 0
+    found: list[_Signature] = []
+    if (error := _unrecovered(calls, grades)) is not None:
+        found.append(("unrecovered-tool-error", error.step))
+    if (step := _loop(calls, keys)) is not None:
+        found.insert(0 if cause.startswith("budget.") else len(found), ("loop", step))
+    if cause.startswith("state."):
+        found += _state_signatures(calls, keys, partners, gold)
+    if not found:
+        # Nothing points to a call, so the fault lies in the reply that came after the last one.
+        return None, None if cause.startswith("route.") else last_step + 1
+    steps = [step for _, step in found if step is not None]
+    return found[0][0], min(steps, default=last_step + 1)
+
+
+def _unrecovered(calls: Sequence[Call], grades: Sequence[Grade]) -> Call | None:
+    """The first error that was not mended, or a call that was invalid when the agent gave up."""
+    last_success = max((call.step for call in calls if call.status == "ok"), default=0)
+    for call, grade in zip(calls, grades, strict=True):
+        if grade == "errored" or (grade == "invalid" and call.step >= last_success):
+            return call
+    return None
+
+
+def _loop(calls: Sequence[Call], keys: Sequence[_Key]) -> int | None:
+    """The step of the first repeat of a call that got the same result three times."""
+    made = [(key, call.result) for key, call in zip(keys, calls, strict=True)]
+    counts, seen = Counter(made), set()
+    for call, each in zip(calls, made, strict=True):
+        if each in seen and counts[each] >= LOOP_REPEATS and not call.injected:
+            return call.step
+        seen.add(each)
+    return None
+
+
+def _state_signatures(
+    calls: Sequence[Call], keys: Sequence[_Key], partners: dict[int, int], gold: Gold
+) -> list[_Signature]:
+    # Where an environment cannot tell, a call that went through may have written.
+    writes = [n for n, call in enumerate(calls) if call.status == "ok" and call.wrote is not False]
+    if not writes:
+        return [("no-write", None)]
+    wanted = [_key(call) for call in gold.calls]
+    strays = [
+        calls[n].step
+        for n in writes
+        if gold.no_change or (wanted and (n not in partners or wanted[partners[n]] != keys[n]))
+    ]
+    found: list[_Signature] = [("wrong-update", strays[0] if strays else None)]
+    if not wanted and not gold.no_change:
+        found = [("wrong-update", calls[writes[0]].step)]
+    if (step := _early_write(calls, keys, gold.calls)) is not None:
+        found.insert(0, ("wrote-before-reading", step))
+    return found
+
+
+def _early_write(calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]) -> int | None:
+    """The step of the first write, if the reference reads more than the agent had by then."""
+    first = next((n for n, call in enumerate(calls) if call.wrote), None)
+    if first is None:
+        return None
+    writers = {call.tool for call in calls if call.wrote}
+    reads = next((gold[:n] for n, call in enumerate(gold) if call.tool in writers), ())
+    seen = {keys[n] for n in range(first) if calls[n].status == "ok" and _knew_of(calls[first], calls[n])}
+    unread = Counter(call.tool for call in reads) - Counter(tool for tool, _ in seen)
+    return calls[first].step if unread else None
