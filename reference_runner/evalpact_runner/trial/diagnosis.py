@@ -70,7 +70,9 @@ def _knew_of(later: Call, earlier: Call) -> bool:
     return later.step > earlier.step or later.inside is not None
 
 
-def _partners(calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]) -> dict[int, int]:
+def _partners(
+    calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]
+) -> dict[int, int]:
     """Give each reference call to one call: an equal one first, then any to the same tool."""
     partners: dict[int, int] = {}
     free = dict(enumerate(map(_key, gold)))
@@ -150,13 +152,19 @@ def _state_signatures(
     return found
 
 
-def _early_write(calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]) -> int | None:
+def _early_write(
+    calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]
+) -> int | None:
     """The step of the first write, if the reference reads more than the agent had by then."""
     first = next((n for n, call in enumerate(calls) if call.wrote), None)
     if first is None:
         return None
     writers = {call.tool for call in calls if call.wrote}
     reads = next((gold[:n] for n, call in enumerate(gold) if call.tool in writers), ())
-    seen = {keys[n] for n in range(first) if calls[n].status == "ok" and _knew_of(calls[first], calls[n])}
+    seen = {
+        keys[n]
+        for n in range(first)
+        if calls[n].status == "ok" and _knew_of(calls[first], calls[n])
+    }
     unread = Counter(call.tool for call in reads) - Counter(tool for tool, _ in seen)
     return calls[first].step if unread else None

@@ -29,7 +29,9 @@ class SqliteEnvironment:
             if name in self._sql:
                 raise InputError(f"two tools are named {name}", "rename one in environment.tools")
             self._tools.append(Tool(name, tool["description"], parameters))
-            self._sql[name] = ToolSql(split(tool["sql"]), frozenset(parameters.get("properties", ())))
+            self._sql[name] = ToolSql(
+                split(tool["sql"]), frozenset(parameters.get("properties", ()))
+            )
         self._base: Start | None = None
         self._starts: dict[str, Start] = {}
         self._preparing = asyncio.Lock()

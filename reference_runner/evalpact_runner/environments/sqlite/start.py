@@ -46,12 +46,14 @@ def prepare(
     base: Start | None, script: str, tools: Mapping[str, ToolSql], clock: str | None
 ) -> Start:
     """Run `script` on top of `base`, and compile every tool. Raises sqlite3.Error."""
-    with closing(connect(base and base.image, clock, "task" if base else "world")) as db:
+    with closing(connect(base.image if base else None, clock, "task" if base else "world")) as db:
         _run(db, script)
         db.execute("PRAGMA foreign_keys = ON")
         updated = _compile(db, tools)
         writers = [sql for tool in tools.values() for sql in tool.statements]
-        writers += [sql for (sql,) in db.execute("SELECT sql FROM sqlite_master WHERE type='trigger'")]
+        writers += [
+            sql for (sql,) in db.execute("SELECT sql FROM sqlite_master WHERE type='trigger'")
+        ]
         tables, queries = {}, {}
         for _, name, kind, _, no_rowid, _ in sorted(db.execute("PRAGMA main.table_list")):
             if kind in ("table", "virtual") and not name.startswith("sqlite_"):

@@ -131,7 +131,9 @@ class SqliteWorld:
             if db.in_transaction:
                 db.set_progress_handler(None, 0)
                 db.rollback()
-        return ToolResult(rows or f'{{"rows_changed":{changed}}}', wrote=db.total_changes > at_first)
+        return ToolResult(
+            rows or f'{{"rows_changed":{changed}}}', wrote=db.total_changes > at_first
+        )
 
     def _rows(self, cursor: sqlite3.Cursor) -> str:
         names: list[str] = []

@@ -47,7 +47,7 @@ class StateDiff:
         def compare() -> Verdict:
             began, expected = orjson.loads(baseline)
             if tables is None:
-                return verdict(documents.differences(self._rules, began, actual, expected))
+                return verdict(documents.differences(self._rules, "", began, actual, expected))
             return verdict(() if actual == expected else rows.differences(tables, actual, expected))
 
         small = len(baseline) + len(orjson.dumps(actual)) <= SMALL_BYTES

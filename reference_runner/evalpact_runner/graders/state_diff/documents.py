@@ -47,7 +47,9 @@ def reaches(path: Pattern, value: Any, kind: type = object) -> bool:
     if value in (None, [], {}):
         return True
     return any(
-        reaches(path[1:], child, kind) for step, child in _items(value) if path[0] in ("*", str(step))
+        reaches(path[1:], child, kind)
+        for step, child in _items(value)
+        if path[0] in ("*", str(step))
     )
 
 
@@ -61,7 +63,7 @@ def check_paths(key: str, paths: Sequence[str], states: Sequence[Any]) -> None:
 
 
 def differences(
-    rules: Rules, began: Any, actual: Any, expected: Any, path: str = ""
+    rules: Rules, path: str, began: Any, actual: Any, expected: Any
 ) -> Iterator[Difference]:
     ours, theirs = _form(rules, actual), _form(rules, expected)
     if ours == theirs:
@@ -73,12 +75,16 @@ def differences(
         first = began if isinstance(began, dict) else {}
         for key in expected | actual:
             values = (side.get(key, _ABSENT) for side in (first, actual, expected))
-            yield from differences(rules.below(key), *values, path=_joined(path, key))
+            yield from differences(rules.below(key), _joined(path, key), *values)
     elif isinstance(actual, list) and isinstance(expected, list):
-        yield from _of_lists(rules, began if isinstance(began, list) else [], actual, expected, path)
+        yield from _of_lists(
+            rules, began if isinstance(began, list) else [], actual, expected, path
+        )
     else:
         start = _form(rules, began)
-        yield of_value(path or "state", actual, expected, untouched=start == ours, kept=start == theirs)
+        yield of_value(
+            path or "state", actual, expected, untouched=start == ours, kept=start == theirs
+        )
 
 
 def _of_lists(
@@ -99,7 +105,7 @@ def _of_lists(
         ]
         index = row[2] if row[1] is None else row[1]
         below = rules.below("*" if () in rules.unordered else index or 0)
-        for difference in differences(below, *values, path=f"{path}[{index}]"):
+        for difference in differences(below, f"{path}[{index}]", *values):
             told = True
             yield difference
     if not told:
@@ -128,7 +134,11 @@ def _partners(rules: Rules, one: list[Any], other: list[Any]) -> dict[int, int]:
         places[_form(rules, other[n])].append(n)
     pairs = {n: same.pop() for n, item in enumerate(one) if (same := places[_form(rules, item)])}
     ours, theirs = (
-        {n: Counter(_form(rules, item)[1]) for n, item in enumerate(side) if n not in done and isinstance(item, dict) and () not in rules.ignore}
+        {
+            n: Counter(_form(rules, item)[1])
+            for n, item in enumerate(side)
+            if n not in done and isinstance(item, dict) and () not in rules.ignore
+        }
         for side, done in ((one, set(pairs)), (other, set(pairs.values())))
     )
     near = closest(ours, theirs).items()

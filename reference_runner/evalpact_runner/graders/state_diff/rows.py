@@ -40,7 +40,9 @@ def compared_tables(
         made = table.generated or any((name, key) in declared for key in table.key)
         if columns and made:
             # Its value is never compared, and ignoring it must not lose the links to it.
-            seen[name] = evolve(table, columns=(*{*table.key} - {*columns}, *columns), generated=True)
+            seen[name] = evolve(
+                table, columns=(*{*table.key} - {*columns}, *columns), generated=True
+            )
         else:
             key = table.key if set(table.key) <= set(columns) else ()
             seen[name] = Table(columns, key, table.references)
@@ -91,7 +93,11 @@ def _columns(tables: Mapping[str, Table], entries: Sequence[str], key: str) -> s
 
 def _changes(tables: Mapping[str, Table], state: Json, side: str) -> Changes:
     removed, added = (
-        {name: [_row(row, tables[name]) for row in state[name][way]] for name in state if name in tables}
+        {
+            name: [_row(row, tables[name]) for row in state[name][way]]
+            for name in state
+            if name in tables
+        }
         for way in ("removed", "added")
     )
     new: dict[tuple[str, str], set[Any]] = {}
