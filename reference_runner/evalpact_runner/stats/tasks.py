@@ -30,6 +30,10 @@ class TaskTally(NamedTuple):
     """How far below `total` the sum stood after each submission."""
     tags: tuple[str, ...] = ()
 
+    @property
+    def mean(self) -> float:
+        return self.total / (self.scored * ONE)
+
     def assuming(self, score: int) -> "TaskTally":
         """The same task, had each unscored trial got this score, 0 or 1."""
         gained = self.unscored * score
@@ -99,12 +103,16 @@ def task_means(tasks: Tasks) -> Counter[float]:
     means: Counter[float] = Counter()
     for task, count in tasks.items():
         if task.scored:
-            means[task.total / (task.scored * ONE)] += count
+            means[task.mean] += count
     return means
 
 
 def score(tasks: Tasks) -> float | None:
     return _mean_of_means((task.total, task.scored, count) for task, count in tasks.items())
+
+
+def score_without_route_failures(tasks: Tasks) -> float | None:
+    return _mean_of_means((t.total, t.scored - t.route_failed, c) for t, c in tasks.items())
 
 
 def task_metrics(tasks: Tasks, trials: int) -> Json:
@@ -121,9 +129,7 @@ def task_metrics(tasks: Tasks, trials: int) -> Json:
         "score_without_retries": _mean_of_means(
             (t.total_without_retries, t.scored, c) for t, c in scored
         ),
-        "score_without_route_failures": _mean_of_means(
-            (t.total, t.scored - t.route_failed, c) for t, c in scored
-        ),
+        "score_without_route_failures": score_without_route_failures(tasks),
         "first_submission_score": curve[0] if curve else None,
         "submission_curve": curve or None,
     }

@@ -1,0 +1,103 @@
+"""What differs between the contracts of several runs, and what a gap can be put down to."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+from evalpact.contract.digests import COMPONENTS, comparable
+from evalpact.resources import Json
+from evalpact_runner.stats.system import Conditions, System
+
+# Between them, these decide which tools are offered.
+_OFFERING = ("scaffold", "environment", "budget")
+
+
+def between(first: System, second: System) -> Json:
+    differing = _differing(first.conditions, second.conditions)
+    sole = differing[0] if len(differing) == 1 else None
+    return {"differing_components": differing, "attributable_to": sole}
+
+
+def attribution(systems: Sequence[System]) -> Json:
+    found = {c for a, b in combinations(systems, 2) for c in _differing(a.conditions, b.conditions)}
+    differing = [component for component in COMPONENTS if component in found]
+    imported = [system.name for system in systems if system.conditions is None]
+    return {
+        "differing_components": differing,
+        "unknown_components": list(COMPONENTS) if imported else [],
+        "attributable_to": differing[0] if len(differing) == 1 and not imported else None,
+        "attribution": _sentence(differing, imported),
+        "differences": [each for name in differing for each in _differences(systems, name)],
+        "separating_runs": list(_separating_runs(systems)),
+    }
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def _differing(a: Conditions | None, b: Conditions | None) -> list[str]:
+    if a is None or b is None:
+        return []
+    differing = {name for name in COMPONENTS if a.digests[name] != b.digests[name]}
+    if a.tools != b.tools and differing.isdisjoint(_OFFERING):
+        differing.add("environment")
+    return [name for name in COMPONENTS if name in differing]
+
+
+def _sentence(differing: list[str], imported: list[str]) -> str:
+    if imported:
+        return (
+            f"No contract is recorded for {listed(imported)}, so any component may differ, "
+            "and a gap belongs to the whole configuration."
+        )
+    if not differing:
+        return "The contracts are the same, so a gap is chance or something that they leave out."
+    if len(differing) == 1:
+        return f"Only the {differing[0]} differs, so a gap is attributable to it."
+    return (
+        f"The {listed(differing)} differ, so a gap belongs to the whole configuration, "
+        "unless a pair differs in one alone."
+    )
+
+
+def _differences(systems: Sequence[System], component: str) -> list[Json]:
+    known = [system.conditions for system in systems if system.conditions]
+    found = list(_keys(component, [comparable(each.contract)[component] for each in known]))
+    if not found and len({each.digests[component] for each in known}) > 1:
+        found = [(component, [each.digests[component][:12] for each in known])]
+    if not found:
+        found = list(_keys("environment.tools", [each.tools for each in known]))
+    rows = []
+    for key, values in found:
+        rest = iter(values)
+        spread = [next(rest) if system.conditions else None for system in systems]
+        rows.append({"component": component, "key": key, "values": spread})
+    return rows
+
+
+def _keys(key: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """The innermost keys at which the values part."""
+    if all(value == values[0] for value in values):
+        return
+    if all(isinstance(value, dict) for value in values):
+        for name in sorted(set().union(*values)):
+            yield from _keys(f"{key}.{name}", [value.get(name) for value in values])
+    elif all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        for n, items in enumerate(zip(*values, strict=True)):
+            yield from _keys(f"{key}[{n}]", list(items))
+    else:
+        yield key, values
+
+
+def _separating_runs(systems: Sequence[System]) -> Iterator[Json]:
+    known = [(system.name, system.conditions) for system in systems if system.conditions]
+    present = [dict(conditions.digests) for _, conditions in known]
+    for name, other in known[1:]:
+        base_name, base = known[0]
+        differing = _differing(base, other)
+        for component in differing if len(differing) > 1 else ():
+            mixed = {**base.digests, component: other.digests[component]}
+            if mixed not in present:
+                present.append(mixed)
+                yield {"base": base_name, "component": component, "taken_from": name}

@@ -1,0 +1,71 @@
+"""What a reader of a comparison must be told before any number."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from evalpact.resources import Json
+from evalpact_runner.stats.attribution import listed
+from evalpact_runner.stats.system import Conditions, System
+
+Cautions = Iterator[tuple[str, str]]
+
+
+def cautions(systems: Sequence[System]) -> list[Json]:
+    known = [system.conditions for system in systems if system.conditions]
+    found = (*_graders(known), *_tasks(systems, known), *_runs(systems), *_servers(known))
+    return [{"code": code, "message": message} for code, message in found]
+
+
+def _graders(known: list[Conditions]) -> Cautions:
+    if len({each.digests["grader"] for each in known}) > 1:
+        message = "The graders differ, in their keys or their gold, so the scores measure "
+        yield "different-graders", message + "different things. Regrade the runs with one grader."
+
+
+def _tasks(systems: Sequence[System], known: list[Conditions]) -> Cautions:
+    shared = set(systems[0].tasks).intersection(*(system.tasks for system in systems))
+    if any(len(system.tasks) > len(shared) for system in systems):
+        sizes = ", ".join(f"{len(system.tasks):,} in {system.name}" for system in systems)
+        message = f"The scored tasks differ: {sizes}, {len(shared):,} in all of them. "
+        yield "different-tasks", message + "Each pair is compared on the tasks that it shares."
+    seen: dict[str, str] = {}
+    changed = {
+        task
+        for each in known
+        for task, digest in each.task_digests.items()
+        if seen.setdefault(task, digest) != digest
+    }
+    if changed:
+        message = f"Under the same id, the content differs for {len(changed):,} of the tasks, "
+        yield "changed-tasks", message + f"such as {min(changed)!r}. They are paired by id."
+
+
+def _runs(systems: Sequence[System]) -> Cautions:
+    for system in systems:
+        if system.summary["score"] is None:
+            counts = system.summary["counts"]
+            message = (
+                f"{system.name} is incomplete, with {counts['pending']:,} pending and "
+                f"{counts['unscored']:,} unscored of {counts['planned']:,} trials. "
+                "The scored ones may not be typical, so its differences are provisional."
+            )
+            yield "incomplete", message
+    for a, b in combinations(systems, 2):
+        if (a.conditions, a.summary, a.tasks) == (b.conditions, b.summary, b.tasks):
+            yield "same-run", f"{a.name} and {b.name} hold the same results of the same run."
+
+
+def _servers(known: list[Conditions]) -> Cautions:
+    """No digest covers a loopback port, or the name that a server gives its model."""
+    for a, b in combinations(known, 2):
+        urls = [each.contract["route"].get("base_url") for each in (a, b)]
+        if a.digests["route"] == b.digests["route"] and urls[0] != urls[1]:
+            message = f"The routes count as the same, but were reached at {listed(urls)}. If these "
+            yield "different-servers", message + "servers differ, the contracts do not say how."
+            return
+        names = [listed(each.answered_as) for each in (a, b)]
+        same = all(a.digests[name] == b.digests[name] for name in ("model", "route"))
+        if same and all(names) and names[0] != names[1]:
+            message = f"The same model and route answered as {names[0]} in one run, "
+            yield "different-servers", message + f"and as {names[1]} in another."
+            return

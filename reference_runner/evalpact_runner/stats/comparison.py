@@ -1,0 +1,122 @@
+"""Whether several runs differ, and by how much. `spec/scoring.md` defines each figure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from evalpact.resources import Json
+from evalpact_runner.stats.attribution import attribution, between
+from evalpact_runner.stats.cautions import cautions
+from evalpact_runner.stats.paired import tested
+from evalpact_runner.stats.system import System
+from evalpact_runner.stats.tasks import Tasks, TaskTally, score, score_without_route_failures
+
+SATURATED_WITHIN = 0.05
+SATURATED_TASKS = 3
+
+Shared = dict[str, tuple[TaskTally, TaskTally]]
+
+
+def compare(systems: Sequence[System]) -> Json:
+    """Set each system against each later one. Names must be unique."""
+    couples = list(combinations(systems, 2))
+    results = tested([Counter(y.mean - x.mean for x, y in _shared(*c).values()) for c in couples])
+    pairs = [_pair(*couple, result) for couple, result in zip(couples, results, strict=True)]
+    return {
+        **attribution(systems),
+        "warnings": cautions(systems),
+        "systems": [_described(system) for system in systems],
+        "pairs": pairs,
+        "groups": _groups(systems, pairs),
+        "saturated_tags": list(_saturated(systems)),
+        "regressions": [
+            pair["second"]
+            for pair in pairs
+            if pair["first"] == systems[0].name and pair["significant"] and pair["difference"] < 0
+        ],
+    }
+
+
+def _shared(first: System, second: System) -> Shared:
+    return {task: (x, y) for task, x in first.tasks.items() if (y := second.tasks.get(task))}
+
+
+def _described(system: System) -> Json:
+    summary = system.summary
+    return {
+        "name": system.name,
+        "digest": system.conditions.digest if system.conditions else None,
+        **{key: summary[key] for key in ("score", "interval", "tasks", "counts")},
+        "cost_per_trial": summary["metrics"]["cost_per_trial"],
+        "score_without_route_failures": summary["metrics"]["score_without_route_failures"],
+    }
+
+
+def _pair(first: System, second: System, result: Json) -> Json:
+    shared = _shared(first, second)
+    before, after = (
+        score_without_route_failures(Counter(system.tasks[task] for task in shared))
+        if system.summary["metrics"]["route_failure_rate"] is not None
+        else None
+        for system in (first, second)
+    )
+    flattered = None if before is None or after is None else round(after - before, 12) + 0.0
+    flips: dict[int, list[Json]] = {1: [], -1: []}
+    for task, (x, y) in sorted(shared.items()):
+        was, now = 2 * x.passed - x.scored, 2 * y.passed - y.scored
+        if was * now < 0:
+            flips[1 if now > 0 else -1].append({"task": task, "first": x.mean, "second": y.mean})
+    return {
+        "first": first.name,
+        "second": second.name,
+        **result,
+        **between(first, second),
+        "difference_without_route_failures": flattered,
+        "order_flips": flattered is not None and flattered * result["difference"] < 0,
+        "gained": flips[1],
+        "lost": flips[-1],
+    }
+
+
+def _groups(systems: Sequence[System], pairs: list[Json]) -> list[list[str]]:
+    means = {system.name: score(Counter(system.tasks.values())) or 0.0 for system in systems}
+    names = sorted(means, key=lambda name: -means[name])
+    place = {name: n for n, name in enumerate(names)}
+    alike: list[set[int]] = [set() for _ in names]
+    for pair in pairs:
+        if not pair["significant"]:
+            a, b = place[pair["first"]], place[pair["second"]]
+            alike[a].add(b)
+            alike[b].add(a)
+    found = sorted(map(sorted, _cliques(alike, set(), set(place.values()), set())))
+    return [[names[n] for n in group] for group in found]
+
+
+def _cliques(
+    alike: list[set[int]], chosen: set[int], left: set[int], tried: set[int]
+) -> Iterator[set[int]]:
+    """Every largest set whose members are all alike, by Bron and Kerbosch's method."""
+    if not left and not tried:
+        yield chosen
+        return
+    pivot = max(left | tried, key=lambda n: len(alike[n] & left))
+    for n in left - alike[pivot]:
+        yield from _cliques(alike, chosen | {n}, left & alike[n], tried & alike[n])
+        left, tried = left - {n}, tried | {n}
+
+
+def _saturated(systems: Sequence[System]) -> Iterator[Json]:
+    by_tag: defaultdict[str, list[str]] = defaultdict(list)
+    shared = [task for task in systems[0].tasks if all(task in each.tasks for each in systems)]
+    for task in shared:
+        for tag in {tag for system in systems for tag in system.tasks[task].tags}:
+            by_tag[tag].append(task)
+    for name, tasks in [(None, shared), *sorted(by_tag.items())]:
+        if len(tasks) < SATURATED_TASKS:
+            continue
+        tallies: list[Tasks] = [Counter(system.tasks[task] for task in tasks) for system in systems]
+        scores = [score(each) or 0.0 for each in tallies]
+        if min(scores) >= 1 - SATURATED_WITHIN:
+            yield {"tag": name, "tasks": len(tasks), "at": "ceiling"}
+        elif max(scores) <= SATURATED_WITHIN:
+            yield {"tag": name, "tasks": len(tasks), "at": "floor"}

@@ -1,0 +1,46 @@
+"""One run, reduced to what a comparison needs."""
+
+from collections.abc import Iterable, Mapping
+
+from attrs import field, frozen
+
+from evalpact.resources import Json
+from evalpact_runner.results import Trial
+from evalpact_runner.stats.summary import Plan, Tally
+from evalpact_runner.stats.tasks import TaskTally
+
+
+@frozen(kw_only=True)
+class Conditions:
+    """What a bundle records of how its trials came about."""
+
+    digest: str
+    digests: Mapping[str, str]
+    contract: Json
+    """Resolved."""
+    task_digests: Mapping[str, str] = field(factory=dict)
+    tools: Json = field(factory=dict)
+    """As the preflight found them, by name."""
+    answered_as: tuple[str, ...] = ()
+    """The names that the route gave for the model in the preflight."""
+    started: str | None = None
+
+
+@frozen
+class System:
+    name: str
+    tasks: Mapping[str, TaskTally]
+    """Those with a scored trial."""
+    summary: Json
+    conditions: Conditions | None = None
+    """None for imported trials."""
+
+
+def system_of(
+    name: str, trials: Iterable[Trial], plan: Plan, conditions: Conditions | None = None
+) -> System:
+    tally = Tally(plan)
+    for trial in trials:
+        tally.add(trial)
+    scored = {task: each for task, each in tally.tasks.items() if each.scored}
+    return System(name, scored, tally.summary(), conditions)
