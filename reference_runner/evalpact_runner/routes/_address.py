@@ -1,0 +1,93 @@
+"""Where an HTTP route's requests go, and the headers that they carry."""
+
+import ipaddress
+import re
+import urllib.request
+
+from attrs import field, frozen
+from multidict import CIMultiDict
+from yarl import URL
+
+from evalpact.errors import InputError
+from evalpact_runner.routes._secrets import secret
+from evalpact_runner.routes._wire import Api
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_FRAMING = ("content-length", "transfer-encoding", "connection")
+
+
+@frozen(kw_only=True)
+class HttpOptions:
+    base_url: str
+    api_key_env: str | None = None
+    headers: dict[str, str] = field(factory=dict)
+    headers_env: dict[str, str] = field(factory=dict)
+    requests_per_minute: float | None = None
+    launch: tuple[str, ...] = ()
+    launch_timeout_s: float | None = None
+
+
+def base_url(options: HttpOptions) -> URL:
+    try:
+        url = URL(options.base_url)
+        if not url.host or url.scheme not in ("http", "https") or url.user or url.password:
+            raise ValueError("it needs http or https, a host, and no credentials")
+        url.host.encode("idna")
+    except ValueError as error:
+        raise InputError(
+            f"route.base_url is not usable: {error}", "write it like http://127.0.0.1:8000/v1"
+        ) from None
+    return url
+
+
+def under(base: URL, path: str) -> URL:
+    """A path below the base. The query stays, since Azure has its API version there."""
+    return base.with_path(f"{base.raw_path.rstrip('/')}/{path}", encoded=True, keep_query=True)
+
+
+def headers_for(api: Api, options: HttpOptions) -> tuple[CIMultiDict[str], list[str]]:
+    """The headers of every request, and the secrets among their values."""
+    hidden = {
+        name: secret(variable, "route.headers_env")
+        for name, variable in options.headers_env.items()
+    }
+    secrets = list(hidden.values())
+    headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "evalpact"})
+    headers.update(api.headers)
+    if options.api_key_env:
+        secrets.append(key := secret(options.api_key_env, "route.api_key_env"))
+        headers.update({name: before + key for name, before in api.key_headers.items()})
+    for name, value in (options.headers | hidden).items():
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING or not value.isprintable():
+            raise InputError(
+                f"the header {name!r} cannot be sent",
+                "give it a plain name and one line of text, and leave framing headers out",
+            )
+        headers[name] = value
+    return headers, secrets
+
+
+def proxy_for(url: URL) -> URL | None:
+    """The proxy that the environment names. aiohttp would look it up again for each request."""
+    proxies = urllib.request.getproxies()
+    named = proxies.get(url.scheme) or proxies.get("all")
+    if not named or is_loopback(url) or urllib.request.proxy_bypass(url.authority):
+        return None
+    try:
+        proxy = URL(named if "://" in named else f"http://{named}")
+    except ValueError:
+        proxy = URL()
+    if proxy.scheme not in ("http", "https") or not proxy.host:
+        raise InputError(
+            f"the proxy that the environment names for {url.host} is not an HTTP proxy's URL",
+            f"set {url.scheme.upper()}_PROXY to http://HOST:PORT, or add the host to NO_PROXY",
+        )
+    return proxy
+
+
+def is_loopback(url: URL) -> bool:
+    try:
+        address = ipaddress.ip_address(url.host or "")
+    except ValueError:
+        return url.host == "localhost"
+    return address.is_loopback or address.is_unspecified

@@ -1,0 +1,204 @@
+"""The transport under every HTTP API: one attempt at a request, under the time limit."""
+
+import asyncio
+import time
+from typing import Self
+
+import aiohttp
+import orjson
+from attrs import evolve
+from yarl import URL
+
+from evalpact.contract.types import Contract, Endpoint
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact.rig import Failure, Prompt, Reply, Request, RouteFacts
+from evalpact_runner.routes import _facts
+from evalpact_runner.routes._address import HttpOptions, base_url, headers_for, proxy_for, under
+from evalpact_runner.routes._errors import from_status
+from evalpact_runner.routes._launch import Server
+from evalpact_runner.routes._reading import read_error, read_json, read_stream
+from evalpact_runner.routes._secrets import Scrubber
+from evalpact_runner.routes._wire import Api, malformed
+
+# Servers drop an idle connection after as little as 2 s, and a request that meets the drop is lost.
+KEEP_IDLE_S = 1.5
+LONGEST_LOOK_S = 5.0
+
+
+class HttpRoute:
+    def __init__(self, api: Api, endpoint: Endpoint, contract: Contract) -> None:
+        _check_settings(api, endpoint)
+        options = endpoint.route.options_as(HttpOptions)
+        self._api = api
+        self._endpoint = endpoint
+        self._timeout_s = contract.budget.request_timeout_s
+        self._base = base_url(options)
+        if not self._base.path.rstrip("/").endswith(api.root):
+            self._base = under(self._base, api.root)
+        self._server = None
+        if options.launch:
+            self._server = Server(options, self._base, contract.source.parent)
+            self._base = self._server.url
+        self._url = under(self._base, api.path)
+        self._proxy = proxy_for(self._base)
+        self._headers, secrets = headers_for(api, options)
+        if self._proxy and self._proxy.password:
+            secrets.append(self._proxy.password)
+        self._scrub = Scrubber(secrets)
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        self._gap_s = 60 / options.requests_per_minute if options.requests_per_minute else 0.0
+        self._turn = asyncio.Lock()
+        self._next_start = 0.0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            while self._sessions:
+                await self._sessions.popitem()[1].close()
+        finally:
+            if self._server:
+                await self._server.stop()
+
+    def body(self, request: Request) -> Json:
+        return self._api.body(request, self._endpoint)
+
+    async def send(self, request: Request) -> Reply:
+        try:
+            if self._server:
+                await self._server.ready(self._is_up)
+            if self._gap_s:
+                await self._wait_for_turn()
+            return await self._attempt(request)
+        except Failure as failure:
+            scrubbed = self._scrub.failure(failure)
+        # Raised out here, so that it is not chained to the one that holds the secret.
+        raise scrubbed
+
+    async def facts(self) -> RouteFacts:
+        if self._server:
+            try:
+                await self._server.ready(self._is_up)
+            except Failure as failure:
+                raise self._scrub.failure(failure) from None
+        return await _facts.gather(self._look, under(self._base, "models"), self._endpoint)
+
+    async def _wait_for_turn(self) -> None:
+        async with self._turn:
+            await asyncio.sleep(self._next_start - time.monotonic())
+            self._next_start = time.monotonic() + self._gap_s
+
+    async def _attempt(self, request: Request) -> Reply:
+        try:
+            data = orjson.dumps(self.body(request))
+        except orjson.JSONEncodeError as error:
+            raise Failure("route.rejected", f"the request is not valid JSON: {error}") from None
+        try:
+            async with (
+                asyncio.timeout(self._timeout_s),
+                # aiohttp repeats only idempotent methods on a lost connection, so never this one.
+                self._session(reuse=not request.stream).post(
+                    self._url,
+                    data=data,
+                    headers=self._headers,
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                return await self._receive(response, request)
+        except TimeoutError:
+            detail = f"no whole reply from {self._url.origin()} in {self._timeout_s:g} s"
+            raise Failure("route.timeout", detail) from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise self._broken(error) from None
+
+    async def _receive(self, response: aiohttp.ClientResponse, request: Request) -> Reply:
+        chunks = response.content.iter_any()
+        if response.status >= 300:
+            failure = from_status(response.status, response.headers, await read_error(chunks))
+            if response.status in (404, 405):
+                where = self._url.with_query(None)
+                failure.detail += f" (from {where}: check route.base_url, route.api and model.id)"
+            raise failure
+        streamed = request.stream and response.content_type != "application/json"
+        if streamed:
+            cap = request.model.max_output_tokens
+            document = await read_stream(chunks, self._api.joiner(), cap)
+        else:
+            document = await read_json(chunks)
+        try:
+            reply = self._api.reply(self._scrub.reply(document))
+        except Failure as failure:
+            failure.raw = document
+            raise
+        if request.stream and not streamed:
+            return evolve(reply, defects=(*reply.defects, "stream: the reply came unstreamed"))
+        return reply
+
+    def _broken(self, error: Exception) -> Failure:
+        where = str(self._url.origin())
+        if self._proxy:
+            where += f" through the proxy {self._proxy.origin()}"
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            code = "route.auth" if error.status == 407 else "route.unreachable"
+            return Failure(code, f"no way to {where}: it answered HTTP {error.status}")
+        # aiohttp's own words for these quote a cut piece of the reply, which may be of a secret.
+        if isinstance(error, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):
+            return malformed(f"the reply from {where} is not valid HTTP")
+        if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+            return Failure("route.unreachable", f"{where} broke off before its reply was whole")
+        lasting = isinstance(error, aiohttp.ClientSSLError)
+        return Failure("route.unreachable", f"cannot reach {where}: {error}", lasting=lasting)
+
+    def _session(self, *, reuse: bool) -> aiohttp.ClientSession:
+        """llama.cpp may drop a connection that has carried a stream, so none such is reused."""
+        if reuse not in self._sessions:
+            self._sessions[reuse] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    limit=0, force_close=not reuse, keepalive_timeout=KEEP_IDLE_S if reuse else None
+                ),
+                timeout=aiohttp.ClientTimeout(),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._sessions[reuse]
+
+    async def _get(self, url: URL) -> tuple[int | None, Json]:
+        """The status, if there is an answer, and the JSON, if it is a success."""
+        status = None
+        try:
+            async with (
+                asyncio.timeout(min(self._timeout_s, LONGEST_LOOK_S)),
+                self._session(reuse=False).get(
+                    url, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                ) as response,
+            ):
+                status = response.status
+                return status, await read_json(response.content.iter_any()) if status == 200 else {}
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, Failure):
+            return status, {}
+
+    async def _look(self, url: URL) -> Json:
+        document: Json = self._scrub.reply((await self._get(url))[1])
+        return document
+
+    async def _is_up(self) -> bool:
+        status, _ = await self._get(under(self._base, "models"))
+        return status not in (None, 502, 503, 504)
+
+
+def _check_settings(api: Api, endpoint: Endpoint) -> None:
+    model = endpoint.model
+    if model.seed is not None and not api.has_seed:
+        raise InputError(
+            f"model.seed cannot be sent: {endpoint.route.api} has no seed",
+            'remove model.seed, or set route.api = "openai-chat"',
+        )
+    own = api.body(Request(evolve(model, extra={}), Prompt(())), endpoint)
+    taken = {key for key, value in own.items() if not isinstance(value, dict)} - {"store"}
+    if clashes := sorted(model.extra.keys() & (taken | {"stream", "tools", "system"})):
+        raise InputError(
+            f"model.extra would replace {', '.join(clashes)}, which the contract sets elsewhere",
+            "remove it from model.extra, and use the contract's own key",
+        )

@@ -1,0 +1,110 @@
+"""Reading the body of a response, streamed or not, in bounded memory."""
+
+from collections.abc import AsyncIterable, Iterator
+from typing import Any
+
+from evalpact.resources import Json
+from evalpact.rig import Failure
+from evalpact_runner.routes._errors import from_body
+from evalpact_runner.routes._wire import Joiner, flatten, malformed, parse
+
+MIB = 2**20
+LARGEST_REPLY = 8 * MIB
+LARGEST_STREAM = 128 * MIB
+STREAM_BYTES_A_TOKEN = 1024
+LARGEST_ERROR = MIB // 4
+
+
+async def read_json(chunks: AsyncIterable[bytes]) -> Json:
+    data = await _at_most(chunks, LARGEST_REPLY)
+    if len(data) > LARGEST_REPLY:
+        raise _oversized(LARGEST_REPLY)
+    return _document(data)
+
+
+async def read_error(chunks: AsyncIterable[bytes]) -> Any:
+    """The JSON of an error's body, or else its text."""
+    data = await _at_most(chunks, LARGEST_ERROR)
+    try:
+        return parse(data)
+    except ValueError:
+        return data.decode(errors="replace")
+
+
+async def read_stream(chunks: AsyncIterable[bytes], joiner: Joiner, output_tokens: int) -> Json:
+    # Each token comes in an envelope of a few hundred bytes, so the limit follows the cap.
+    limit = min(LARGEST_REPLY + STREAM_BYTES_A_TOKEN * output_tokens, LARGEST_STREAM)
+    events, size, done = _Events(), 0, False
+    async for chunk in chunks:
+        if (size := size + len(chunk)) > limit:
+            raise _oversized(limit)
+        if done := any(_is_last(data, joiner) for data in events.feed(chunk)):
+            break
+    else:
+        done = any(_is_last(data, joiner) for data in events.feed(b"\n\n\n"))
+    if (whole := joiner.whole(done)) is None:
+        raise malformed(f"the stream ended after {size} bytes, before its reply did")
+    return flatten(whole)
+
+
+class _Events:
+    """The data of server-sent events. Every API repeats an event's name inside its data."""
+
+    def __init__(self) -> None:
+        self._unfinished = bytearray()
+        self._data = bytearray()
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+        if end:
+            lines = (bytes(self._unfinished) + chunk[:end]).splitlines()
+            self._unfinished.clear()
+            for line in lines:
+                name, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+                if name == b"data":
+                    self._data += value + b"\n"
+                elif not line and self._data:
+                    yield bytes(self._data).strip()
+                    self._data.clear()
+        self._unfinished += chunk[end:]
+        if len(self._unfinished) + len(self._data) > LARGEST_REPLY:
+            raise _oversized(LARGEST_REPLY)
+
+
+def _is_last(data: bytes, joiner: Joiner) -> bool:
+    return data == b"[DONE]" or (bool(data) and joiner.add(_document(data)))
+
+
+def _document(data: bytes) -> Json:
+    try:
+        document = parse(data)
+    except ValueError as error:
+        shown = data[:LARGEST_ERROR].decode(errors="replace")
+        detail = f"the reply is not usable JSON ({error}): {shown or 'it is empty'}"
+        raise Failure("route.malformed-reply", detail, raw=shown) from None
+    first = document[0] if isinstance(document, list) and document else document
+    if isinstance(first, dict) and (
+        first.get("error") or "error" in (first.get("type"), first.get("object"))
+    ):
+        raise from_body(first)
+    if not isinstance(document, dict):
+        raise Failure("route.malformed-reply", "the reply is not a JSON object", raw=document)
+    return document
+
+
+async def _at_most(chunks: AsyncIterable[bytes], limit: int) -> bytes:
+    """Read to the end, or to just past the limit."""
+    parts, size = [], 0
+    async for chunk in chunks:
+        parts.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            break
+    return b"".join(parts)
+
+
+def _oversized(limit: int) -> Failure:
+    return Failure("route.oversized-reply", f"the reply went past {limit / MIB:.0f} MiB")

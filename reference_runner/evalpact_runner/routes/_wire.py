@@ -1,0 +1,164 @@
+"""What the APIs have in common: the shape of one, and the reading and writing of its JSON."""
+
+import base64
+import io
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, Protocol, TypeVar
+
+import orjson
+from attrs import frozen
+
+from evalpact.contract.types import Endpoint
+from evalpact.resources import Json
+from evalpact.rig import Failure, Image, Reply, Request, ToolCall
+
+T = TypeVar("T")
+Stop = Literal["stop", "length", "tool_calls", "refusal", "unknown"]
+
+DEEPEST = 100
+
+
+class Joiner(Protocol):
+    """Joins the events of one stream into the shape of an unstreamed reply."""
+
+    def add(self, event: Json) -> bool:
+        """Take an event in. Return whether it was the last."""
+
+    def whole(self, done: bool) -> Json | None:
+        """The reply, or None if it was cut. `done`: the stream marked its own end."""
+
+
+@frozen(kw_only=True)
+class Api:
+    path: str
+    body: Callable[[Request, Endpoint], Json]
+    reply: Callable[[Json], Reply]
+    joiner: Callable[[], Joiner]
+    headers: Mapping[str, str] = {}
+    key_headers: Mapping[str, str] = {"Authorization": "Bearer "}
+    """Each header that carries the key, with what stands before it."""
+    has_seed: bool = False
+    root: str = ""
+    """How the path of the base ends, for an API whose own clients leave that out."""
+
+
+def malformed(detail: str) -> Failure:
+    return Failure("route.malformed-reply", detail)
+
+
+def parse(data: bytes) -> Any:
+    """Read JSON that is shallow enough to be walked and written again. Raises ValueError."""
+    document = orjson.loads(data)
+    if data.count(b"[") + data.count(b"{") > DEEPEST:
+        level = [document]
+        for _ in range(DEEPEST + 1):
+            nests = (each for each in level if isinstance(each, dict | list))
+            level = [child for n in nests for child in (n.values() if isinstance(n, dict) else n)]
+        if level:
+            raise ValueError(f"it nests more than {DEEPEST} deep")
+    return document
+
+
+def expect(value: Any, kind: type[T], name: str) -> T:
+    if not isinstance(value, kind):
+        found = "missing" if value is None else f"of type {type(value).__name__}"
+        raise malformed(f"`{name}` is {found}, where the API has a {kind.__name__}")
+    return value
+
+
+def objects(value: Any, name: str) -> list[Json]:
+    """An array of objects that may be left out."""
+    if value is None:
+        return []
+    return [expect(each, dict, f"{name}[]") for each in expect(value, list, name)]
+
+
+def text(value: Any, name: str) -> str:
+    """A string that may be left out."""
+    return "" if value is None else expect(value, str, name)
+
+
+def label(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def count(usage: Any, defects: list[str], *path: str) -> int | None:
+    value = dig(usage, *path)
+    if value is None or (type(value) is int and value >= 0):
+        return value
+    if type(value) is float and value.is_integer() and 0 <= value < 2**53:
+        return int(value)
+    defects.append(f"usage: {'.'.join(path)} is not a count")
+    return None
+
+
+def tool_calls(found: Iterable[tuple[Any, Any, Any]], defects: list[str]) -> tuple[ToolCall, ...]:
+    """Calls from each id, name and arguments, with a defect for all that is out of shape."""
+    calls, seen = [], set()
+    for number, (given, name, arguments) in enumerate(found, 1):
+        if not label(given):
+            defects.append(f"call: number {number} has no string as its id")
+        elif given in seen:
+            defects.append(f"call: number {number} repeats the id of an earlier one")
+        if not label(name):
+            defects.append(f"call: number {number} has no name")
+        if not isinstance(arguments, str):
+            defects.append(f"call: the arguments of number {number} are not a string")
+            arguments = "" if arguments is None else orjson.dumps(arguments).decode()
+        call = ToolCall("" if given is None else str(given), label(name) or "", arguments)
+        seen.add(call.id)
+        calls.append(call)
+    return tuple(calls)
+
+
+def stop_of(reason: Any, known: Mapping[str, Stop], calls: tuple[ToolCall, ...]) -> Stop:
+    stop = known.get(label(reason) or "", "unknown")
+    # OpenAI itself says `stop` after a forced call, so calls count for more than the label.
+    return "tool_calls" if calls and stop == "stop" else stop
+
+
+def grow(target: Json, key: str, piece: str) -> None:
+    """Append to streamed text in linear time. `flatten` makes a string of it again."""
+    held = target.get(key)
+    if not isinstance(held, io.StringIO):
+        piece = (label(held) or "") + piece
+        held = target[key] = io.StringIO()
+    held.write(piece)
+
+
+def has_text(held: Any) -> bool:
+    return bool(held.tell() if isinstance(held, io.StringIO) else label(held))
+
+
+def flatten(joined: Json) -> Json:
+    whole: Json = orjson.loads(orjson.dumps(joined, default=io.StringIO.getvalue))
+    return whole
+
+
+def given(**fields: Any) -> Json:
+    """The fields that are set, since what the contract leaves out is not sent."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def with_extra(body: Json, extra: Json) -> Json:
+    """Add `model.extra`. A table is merged, so that it cannot push out an output schema."""
+    for key, value in extra.items():
+        ours = body.get(key)
+        body[key] = ours | value if isinstance(ours, dict) and isinstance(value, dict) else value
+    return body
+
+
+def encoded(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{encoded(image)}"

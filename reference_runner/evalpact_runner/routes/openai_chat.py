@@ -1,0 +1,118 @@
+"""OpenAI's Chat Completions API."""
+
+from evalpact.contract.types import Contract, Endpoint
+from evalpact.resources import Json
+from evalpact.rig import Request
+from evalpact_runner.routes import _chat
+from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes._errors import from_body
+from evalpact_runner.routes._http import HttpRoute
+from evalpact_runner.routes._schemas import openai_format
+
+# The fields whose text comes in pieces. Any other is whole when it comes.
+_PIECEWISE = ("content", "refusal", "reasoning_content", "reasoning", "text", "summary", "thinking")
+
+
+def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
+    api = wire.Api(
+        path="chat/completions", body=body, reply=_chat.reply, joiner=_Joiner, has_seed=True
+    )
+    return HttpRoute(api, endpoint, contract)
+
+
+def body(request: Request, endpoint: Endpoint) -> Json:
+    model, prompt = request.model, request.prompt
+    written = {
+        "model": model.id,
+        "messages": list(_chat.messages(prompt.messages)),
+        endpoint.route.options["max_tokens_field"]: model.max_output_tokens,
+    } | wire.given(
+        temperature=model.temperature,
+        top_p=model.top_p,
+        seed=model.seed,
+        reasoning_effort=model.reasoning_effort,
+    )
+    if prompt.tools:
+        written["tools"] = [_chat.tool(each) for each in prompt.tools]
+    if request.force_tool:
+        written["tool_choice"] = {"type": "function", "function": {"name": request.force_tool}}
+    if prompt.schema is not None:
+        json_schema = openai_format(prompt.schema)
+        written["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+    if request.stream:
+        written |= {"stream": True, "stream_options": {"include_usage": True}}
+    return wire.with_extra(written, model.extra)
+
+
+class _Joiner:
+    def __init__(self) -> None:
+        self._envelope: Json = {}
+        self._choice: Json = {}
+        self._message: Json = {"role": "assistant", "content": None}
+        self._calls: dict[int, Json] = {}
+
+    def add(self, event: Json) -> bool:
+        for choice in wire.objects(event.pop("choices", None), "choices"):
+            if choice.get("error"):
+                raise from_body(choice)
+            if not choice.get("index"):
+                self._add_delta(wire.expect(choice.pop("delta", None) or {}, dict, "delta"))
+                self._choice |= {"index": 0} | {key: it for key, it in choice.items() if it}
+        # Azure's first and last chunks have an empty id and model.
+        self._envelope |= {key: it for key, it in event.items() if it not in (None, "")}
+        return False
+
+    def whole(self, done: bool) -> Json | None:
+        if not self._choice or not (done or "finish_reason" in self._choice):
+            return None
+        if self._calls:
+            self._message["tool_calls"] = [self._calls[index] for index in sorted(self._calls)]
+        choice = self._choice | {"message": self._message}
+        return self._envelope | {"object": "chat.completion", "choices": [choice]}
+
+    def _add_delta(self, delta: Json) -> None:
+        for piece in wire.objects(delta.pop("tool_calls", None), "tool_calls"):
+            self._add_call(piece)
+        _merge(self._message, delta)
+
+    def _add_call(self, piece: Json) -> None:
+        index = piece.pop("index", None)
+        if index is None:
+            # Without an index, a name opens the next call.
+            opens = wire.dig(piece, "function", "name") or not self._calls
+            index = len(self._calls) if opens else next(reversed(self._calls))
+        call = self._calls.setdefault(wire.expect(index, int, "index"), {"function": {}})
+        function = wire.expect(piece.pop("function", None) or {}, dict, "function")
+        call |= {key: it for key, it in piece.items() if it not in (None, "")}
+        if name := function.get("name"):
+            call["function"]["name"] = name
+        if isinstance(arguments := function.get("arguments"), str):
+            wire.grow(call["function"], "arguments", arguments)
+        elif arguments is not None:
+            call["function"]["arguments"] = arguments
+
+
+def _merge(target: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        if isinstance(value, str) and key in _PIECEWISE:
+            if isinstance(target.get(key), list):
+                _extend(target[key], [{"type": "text", "text": value}] if value else [])
+            else:
+                wire.grow(target, key, value)
+        elif isinstance(value, list):
+            if not isinstance(held := target.get(key), list):
+                target[key] = [{"type": "text", "text": held}] if wire.has_text(held) else []
+            _extend(target[key], wire.objects(value, key))
+        elif value is not None and (value or key not in target):
+            target[key] = value
+
+
+def _extend(items: list[Json], pieces: list[Json]) -> None:
+    """Add to a list such as `reasoning_details`, where text in pieces belongs to one entry."""
+    for piece in pieces:
+        last = items[-1] if items else {}
+        same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        if same and not last.get("signature") and not last.keys().isdisjoint(_PIECEWISE):
+            _merge(last, piece)
+        else:
+            items.append(piece)
