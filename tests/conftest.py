@@ -10,3 +10,11 @@ def llama_with_tools():
     """The base URL of one llama.cpp server whose template renders tools."""
     with llama_server(*TOOLS_TEMPLATE) as url:
         yield url
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_state_folder(tmp_path_factory):
+    """Runs note there which bundles were made on this machine, and tests must not add to that."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
