@@ -67,7 +67,8 @@ def sweep_text(sweep: Json) -> str:
 def _standing(arm: Json) -> str:
     if arm["status"] != "complete":
         return f"{arm['status']}: {shortened(arm['reason'], 200)}"
-    return with_interval(arm["score"], arm["interval"]) + "  missed a gate" * arm["gates_missed"]
+    missed = "  missed a gate" if arm["gates_missed"] else ""
+    return with_interval(arm["score"], arm["interval"]) + missed
 
 
 def _what_differs(comparison: Json) -> Iterator[str]:

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from operator import add
+from collections.abc import Mapping
+from operator import attrgetter
 
 from evalpact.resources import Json
 from evalpact_runner.results import STAGES, Spend, Trial
-from evalpact_runner.stats.effort import had_no_reply
-from evalpact_runner.stats.exact import ONE, ratio, tidy, units
+from evalpact_runner.stats.effort import UNKNOWN, cost_of
+from evalpact_runner.stats.exact import ONE, Totals, ratio, tidy, units
 
 EXAMPLE_LENGTH = 300
 
@@ -44,7 +45,7 @@ class Failures:
 
 class Funnel:
     def __init__(self) -> None:
-        self._paths: Counter[tuple[tuple[str, str], ...]] = Counter()
+        self._paths: defaultdict[tuple[tuple[str, str], ...], int] = defaultdict(int)
 
     def add(self, trial: Trial) -> None:
         self._paths[tuple([(name, stage.status) for name, stage in trial.stages.items()])] += 1
@@ -140,59 +141,37 @@ class Calls:
         return {"diagnosis": diagnosis if self._trials else None}
 
 
-_COUNTS = (
-    *("requests", "retries", "errors", "input_tokens", "output_tokens"),
-    *("cached_tokens", "cache_write_tokens", "reasoning_tokens"),
-)
-
-
-class _Account:
-    def __init__(self) -> None:
-        self._counts = [0] * len(_COUNTS)
-        self._unknown: set[str] = set()
-        self._cost: int | None = None
-
-    def add(self, spend: Spend) -> None:
-        counts = (
-            *(spend.requests, spend.retries, spend.errors, spend.input_tokens, spend.output_tokens),
-            *(spend.cached_tokens, spend.cache_write_tokens, spend.reasoning_tokens),
-        )
-        if None in counts:
-            self._unknown.update([_COUNTS[n] for n, count in enumerate(counts) if count is None])
-        self._counts = list(map(add, self._counts, [count or 0 for count in counts]))
-        if spend.cost is not None:
-            self._cost = (self._cost or 0) + units(spend.cost)
-        elif not had_no_reply(spend):
-            self._unknown.add("cost")
-
-    def leave_unknown(self) -> None:
-        self._unknown.update(_COUNTS, ["cost"])
-
-    def to_json(self) -> Json:
-        totals: Json = dict(zip(_COUNTS, self._counts, strict=True))
-        totals["cost"] = None if self._cost is None else self._cost / ONE
-        if not totals["requests"]:
-            totals |= dict.fromkeys(("requests", "retries", "errors"))
-        return totals | dict.fromkeys(self._unknown)
+_ATTEMPTS = ("requests", "retries", "errors")
+_TOKENS = ("input", "output", "cached", "cache_write", "reasoning")
+_SPENT = (*_ATTEMPTS, *(f"{kind}_tokens" for kind in _TOKENS))
+_spent = attrgetter(*_SPENT)
 
 
 class Usage:
     """What each role used, over all records: an unscored trial was paid for too."""
 
     def __init__(self) -> None:
-        self._accounts: defaultdict[str, _Account] = defaultdict(_Account)
+        self._roles: defaultdict[str, Totals] = defaultdict(lambda: Totals(len(_SPENT) + 2))
 
     def add(self, trial: Trial) -> None:
-        if trial.usage:
-            self._accounts["model"].add(trial.usage)
-        elif trial.score is not None:
-            self._accounts["model"].leave_unknown()
+        if trial.usage or trial.score is not None:
+            self._add("model", trial.usage or UNKNOWN)
         for role, spend in trial.side_usage.items():
-            self._accounts[role].add(spend)
+            self._add(role, spend)
+
+    def _add(self, role: str, spend: Spend) -> None:
+        self._roles[role].add((*_spent(spend), cost_of(spend), spend.cost is not None))
 
     def to_json(self) -> Json:
-        return {"usage": {role: self._accounts[role].to_json() for role in sorted(self._accounts)}}
+        usage = {}
+        for role, totals in sorted(self._roles.items()):
+            *counts, cost, priced = totals.sums()
+            usage[role] = dict(zip(_SPENT, counts, strict=True))
+            usage[role]["cost"] = ratio(cost, ONE) if priced else None
+            if role == "model" and not usage[role]["requests"]:
+                usage[role] |= dict.fromkeys(_ATTEMPTS)
+        return {"usage": usage}
 
 
-def _ranked(counts: Counter[str]) -> dict[str, int]:
+def _ranked(counts: Mapping[str, int]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda row: (-row[1], row[0])))

@@ -1,13 +1,13 @@
 """The metrics that are sums over scored trials: what they took, and how the route behaved."""
 
+import math
 from array import array
-from collections import Counter
-from operator import add
+from collections import defaultdict
 from typing import NamedTuple
 
 from evalpact.resources import Json
 from evalpact_runner.results import Spend, Trial
-from evalpact_runner.stats.exact import ONE, ratio, tidy, units
+from evalpact_runner.stats.exact import ONE, Totals, ratio, tidy, units
 
 
 class Sums(NamedTuple):
@@ -18,16 +18,12 @@ class Sums(NamedTuple):
     truncated: int
     route_failed: int
     unexplained: int
-    with_steps: int
-    steps: int
-    with_tokens: int
-    tokens: int
+    steps: int | None
+    tokens: int | None
     with_cost: int
-    cost: int
-    without_reply: int
+    cost: int | None
     requests: int
     errors: int
-    seconds: int
     with_precision: int
     precision: int
     with_accuracy: int
@@ -36,10 +32,11 @@ class Sums(NamedTuple):
     clean_failures: int
 
 
-def sums_of(trial: Trial) -> tuple[int, ...]:
+def sums_of(trial: Trial) -> tuple[int | None, ...]:
     """One scored trial, in the order of `Sums`."""
     failed = trial.outcome == "failed"
-    usage, diagnosis = trial.usage or _UNKNOWN, trial.diagnosis
+    usage, diagnosis = trial.usage or UNKNOWN, trial.diagnosis
+    read, written = usage.input_tokens, usage.output_tokens
     precision = diagnosis.precision if diagnosis else None
     accuracy = diagnosis.argument_accuracy if diagnosis else None
     return (
@@ -48,16 +45,12 @@ def sums_of(trial: Trial) -> tuple[int, ...]:
         trial.truncated,
         failed and trial.component == "route",
         failed and trial.component in (None, "unknown"),
-        trial.steps is not None,
-        trial.steps or 0,
-        usage.input_tokens is not None and usage.output_tokens is not None,
-        (usage.input_tokens or 0) + (usage.output_tokens or 0),
+        trial.steps,
+        None if read is None or written is None else read + written,
         usage.cost is not None,
-        units(usage.cost) if usage.cost else 0,
-        had_no_reply(usage),
+        cost_of(usage),
         usage.requests,
         usage.errors,
-        units(usage.seconds) if usage.requests else 0,
         precision is not None,
         units(precision) if precision else 0,
         accuracy is not None,
@@ -67,59 +60,59 @@ def sums_of(trial: Trial) -> tuple[int, ...]:
     )
 
 
-def had_no_reply(usage: Spend) -> bool:
-    """Then there was nothing to price, and the missing cost does not make a total unknown."""
-    return usage.cost is None and usage.input_tokens == usage.output_tokens == 0
+def cost_of(usage: Spend) -> int | None:
+    if usage.cost is not None:
+        return units(usage.cost)
+    # With no reply there was nothing to price, so a total stays known.
+    return 0 if usage.input_tokens == usage.output_tokens == 0 else None
 
 
-_UNKNOWN = Spend(input_tokens=None, output_tokens=None)
+UNKNOWN = Spend(0, 0, 0, None, None, None, None, None)
 
 
 class Effort:
     """The scored trials of a run, or of one tag."""
 
-    __slots__ = ("pass_totals", "pass_trials", "sums", "waits")
+    __slots__ = ("_pass_totals", "_pass_trials", "_totals", "_waits")
 
     def __init__(self) -> None:
-        self.sums = [0] * len(Sums._fields)
-        self.waits = array("d")
-        self.pass_trials: Counter[int] = Counter()
-        self.pass_totals: Counter[int] = Counter()
+        self._totals = Totals(len(Sums._fields))
+        self._waits = array("d")
+        self._pass_trials: defaultdict[int, int] = defaultdict(int)
+        self._pass_totals: defaultdict[int, int] = defaultdict(int)
 
-    def add(self, trial: Trial, sums: tuple[int, ...], score: int) -> None:
-        self.sums = list(map(add, self.sums, sums))
-        self.pass_trials[trial.trial] += 1
-        self.pass_totals[trial.trial] += score
+    def add(self, trial: Trial, sums: tuple[int | None, ...], score: int) -> None:
+        self._totals.add(sums)
+        self._pass_trials[trial.trial] += 1
+        self._pass_totals[trial.trial] += score
         if trial.usage and trial.usage.requests:
-            self.waits.append(trial.usage.seconds)
+            self._waits.append(trial.usage.seconds)
 
     def over_passes(self) -> Json:
-        scores = [self.pass_totals[n] / (c * ONE) for n, c in sorted(self.pass_trials.items())]
+        scores = [self._pass_totals[n] / (c * ONE) for n, c in sorted(self._pass_trials.items())]
         return {
             "score_by_pass": scores,
             "pass_range": tidy(max(scores) - min(scores)) if len(scores) > 1 else None,
         }
 
     def metrics(self, always_passed: int) -> Json:
-        sums = Sums(*self.sums)
-        priced = sums.with_cost > 0 and sums.with_cost + sums.without_reply == sums.scored
-        waits = sorted(self.waits)
-
-        def per(total: int, known: bool, divisor: int) -> float | None:
-            return ratio(total, divisor) if known else None
-
+        sums = Sums(*self._totals.sums())
+        cost = sums.cost if sums.with_cost else None
+        truncated = sums.truncated if self.knows_requests else None
+        route_failed = sums.route_failed if self.knows_causes else None
+        waits = sorted(self._waits)
         return {
-            "steps_per_success": per(sums.steps, sums.with_steps == sums.scored, sums.passed),
-            "tokens_per_success": per(sums.tokens, sums.with_tokens == sums.scored, sums.passed),
-            "cost_per_success": per(sums.cost, priced, sums.passed * ONE),
-            "cost_per_trial": per(sums.cost, priced, sums.scored * ONE),
-            "cost_per_always_passed_task": per(sums.cost, priced, always_passed * ONE),
-            "latency_mean_s": ratio(sums.seconds, len(waits) * ONE),
+            "steps_per_success": ratio(sums.steps, sums.passed),
+            "tokens_per_success": ratio(sums.tokens, sums.passed),
+            "cost_per_success": ratio(cost, sums.passed * ONE),
+            "cost_per_trial": ratio(cost, sums.scored * ONE),
+            "cost_per_always_passed_task": ratio(cost, always_passed * ONE),
+            "latency_mean_s": tidy(math.fsum(waits) / len(waits)) if waits else None,
             "latency_p50_s": _percentile(waits, 50),
             "latency_p95_s": _percentile(waits, 95),
-            "truncation_rate": per(sums.truncated, self.knows_requests, sums.scored),
+            "truncation_rate": ratio(truncated, sums.scored),
             "route_error_rate": ratio(sums.errors, sums.requests),
-            "route_failure_rate": per(sums.route_failed, self.knows_causes, sums.scored),
+            "route_failure_rate": ratio(route_failed, sums.scored),
             "tool_call_precision": ratio(sums.precision, sums.with_precision * ONE),
             "argument_accuracy": ratio(sums.accuracy, sums.with_accuracy * ONE),
             "clean_failure_rate": ratio(sums.clean_failures, sums.diagnosed_failures),
@@ -128,11 +121,11 @@ class Effort:
     @property
     def knows_requests(self) -> bool:
         """False for imported trials, whose records do not say what was retried or cut off."""
-        return bool(self.waits)
+        return bool(self._waits)
 
     @property
     def knows_causes(self) -> bool:
-        return not Sums(*self.sums).unexplained
+        return not Sums(*self._totals.sums()).unexplained
 
 
 def _percentile(ordered: list[float], percent: int) -> float | None:

@@ -82,11 +82,12 @@ def sign_flip(differences: Differences) -> tuple[str, float]:
 
 def _mcnemar(rising: int, falling: int) -> float:
     n = rising + falling
-    ways = term = 1
-    for k in range(min(rising, falling)):
-        term = term * (n - k) // (k + 1)
-        ways += term
-    return min(1.0, 2 * ways / (1 << n))
+    whole = math.lgamma(n + 1) - n * math.log(2)
+    tail = math.fsum(
+        math.exp(whole - math.lgamma(k + 1) - math.lgamma(n - k + 1))
+        for k in range(min(rising, falling) + 1)
+    )
+    return min(1.0, 2 * tail)
 
 
 def _enumerated(steps: list[int]) -> float:
