@@ -197,7 +197,9 @@ def _check_settings(api: Api, endpoint: Endpoint) -> None:
         )
     own = api.body(Request(evolve(model, extra={}), Prompt(())), endpoint)
     taken = {key for key, value in own.items() if not isinstance(value, dict)} - {"store"}
-    if clashes := sorted(model.extra.keys() & (taken | {"stream", "tools", "system"})):
+    if clashes := sorted(
+        model.extra.keys() & (taken | {"stream", "tools", "system", "instructions"})
+    ):
         raise InputError(
             f"model.extra would replace {', '.join(clashes)}, which the contract sets elsewhere",
             "remove it from model.extra, and use the contract's own key",

@@ -46,7 +46,7 @@ def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
 def body(request: Request, endpoint: Endpoint) -> Json:
     model, prompt = request.model, request.prompt
     turns = [
-        {"role": role, "content": [block for message in run for block in _blocks(message)]}
+        {"role": role, "content": _content([block for each in run for block in _blocks(each)])}
         for role, run in groupby(filter(_says_something, prompt.messages), _role)
     ]
     written: Json = {"model": model.id, "max_tokens": model.max_output_tokens}
@@ -78,6 +78,12 @@ def _says_something(message: Message) -> bool:
     """The API refuses an empty turn, even one that it wrote itself."""
     held = message.text or message.images or message.calls or message.reasoning or message.wire
     return message.role == "tool" or bool(held)
+
+
+def _content(blocks: list[Json]) -> str | list[Json]:
+    """Plain text goes as a string: some chat templates would print a list of blocks as code."""
+    is_plain = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
+    return str(blocks[0]["text"]) if is_plain else blocks
 
 
 def _blocks(message: Message) -> list[Json]:

@@ -22,12 +22,16 @@ def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
 
 def body(request: Request, endpoint: Endpoint) -> Json:
     model, prompt = request.model, request.prompt
+    messages, instructions = prompt.messages, None
+    if messages and messages[0].role == "system" and not messages[0].images:
+        # llama.cpp hands this field to a template as a string, and any message as a list of parts.
+        messages, instructions = messages[1:], messages[0].text
     written = {
         "model": model.id,
-        "input": [item for message in prompt.messages for item in _items(message)],
+        "input": [item for message in messages for item in _items(message)],
         "max_output_tokens": model.max_output_tokens,
         "store": False,
-    } | wire.given(temperature=model.temperature, top_p=model.top_p)
+    } | wire.given(instructions=instructions, temperature=model.temperature, top_p=model.top_p)
     if model.reasoning_effort:
         written["reasoning"] = {"effort": model.reasoning_effort}
     if prompt.tools:
