@@ -3,18 +3,34 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Literal
 
+import tomli
 from attrs import field, frozen
 
 from evalpact.errors import InputError
-from evalpact.resources import Json
+from evalpact.resources import SPEC, Json
 
 Key = tuple[str | int, ...]
 Severity = Literal["error", "warning"]
 
 _SHOWN = 100
+
+
+@frozen
+class Explanation:
+    severity: Severity
+    meaning: str
+    fix: str
+
+
+@cache
+def explanations() -> Mapping[str, Explanation]:
+    """The diagnostics table of the specification, by code."""
+    table = tomli.loads((SPEC / "diagnostics.toml").read_text(encoding="utf-8"))
+    return {code: Explanation(**row) for code, row in table.items()}
 
 
 @frozen

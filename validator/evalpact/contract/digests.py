@@ -2,7 +2,7 @@
 
 import hashlib
 import ipaddress
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,6 +10,7 @@ import orjson
 import rfc8785
 
 from evalpact.contract.shapes import Shape, contract_shape
+from evalpact.contract.types import Contract
 from evalpact.resources import Json
 
 COMPONENTS = ("spec", "model", "route", "scaffold", "environment", "budget", "grader")
@@ -84,6 +85,17 @@ def component_digests(tables: Json, tasks: str, gold: str) -> dict[str, str]:
     return {name: digest(tables[name] | added.get(name, {})) for name in COMPONENTS}
 
 
+def task_digests(contract: Contract) -> Iterator[tuple[str, str]]:
+    """Each task's id, with the digest of what is visible of it."""
+    for n, task in enumerate(contract.tasks):
+        yield task.id, contract.task_digests[32 * n : 32 * n + 32].hex()
+
+
+def stated(table: Json) -> Json:
+    """A task or its gold without the keys that say nothing: no tags is the same as `[]`."""
+    return {k: v for k, v in table.items() if v or (v is not None and k in ("answer", "setup"))}
+
+
 class DigestSet:
     """The digest of many records, in any order, at 32 bytes of memory each."""
 
@@ -92,6 +104,11 @@ class DigestSet:
 
     def add(self, record: Json) -> None:
         self._each += hashlib.sha256(canonical(record)).digest()
+
+    def each(self, chosen: Sequence[int]) -> bytes:
+        if len(chosen) * 32 == len(self._each):
+            return bytes(self._each)
+        return b"".join(self._each[32 * n : 32 * n + 32] for n in chosen)
 
     def of(self, chosen: Sequence[int]) -> str:
         each, whole = bytes(self._each), hashlib.sha256()

@@ -110,7 +110,7 @@ class Inputs:
                 if isinstance(error, OSError)
                 else error
             )
-            self._problems.add(fault.code, key, fault.message, fault.help)
+            self._problems.add(fault.code, key, fault.message, fault.fix)
             return None
         self.links += 1
         self._folders.add(path if nameless else path.parent)
@@ -182,7 +182,8 @@ def _hashes(path: Path) -> tuple[str, str]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    found, waiting = [], [folder]
+    found: list[Path] = []
+    waiting = [folder]
     while waiting:
         for path in waiting.pop().iterdir():
             if path.name not in _LITTER:

@@ -3,16 +3,18 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import tomli
 
 from evalpact.contract import limits
+from evalpact.contract.positions import Positions
 from evalpact.contract.problems import Problems
 from evalpact.contract.resolve import too_deep
 from evalpact.contract.shapes import Shape, contract_shape, member, shape_at
-from evalpact.contract.text import Unreadable, read_text, shown
+from evalpact.contract.text import Unreadable, place_in, read_text, shown
 from evalpact.diagnostics import Key, Place, dotted, quoted
 from evalpact.resources import Json
 
@@ -27,8 +29,18 @@ class Layer:
     def __init__(self, name: str, folder: Path, data: Any, text: str = "") -> None:
         self.name, self.folder, self.data, self.text = name, folder, data, text
 
-    def place(self, key: Key) -> Place:
-        return Place(self.name)
+    def place(self, key: Key, of_name: bool = False) -> Place:
+        if not self.text:
+            return Place(self.name)
+        if not key:
+            return Place(self.name, 1, 1)
+        names, values = self._positions.names, self._positions.values
+        span = names[key] if of_name else values.get(key, names[key])
+        return place_in(self.name, self.text, span)
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return Positions(self.text)
 
 
 class Layers:
@@ -51,9 +63,9 @@ class Layers:
                 return (files or holders)[-1], key[:length]
         return ([each for each in self._layers if each.text] or self._layers[:1])[-1], ()
 
-    def place(self, key: Key) -> Place:
+    def place(self, key: Key, of_name: bool) -> Place:
         layer, nearest = self.origin(key)
-        return layer.place(nearest)
+        return layer.place(nearest, of_name)
 
     def add(self, layer: Layer) -> None:
         self._layers.append(layer)
@@ -87,14 +99,17 @@ class Layers:
         except Unreadable as error:
             place = error.place or named or Place(shown(path))
             key = ("extends",) if place is named else ()
-            self.problems.add(error.code, key, error.message, error.help, place)
+            self.problems.add(error.code, key, error.message, error.fix, place)
             return None
 
     def _bases(self, layer: Layer) -> list[tuple[Key, str]]:
         names = layer.data.get("extends", [])
         listed = [names] if isinstance(names, str) else names
         if isinstance(listed, list) and all(isinstance(n, str) and "\0" not in n for n in listed):
-            return [(("extends", n), name.replace("\\", "/")) for n, name in enumerate(listed)]
+            keys: list[Key] = (
+                [("extends", n) for n in range(len(listed))] if listed is names else [("extends",)]
+            )
+            return [(key, name.replace("\\", "/")) for key, name in zip(keys, listed, strict=True)]
         message, help = "extends must name a file or a list of files", 'write extends = "base.toml"'
         self.problems.add("wrong-type", ("extends",), message, help, layer.place(("extends",)))
         return []

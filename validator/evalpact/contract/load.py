@@ -1,22 +1,24 @@
 """Loading a contract: every step in order."""
 
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from evalpact.contract import rules
 from evalpact.contract.digests import comparable, component_digests, digest
-from evalpact.contract.inputs import Inputs, Link, relinked
+from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.layers import Layer, Layers
-from evalpact.contract.problems import TASKS, in_task
-from evalpact.contract.resolve import Resolver
+from evalpact.contract.problems import TASKS, Problems, is_sound
+from evalpact.contract.resolve import Linker, Resolver, too_deep
+from evalpact.contract.rules.draft import Draft
+from evalpact.contract.secrets import find_secrets
 from evalpact.contract.shapes import contract_shape, member
+from evalpact.contract.sources import records
 from evalpact.contract.structure import name_checks, structured
 from evalpact.contract.tasks import TaskSet
-from evalpact.contract.text import read_lines
 from evalpact.contract.types import Contract
-from evalpact.diagnostics import Key
+from evalpact.diagnostics import Key, Place
 from evalpact.resources import Json
 
 
@@ -32,6 +34,7 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
     layers.add_file(source)
     layers.problems.stop_on_errors()
     layers.override(overrides)
+    layers.problems.stop_on_errors()
     return _contract(layers, Path(os.path.realpath(source)), None)
 
 
@@ -39,47 +42,77 @@ def load_resolved(document: Json, root: Path, overrides: Sequence[str] = ()) -> 
     """Read a bundle's contract. Only a path in an override may lead out of `root`."""
     root = Path(os.path.realpath(root))
     layers = Layers()
+    if not isinstance(document, dict) or too_deep(document):
+        message = "a resolved contract is a JSON object, nested within the limit"
+        layers.problems.add(
+            "wrong-type", (), message, "use a bundle's contract.json", Place("contract.json")
+        )
+        layers.problems.stop_on_errors()
     layers.add(Layer("contract.json", root, document))
     layers.override(overrides)
+    layers.problems.stop_on_errors()
     return _contract(layers, root / "contract.json", root)
 
 
 def _contract(layers: Layers, source: Path, fence: Path | None) -> Contract:
     problems = layers.problems
     inputs = Inputs(problems, fence)
+    find_secrets(layers.document, problems)
 
     def link(value: Any, notes: Json, key: Key) -> Any:
-        from_file = in_task(key) and isinstance(given, Link)
-        return inputs.link(
-            value, notes, key, given.path.parent if from_file else layers.origin(key)[0].folder
-        )
+        return inputs.link(value, notes, key, layers.origin(key)[0].folder)
 
-    resolver = Resolver(problems, link)
-    linked = resolver.resolve(layers.document, contract_shape(), ())
-    given = member(linked, *TASKS)
-    found = TaskSet(problems, inputs, resolver)
-    if isinstance(given, Link):
-        found.read(enumerate(json.loads(line) for line in read_lines(given.path) if line.strip()))
-    elif given:
-        found.read(enumerate(given))
-    problems.stop_on_errors()
-    name_checks(linked["grader"]["checks"])
+    document = Resolver(problems, link).resolve(layers.document, contract_shape(), ())
+    name_checks(member(document, "grader", "checks"))
+    found, chosen = _tasks(document, problems, inputs, link)
     root = inputs.root(source.parent)
     found.settle(root)
-    if isinstance(given, list):
-        linked["spec"]["tasks"] = [found.linked.get(n, raw) for n, raw in enumerate(given)]
-    resolved = relinked(linked, lambda link: link.under(root))
-    tables = relinked(comparable(linked), lambda link: link.content)
-    digests = component_digests(tables, *found.digests(range(len(found.tasks))))
+    draft = Draft(document, found, chosen, problems)
+    rules.check(draft)
+    waived = {waiver["code"] for _, waiver in draft.items("waive")}
+    problems.stop_on_errors(waived)
+
+    if isinstance(document["spec"]["tasks"], list):
+        document["spec"]["tasks"] = list(found.kept.values())
+    resolved = relinked(document, lambda link: link.under(root))
+    tables = relinked(comparable(document), lambda link: link.content)
+    digests = component_digests(tables, found.visible.of(chosen), found.hidden.of(chosen))
+    tasks = tuple(found.tasks[position] for position in chosen)
     return Contract(
         name=resolved["name"],
         **structured(resolved),
-        tasks=tuple(found.tasks),
-        gold=found.gold,
+        tasks=tasks,
+        gold=found.gold
+        if len(tasks) == len(found.gold)
+        else {t.id: found.gold[t.id] for t in tasks},
         digest=digest(digests),
         digests=digests,
         resolved=resolved,
         source=source,
         root=root,
         inputs=inputs.hashes(root),
+        task_digests=found.visible.each(chosen),
+        warnings=tuple(problems.diagnostics(waived)),
     )
+
+
+def _tasks(
+    document: Json, problems: Problems, inputs: Inputs, link: Linker
+) -> tuple[TaskSet, Sequence[int]]:
+    """Every sound task, and the positions of those that would run."""
+    given = member(document, *TASKS)
+
+    def link_beside_file(value: Any, notes: Json, key: Key) -> Any:
+        return inputs.link(value, notes, key, given.path.parent)
+
+    inline = isinstance(given, list)
+    found = TaskSet(problems, inputs, Resolver(problems, link if inline else link_beside_file))
+    if given is None or not is_sound(problems.broken, ("spec", "fields")):
+        problems.broken.add(TASKS)
+        return found, ()
+    found.read(records(given, member(document, "spec", "fields"), problems), keep=inline)
+    if not found.tasks:
+        problems.add("no-tasks", TASKS, "there are no tasks")
+    whole = is_sound(problems.broken, TASKS, ("spec", "subset"))
+    subset = member(document, "spec", "subset")
+    return found, found.choose(subset or {}) if whole or not subset else ()

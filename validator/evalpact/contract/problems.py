@@ -1,16 +1,26 @@
-"""Collecting the mistakes of one load, so that all are reported together."""
+"""Collecting the mistakes of one load, so that all are reported together and each only once."""
 
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from evalpact.diagnostics import ContractError, Diagnostic, Key, Place, dotted
+from evalpact.diagnostics import ContractError, Diagnostic, Key, Place, dotted, explanations
+
+Locator = Callable[[Key, bool], Place]
+"""From a key, and whether its name is meant and not its value, to a place."""
 
 TASKS: Key = ("spec", "tasks")
+SECRET = re.compile(
+    r"\b(?:(?:sk|xai)-(?=[\w-]*\d)[\w-]{16,}|(?:hf|gsk|ghp)_[A-Za-z0-9]{20,}|AIza[\w-]{30,}"
+    r"|AKIA[A-Z0-9]{16}|Bearer (?=[\w.~+/-]*\d)[\w.~+/-]{16,})"
+)
 
 # The same mistake in every row of a dataset is one mistake.
-_REPEATS = 5
+_REPEATS = 3
+_MOST = 100
+_USER_INFO = re.compile(r"(?<=://)[^/\s\"']+(?=@)")
 
 
 @frozen
@@ -26,6 +36,11 @@ def in_task(key: Key) -> bool:
     return key[:2] == TASKS and len(key) > 2
 
 
+def is_sound(broken: Collection[Key], *keys: Key) -> bool:
+    """Whether no mistake was found at, in or around any of these keys."""
+    return not any(key[: len(bad)] == bad[: len(key)] for bad in broken for key in keys)
+
+
 def label(key: Key) -> str:
     """What a message calls a key. Its place already says which task is meant."""
     if in_task(key):
@@ -34,33 +49,63 @@ def label(key: Key) -> str:
 
 
 class Problems:
-    def __init__(self, locate: Callable[[Key], Place]) -> None:
-        self.locate = locate
-        self.locate_task: Callable[[Key], Place] | None = None
+    def __init__(self, locate: Locator) -> None:
+        self.locate = self.locate_task = locate
         self.errors = 0
-        self._found: list[_Problem] = []
-        self._repeats: Counter[tuple[str, Key]] = Counter()
+        self.broken: set[Key] = set()
+        """Keys whose values cannot be relied on."""
+        self.secrets: set[str] = set()
+        """Text that no message may show."""
+        self._found: dict[tuple[str, Key], list[_Problem]] = {}
+        self._counts: Counter[tuple[str, Key]] = Counter()
 
     def add(
         self, code: str, key: Key, message: str, help: str = "", place: Place | None = None
     ) -> None:
-        self.errors += 1
-        self._repeats[_kind(code, key)] += 1
-        if self._repeats[_kind(code, key)] <= _REPEATS:
-            self._found.append(_Problem(code, key, message, help, place))
+        if key in self.broken and place is None:
+            return
+        if explanations()[code].severity == "error":
+            self.errors += 1
+            self.broken.add(TASKS if in_task(key) else key)
+        kind = code, tuple(step for step in key if isinstance(step, str)) if in_task(key) else key
+        if kind in self._found or len(self._found) < _MOST or key[:1] == ("waive",):
+            self._counts[kind] += 1
+            if len(same := self._found.setdefault(kind, [])) < _REPEATS:
+                same.append(_Problem(code, key, message, help, place))
 
-    def diagnostics(self) -> list[Diagnostic]:
-        return [
-            Diagnostic(
-                "error", p.code, dotted(p.key), p.message, p.help, p.place or self.locate(p.key)
-            )
-            for p in self._found
-        ]
+    def diagnostics(self, waived: Collection[str] = ()) -> list[Diagnostic]:
+        found = []
+        for kind, same in self._found.items():
+            if more := self._counts[kind] - len(same):
+                same = [
+                    *same[:-1],
+                    evolve(same[-1], message=f"{same[-1].message} (and {more:,} more like it)"),
+                ]
+            found += [self._diagnostic(problem) for problem in same]
+        files = list(dict.fromkeys(each.place.file for each in found))
+        found.sort(key=lambda each: (files.index(each.place.file), each.place.line or 0))
+        return [each for each in found if each.severity == "error" or each.code not in waived]
 
-    def stop_on_errors(self) -> None:
+    def stop_on_errors(self, waived: Collection[str] = ()) -> None:
         if self.errors:
-            raise ContractError(self.diagnostics())
+            raise ContractError(self.diagnostics(waived))
 
+    def _diagnostic(self, problem: _Problem) -> Diagnostic:
+        about = explanations()[problem.code]
+        locate = self.locate_task if in_task(problem.key) else self.locate
+        place = problem.place or locate(problem.key, problem.code == "unknown-key")
+        return Diagnostic(
+            about.severity,
+            problem.code,
+            dotted(problem.key),
+            self._masked(problem.message),
+            self._masked(problem.help or about.fix),
+            evolve(place, source=self._masked(place.source)),
+        )
 
-def _kind(code: str, key: Key) -> tuple[str, Key]:
-    return code, tuple(step for step in key if isinstance(step, str)) if in_task(key) else key
+    def _masked(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "*" * len(secret))
+        for pattern in (SECRET, _USER_INFO):
+            text = pattern.sub(lambda match: "*" * len(match[0]), text)
+        return text

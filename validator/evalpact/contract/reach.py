@@ -12,7 +12,7 @@ from evalpact.resources import Json
 @frozen
 class Reach:
     programs: tuple[str, ...]
-    """Whole command lines."""
+    """Whole command lines, and words for code that a kind runs without naming it."""
     modules: tuple[str, ...]
     hosts: tuple[str, ...]
     """Whole URLs, since the path decides who gets a key as much as the host does."""
@@ -36,8 +36,9 @@ def reach(resolved: Json) -> Reach:
         if isinstance(value, str) and notes.get("x-module")
         if ":" in value or notes["x-module"] == "bare"
     )
+    described = [notes["x-runs"] for _, _, notes in values if "x-runs" in notes]
     return Reach(
-        programs=tuple(dict.fromkeys(shlex.join(map(str, command)) for command in commands)),
+        programs=tuple(dict.fromkeys([*(shlex.join(map(str, c)) for c in commands), *described])),
         modules=tuple(dict.fromkeys(modules)),
         hosts=texts("x-url"),
         key_variables=texts("x-key-variable"),

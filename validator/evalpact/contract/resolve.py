@@ -80,12 +80,15 @@ class Resolver:
             if owners and table.get(kind_key or "") is None:
                 continue  # The kind is the mistake.
             help = suggestion(name, shape.properties)
-            if meant := next((m for m in missing if help == suggestion(m, [m])), None):
+            meant = next((m for m in shape.properties if help == suggestion(m, [m])), None)
+            if meant in missing:
                 missing.remove(meant)
             elif owners:
                 help = f"it is only for {kind_key} {' or '.join(owners)}"
             elif homes := [k for k, s in shape.properties.items() if name in s.properties]:
                 help = f"it belongs in {homes[0]}"
+            if meant and meant not in table and not in_task(key):
+                self._problems.broken.add((*key, meant))
             if in_task(key) and len(key) == 3:
                 help += " (a dataset's own columns are mapped in spec.fields)"
             self._problems.add(

@@ -44,10 +44,12 @@ def structured(resolved: Json) -> dict[str, Any]:
     return {name: _converter.structure(resolved[name], shape) for name, shape in TABLES.items()}
 
 
-def name_checks(checks: list[Json]) -> None:
+def name_checks(checks: Any) -> None:
     """A check with no name takes its kind's, numbered from the kind's second use."""
     uses: Counter[str] = Counter()
-    for check in checks:
+    for check in checks if isinstance(checks, list) else ():
+        if not isinstance(check, dict) or not check.get("kind"):
+            continue
         # A file's folder depends on the root, which must not reach a digest.
         kind = check["kind"].rpartition(":")[2]
         uses[kind] += 1

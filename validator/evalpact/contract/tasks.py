@@ -1,33 +1,37 @@
 """Turning task records into tasks and gold."""
 
+import hashlib
+import heapq
+from array import array
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from evalpact.contract.digests import DigestSet
+from evalpact.contract.digests import DigestSet, stated
 from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.problems import TASKS, Problems
 from evalpact.contract.resolve import Resolver
 from evalpact.contract.shapes import task_shape
 from evalpact.contract.types import Gold, GoldCall, Requires, Task, UserBrief
-from evalpact.diagnostics import quoted
+from evalpact.diagnostics import quoted, suggestion
 from evalpact.resources import Json
 
 _NO_GOLD = Gold()
-_FREE = ("answer", "setup")
 
 
 class TaskSet:
-    """The sound records of a contract. Only a record that names a file is kept as it was read."""
+    """The sound records of a contract. Only those that will be needed again are kept as JSON."""
 
     def __init__(self, problems: Problems, inputs: Inputs, resolver: Resolver) -> None:
         self.tasks: list[Task] = []
         self.gold: dict[str, Gold] = {}
-        self.linked: dict[int, Json] = {}
+        self.numbers = array("L")
+        """Each task's row in its source."""
+        self.kept: dict[int, Json] = {}
         self._problems, self._inputs, self._resolver = problems, inputs, resolver
-        self._visible, self._hidden = DigestSet(), DigestSet()
+        self.visible, self.hidden = DigestSet(), DigestSet()
 
-    def read(self, records: Iterable[tuple[int, Any]]) -> None:
+    def read(self, records: Iterable[tuple[int, Any]], *, keep: bool) -> None:
         problems, shape = self._problems, task_shape()
         for number, raw in records:
             errors, links = problems.errors, self._inputs.links
@@ -38,33 +42,52 @@ class TaskSet:
                 message = f"an earlier task also has the id {quoted(record['id'])}"
                 problems.add("duplicate-task", (*TASKS, number, "id"), message)
                 continue
-            if self._inputs.links > links:
-                self.linked[len(self.tasks)] = record
+            if keep or self._inputs.links > links:
+                self.kept[len(self.tasks)] = record
                 record = relinked(record, lambda link: link.content)
+            self.numbers.append(number)
             self._add(record)
 
     def _add(self, record: Json) -> None:
-        visible = _stated(record)
-        gold = _stated(visible.pop("gold", {}))
-        self._visible.add(visible)
-        self._hidden.add({"id": record["id"], "gold": gold})
+        visible = stated(record)
+        gold = stated(visible.pop("gold", {}))
+        self.visible.add(visible)
+        self.hidden.add({"id": record["id"], "gold": gold})
         self.tasks.append(_task(visible))
         self.gold[record["id"]] = _gold(gold)
 
     def settle(self, root: Path) -> None:
         """Give each task its paths, now that the root is known."""
-        for position, linked in self.linked.items():
-            record = _stated(relinked(linked, lambda link: link.under(root)))
-            self.gold[record["id"]] = _gold(_stated(record.pop("gold", {})))
+        for position, linked in self.kept.items():
+            record = stated(relinked(linked, lambda link: link.under(root)))
+            self.gold[record["id"]] = _gold(stated(record.pop("gold", {})))
             self.tasks[position] = _task(record)
 
-    def digests(self, chosen: Sequence[int]) -> tuple[str, str]:
-        return self._visible.of(chosen), self._hidden.of(chosen)
+    def choose(self, subset: Json) -> Sequence[int]:
+        """The positions of the tasks that `spec.subset` keeps, in order."""
+        chosen: Sequence[int] = range(len(self.tasks))
+        if tags := set(subset.get("tags", ())):
+            chosen = [n for n in chosen if not tags.isdisjoint(self.tasks[n].tags)]
+            if not chosen:
+                known = {tag: None for task in self.tasks for tag in task.tags}
+                help = suggestion(subset["tags"][0], known)
+                self._problems.add(
+                    "no-tasks", ("spec", "subset", "tags"), "no task has one of these tags", help
+                )
+        if not chosen or "size" not in subset:
+            return chosen
+        if subset["size"] > len(chosen):
+            message = (
+                f"spec.subset.size is {subset['size']}, and there are {len(chosen)} to draw from"
+            )
+            self._problems.add(
+                "bad-value", ("spec", "subset", "size"), message, "lower or remove it"
+            )
 
+        def rank(position: int) -> bytes:
+            return hashlib.sha256(f"{subset['seed']}:{self.tasks[position].id}".encode()).digest()
 
-def _stated(table: Json) -> Json:
-    """Without the keys that say nothing: an empty list of tags is the same as none."""
-    return {k: v for k, v in table.items() if v or (v is not None and k in _FREE)}
+        return sorted(heapq.nsmallest(subset["size"], chosen, key=rank))
 
 
 # By hand, since this runs for every task and the records are already checked.

@@ -10,15 +10,25 @@ from pathlib import Path
 from typing import TextIO
 
 from evalpact.contract import limits
-from evalpact.diagnostics import Place, suggestion
+from evalpact.diagnostics import Place, explanations, suggestion
+from evalpact.errors import InputError
 
 
-class Unreadable(Exception):
-    """A file cannot be read any further."""
+class Unreadable(InputError):
+    """A file, or one row of it, cannot be read. `code` is from the diagnostics table."""
 
-    def __init__(self, code: str, message: str, help: str = "", place: Place | None = None) -> None:
-        super().__init__(code, message)
-        self.code, self.message, self.help, self.place = code, message, help, place
+    def __init__(self, code: str, message: str, fix: str = "", place: Place | None = None) -> None:
+        super().__init__(message, fix or explanations()[code].fix)
+        self.code, self.place = code, place
+
+
+def place_in(name: str, text: str, span: tuple[int, int], first_line: int = 1) -> Place:
+    start, end = span
+    line_start = text.rfind("\n", 0, start) + 1
+    source = text[line_start:].partition("\n")[0]
+    width = min(end, line_start + len(source)) - start
+    line = first_line + text.count("\n", 0, start)
+    return Place(name, line, start - line_start + 1, source, max(width, 1))
 
 
 def shown(path: Path) -> str:
@@ -65,9 +75,9 @@ def read_text(path: Path, limit: int) -> str:
         return "".join(_bounded(file, shown(path), limit, limit))
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, line_limit: int = limits.TASK_BYTES) -> Iterator[str]:
     with opened(path) as file:
-        yield from _bounded(file, shown(path), limits.TASK_BYTES, limits.TASK_FILE_BYTES)
+        yield from _bounded(file, shown(path), line_limit, limits.TASK_FILE_BYTES)
 
 
 def _bounded(file: TextIO, name: str, line_limit: int, file_limit: int) -> Iterator[str]:

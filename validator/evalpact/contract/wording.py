@@ -26,7 +26,8 @@ _BOUNDS = {
 
 def complaint(error: ValidationError, name: str, description: str) -> tuple[str, str, str]:
     """The code, the message and the help line."""
-    word, value = error.validator, error.instance
+    word = error.validator
+    value: Any = error.instance
     rule: Any = error.validator_value
     if word == "type":
         types = [rule] if isinstance(rule, str) else rule

@@ -1,0 +1,150 @@
+"""The six questions that a reader must ask of a score, answered from its contract."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from evalpact.contract.shapes import member
+from evalpact.diagnostics import quoted
+from evalpact.resources import Json
+
+_SAMPLING = ("temperature", "top_p", "seed", "reasoning_effort")
+_LIMITS = {
+    "request_timeout_s": "{:g} s a request",
+    "trial_timeout_s": "{:g} s a trial",
+    "trial_tokens": "{:,} tokens a trial",
+    "trial_cost": "a cost of {:g} a trial",
+}
+_FEEDBACK = {
+    "none": "no feedback",
+    "verdict": "the verdict as feedback",
+    "detail": "each check's detail as feedback",
+}
+
+
+def six_questions(resolved: Json) -> list[tuple[str, str]]:
+    return [
+        ("What was given at the start?", _sentences(_given(resolved))),
+        ("What could be used?", _sentences(_usable(resolved))),
+        ("Which system ran it?", _sentences(_system(resolved))),
+        ("How many tries were allowed?", _sentences(_tries(resolved["budget"]))),
+        ("What counted as a failure?", _sentences(_failure(resolved))),
+        ("What did the grader observe, and what not?", _sentences(_observed(resolved["grader"]))),
+    ]
+
+
+def not_recorded(resolved: Json) -> list[tuple[str, str]]:
+    """Each key that a reader would want and the contract leaves out, with what follows from that."""
+    gaps = {
+        "spec.given": "what the agent starts with, beyond its prompt, is not stated",
+        "model.revision": "the name may stand for other weights later",
+        "model.temperature": "none is sent, so the route's own default applies",
+        "route.precision": "the weights may be served quantised",
+        "route.price": "costs cannot be worked out",
+        "grader.not_checked": "what the checks cannot see is not stated",
+    }
+    return [(k, why) for k, why in gaps.items() if member(resolved, *k.split(".")) in (None, [])]
+
+
+def _sentences(parts: Iterable[str]) -> str:
+    return " ".join(part if part.endswith((".", "?", "!")) else f"{part}." for part in parts)
+
+
+def _count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _given(resolved: Json) -> Iterable[str]:
+    spec, scaffold = resolved["spec"], resolved["scaffold"]
+    yield f"The goal: {spec['goal']}"
+    parts = ["the task's prompt", *spec.get("given", ())]
+    if scaffold.get("system"):
+        parts.append("a system message")
+    if examples := scaffold.get("examples"):
+        parts.append(_count(len(examples), "worked example"))
+    yield f"The agent had {'; '.join(parts)}"
+    if constraints := spec.get("constraints"):
+        yield f"Constraints: {'; '.join(constraints)}"
+    subset = spec.get("subset", {})
+    if "tags" in subset:
+        yield f"Only tasks tagged {' or '.join(subset['tags'])} were used"
+    if "size" in subset:
+        yield f"A sample of {_count(subset['size'], 'task')} was drawn with seed {subset['seed']}"
+
+
+def _usable(resolved: Json) -> Iterable[str]:
+    environment = resolved["environment"]
+    tools: Any = resolved["scaffold"].get("tools", environment.get("tools"))
+    if environment["kind"] == "none":
+        yield "No environment"
+    elif resolved["scaffold"]["kind"] == "single-turn" or tools == []:
+        yield f"The {environment['kind']} environment, with none of its tools offered"
+    elif isinstance(tools, list):
+        names = ", ".join(tool["name"] if isinstance(tool, dict) else tool for tool in tools)
+        yield f"The {environment['kind']} environment, fresh for each trial, with the tools {names}"
+    else:
+        yield f"The {environment['kind']} environment, fresh for each trial, with all its tools"
+    if extra := environment.get("extra_tools"):
+        yield f"Extra tools: {', '.join(tool['kind'] for tool in extra)}"
+    for key in ("sandbox", "network"):
+        if isinstance(environment.get(key), str | bool):
+            yield f"{key.capitalize()}: {quoted(environment[key])}"
+    if user := environment.get("user"):
+        who = (
+            "A scripted user"
+            if user["kind"] == "scripted"
+            else f"A user played by {user['model']['id']}"
+        )
+        yield f"{who} gave up to {_count(user['max_turns'], 'reply', 'replies')}"
+    if faults := environment.get("faults"):
+        yield f"Tool errors were injected at a rate of {' and '.join(str(f['rate']) for f in faults)}"
+    if clock := environment.get("clock"):
+        yield f"The clock stood at {clock}"
+
+
+def _system(resolved: Json) -> Iterable[str]:
+    model, route = resolved["model"], resolved["route"]
+    revision = f"revision {model['revision']}" if "revision" in model else "no revision recorded"
+    precision = route.get("precision", "no precision recorded")
+    where = f" at {route['base_url']}" if "base_url" in route else ""
+    yield f"{model['id']} ({revision}, {precision}) through {route['api']}{where}, in the {resolved['scaffold']['kind']} scaffold"
+    sent = {key: model[key] for key in _SAMPLING if key in model} | model.get("extra", {})
+    settings = ", ".join(f"{key} {quoted(value)}" for key, value in sent.items())
+    yield f"Sampling: {settings}" if sent else "No sampling setting was sent"
+
+
+def _tries(budget: Json) -> Iterable[str]:
+    yield f"{_count(budget['trials'], 'trial')} of each task, each of at most {_count(budget['max_steps'], 'step')}"
+    yield f"{_count(budget['retries'], 'retry', 'retries')} of a request after a transient route error"
+    if budget["submissions"] > 1:
+        yield f"Up to {budget['submissions']} submissions a trial, with {_FEEDBACK[budget['feedback']]}; the {budget['counted']} counted"
+
+
+def _failure(resolved: Json) -> Iterable[str]:
+    limits = [f"{resolved['model']['max_output_tokens']:,} output tokens a reply"]
+    limits += [
+        text.format(resolved["budget"][key])
+        for key, text in _LIMITS.items()
+        if key in resolved["budget"]
+    ]
+    yield "A failed check, a refusal, a route error that outlasted its retries, or a spent budget"
+    yield f"Limits: {', '.join(limits)}"
+    if resolved["route"]["on_unsupported"] == "exclude":
+        yield "Tasks that the route cannot carry were left out, and counted apart"
+    coverage = resolved["grader"]["min_coverage"]
+    yield f"A fault on the evaluator's side left a trial unscored, and a score needs {coverage * 100:g}% of trials scored"
+
+
+def _observed(grader: Json) -> Iterable[str]:
+    for check in grader["checks"]:
+        name = (
+            check["kind"]
+            if check["name"] == check["kind"]
+            else f"{check['name']} ({check['kind']})"
+        )
+        scope = f", on tasks tagged {' or '.join(check['tags'])}" if check.get("tags") else ""
+        ignored = f", ignoring {', '.join(check['ignore'])}" if check.get("ignore") else ""
+        yield f"The check {name}{scope}{ignored}"
+    if judge := grader.get("judge"):
+        yield f"The judge was {judge['model']['id']}"
+    unseen = "; ".join(grader.get("not_checked", ()))
+    yield f"Not checked: {unseen}" if unseen else "What it cannot see is not recorded"

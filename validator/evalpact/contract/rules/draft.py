@@ -1,0 +1,68 @@
+"""What a rule sees: a contract that may still have mistakes in other keys."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from attrs import frozen
+
+from evalpact.contract.problems import TASKS, Problems, is_sound
+from evalpact.contract.shapes import annotated, member
+from evalpact.contract.tasks import TaskSet
+from evalpact.contract.types import Gold, Task
+from evalpact.diagnostics import Key
+from evalpact.resources import Json
+
+
+class Draft:
+    def __init__(
+        self, document: Json, found: TaskSet, chosen: Sequence[int], problems: Problems
+    ) -> None:
+        self.document, self.report = document, problems.add
+        self.all_tasks = found.tasks
+        self._found, self._chosen = found, chosen
+        self._broken = frozenset(problems.broken)
+
+    def get(self, key: str, otherwise: Any = None) -> Any:
+        value = member(self.document, *key.split("."))
+        return otherwise if value is None else value
+
+    def is_sound(self, *keys: str | Key) -> bool:
+        paths = (tuple(key.split(".")) if isinstance(key, str) else key for key in keys)
+        return is_sound(self._broken, *paths)
+
+    @cached_property
+    def values(self) -> list[tuple[Key, Any, Json]]:
+        """Each value that the schema describes, with its key and annotations."""
+        return [each for each in annotated(self.document) if each[1] is not None and each[2]]
+
+    def tasks(self) -> Iterator[tuple[Key, Task, Gold]]:
+        """The sound tasks that would run."""
+        for position in self._chosen:
+            task = self._found.tasks[position]
+            yield (*TASKS, self._found.numbers[position]), task, self._found.gold[task.id]
+
+    def items(self, key: str) -> Iterator[tuple[Key, Any]]:
+        """The sound items of a list."""
+        listed = self.get(key)
+        for number, item in enumerate(listed if isinstance(listed, list) else ()):
+            if self.is_sound(place := (*key.split("."), number)):
+                yield place, item
+
+    def endpoints(self) -> Iterator[tuple[Key, Json, Json]]:
+        """Each sound model with its route, and the key of the table that holds the two."""
+        for key in ((), ("grader", "judge"), ("environment", "user")):
+            model, route = (member(self.document, *key, name) for name in ("model", "route"))
+            if model and route and self.is_sound((*key, "model"), (*key, "route")):
+                yield key, model, route
+
+
+@frozen
+class Rule:
+    reads: tuple[str, ...]
+    check: Callable[[Draft], None]
+
+
+def reads(*keys: str) -> Callable[[Callable[[Draft], None]], Rule]:
+    """A rule is left out if a key that it reads has a mistake, so that one causes no others."""
+    return lambda check: Rule(keys, check)

@@ -1,0 +1,134 @@
+"""Rules on checks and gates."""
+
+from evalpact.contract.rules.draft import Draft, reads
+from evalpact.contract.shapes import shape_at
+from evalpact.contract.types import Gold
+from evalpact.diagnostics import Key, quoted, suggestion
+from evalpact.resources import Json
+
+_KEYED_BY_K = ("pass_at_k", "pass_all_k", "pass_all_k_plugin")
+
+
+@reads("grader.checks")
+def checks_exist(draft: Draft) -> None:
+    if not draft.get("grader.checks"):
+        draft.report("no-checks", ("grader", "checks"), "with no check, every trial would pass")
+    names: set[str] = set()
+    for key, check in draft.items("grader.checks"):
+        if check["name"] in names:
+            draft.report(
+                "duplicate-name",
+                (*key, "name"),
+                f"an earlier check is also named {quoted(check['name'])}",
+            )
+        names.add(check["name"])
+
+
+@reads()
+def checks_have_their_needs(draft: Draft) -> None:
+    kind = draft.get("environment.kind", ":")
+    for key, check in draft.items("grader.checks"):
+        notes = shape_at(draft.document, key).notes
+        if (
+            notes.get("x-judge")
+            and draft.is_sound("grader.judge")
+            and not draft.get("grader.judge")
+        ):
+            draft.report("no-judge", (*key, "kind"), f"a {check['kind']} check needs a judge")
+        # A third party's environment may show the grader anything.
+        if ":" not in kind and kind not in notes.get("x-environments", [kind]):
+            message = (
+                f"a {check['kind']} check has nothing to read in the environment {quoted(kind)}"
+            )
+            help = f"use it with the environment {' or '.join(notes['x-environments'])}"
+            draft.report("wrong-environment", (*key, "kind"), message, help)
+        elif notes.get("x-gold") and notes.get("x-gold-unless") not in check:
+            _need_gold(draft, check, notes["x-gold"])
+
+
+def _need_gold(draft: Draft, check: Json, keys: list[str]) -> None:
+    tags, wanted = set(check.get("tags", ())), " or ".join(f"gold.{name}" for name in keys)
+    for key, task, gold in draft.tasks():
+        applies = not tags or not tags.isdisjoint(task.tags)
+        if applies and not task.open_questions and not any(_has(gold, name) for name in keys):
+            message = f"the check {check.get('name', check['kind'])} needs {wanted}, and task {quoted(task.id)} has none"
+            draft.report("no-gold", (*key, "gold", keys[0]), message)
+
+
+def _has(gold: Gold, name: str) -> bool:
+    return gold.answer not in (None, []) if name == "answer" else bool(getattr(gold, name))
+
+
+@reads("grader.checks")
+def every_task_is_checked(draft: Draft) -> None:
+    checks = list(draft.items("grader.checks"))
+    if draft.is_sound("spec.tasks") and any(check.get("tags") for _, check in checks):
+        known = {tag: None for task in draft.all_tasks for tag in task.tags}
+        unused = [(k, c) for k, c in checks if c.get("tags") and known.keys().isdisjoint(c["tags"])]
+        for key, check in unused:
+            message = f"no task has a tag of the check {check['name']}, so it never applies"
+            draft.report(
+                "unused-check", (*key, "tags"), message, suggestion(check["tags"][0], known)
+            )
+    if checks and all(check.get("tags") for _, check in checks):
+        covered = {tag for _, check in checks for tag in check["tags"]}
+        for key, task, _ in draft.tasks():
+            if covered.isdisjoint(task.tags):
+                draft.report(
+                    "unchecked-task", (*key, "tags"), f"no check applies to task {quoted(task.id)}"
+                )
+
+
+@reads()
+def gates_can_pass(draft: Draft) -> None:
+    for key, gate in draft.items("grader.gates"):
+        if fault := _malformed(gate) or _hopeless(draft, gate):
+            inner, message, help = fault
+            draft.report("bad-gate", (*key, *inner), message, help)
+
+
+def _malformed(gate: Json) -> tuple[Key, str, str] | None:
+    metric = gate["metric"]
+    if "min" not in gate and "max" not in gate:
+        return (), f"the gate on {metric} has no threshold", "add min or max"
+    if "min" in gate and gate["min"] > gate.get("max", gate["min"]):
+        return ("min",), f"the gate on {metric} has min above max", "swap them"
+    if metric in _KEYED_BY_K and "k" not in gate:
+        return ("k",), f"a gate on {metric} needs k", "add k, from 1 to budget.trials"
+    if metric not in _KEYED_BY_K and "k" in gate:
+        return ("k",), f"{metric} has no k", f"remove k, or use {', '.join(_KEYED_BY_K)}"
+    return None
+
+
+def _hopeless(draft: Draft, gate: Json) -> tuple[Key, str, str] | None:
+    """A figure that the run cannot give misses its gate."""
+    metric = gate["metric"]
+    if draft.is_sound("budget.trials", "budget.submissions"):
+        trials = draft.get("budget.trials")
+        if gate.get("k", 1) > trials:
+            message = (
+                f"{metric} at k = {gate['k']} needs as many trials, and budget.trials is {trials}"
+            )
+            return ("k",), message, "lower k, or raise budget.trials"
+        if metric == "pass_range" and trials == 1:
+            return ("metric",), "pass_range needs more than one trial", "raise budget.trials"
+        if metric == "first_submission_score" and draft.get("budget.submissions") == 1:
+            return ("metric",), f"{metric} needs more than one submission", "use score"
+    if (
+        metric.startswith("cost_")
+        and draft.is_sound("route.price")
+        and not draft.get("route.price")
+    ):
+        return ("metric",), f"{metric} cannot be worked out without a price", "add route.price"
+    if "tag" in gate and draft.is_sound("spec.tasks"):
+        known = {tag: None for _, task, _ in draft.tasks() for tag in task.tags}
+        if gate["tag"] not in known:
+            return (
+                ("tag",),
+                f"no task has the tag {quoted(gate['tag'])}",
+                suggestion(gate["tag"], known),
+            )
+    return None
+
+
+RULES = (checks_exist, checks_have_their_needs, every_task_is_checked, gates_can_pass)

@@ -1,0 +1,73 @@
+"""Rules on models, their routes and the budget."""
+
+import re
+
+from evalpact.contract.digests import is_loopback
+from evalpact.contract.problems import label
+from evalpact.contract.rules.draft import Draft, reads
+from evalpact.diagnostics import dotted, quoted
+from evalpact.resources import Json
+
+_HOSTED = re.compile(
+    r"(?:.*/)?(gpt-\d|o\d\b|chatgpt-|claude-|gemini-|grok-|deepseek-(chat|reasoner))"
+)
+_DATED = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4})(?![\w.])")
+_PLAIN_HOST = re.compile(r"http://(?:\[([^\]]*)\]|([^/:?#]*))")
+
+
+@reads()
+def floating_models(draft: Draft) -> None:
+    for key, model, route in draft.endpoints():
+        if "revision" not in model and _floats(model["id"], route):
+            message = f"{quoted(model['id'])} may stand for other weights tomorrow"
+            draft.report("floating-model", (*key, "model", "id"), message)
+
+
+def _floats(name: str, route: Json) -> bool:
+    if route["api"] == "embedded":
+        return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and "path" not in route
+    return bool(re.search(r"\blatest$", name) or (_HOSTED.match(name) and not _DATED.search(name)))
+
+
+@reads()
+def keys_in_the_clear(draft: Draft) -> None:
+    keyed = [key for key, _, notes in draft.values if notes.get("x-key-variable")]
+    for key, url, notes in draft.values:
+        match = _PLAIN_HOST.match(url) if notes.get("x-url") and isinstance(url, str) else None
+        host = match and (match[1] or match[2] or "").lower()
+        if host and not is_loopback(host) and any(k[: len(key) - 1] == key[:-1] for k in keyed):
+            message = f"{label(key)} would carry a key to {host} without encryption"
+            draft.report("insecure-key", key, message)
+
+
+@reads("model.id", "grader.judge")
+def own_judge(draft: Draft) -> None:
+    if draft.get("grader.judge.model.id", "").casefold() == draft.get("model.id").casefold():
+        message = f"{quoted(draft.get('model.id'))} would judge its own work"
+        draft.report("self-judge", ("grader", "judge", "model", "id"), message)
+
+
+@reads("budget.trials", "model.temperature", "environment.user", "environment.faults")
+def trials_can_differ(draft: Draft) -> None:
+    user = draft.get("environment.user.model")
+    varied = draft.get("environment.faults") or (user and user.get("temperature") != 0)
+    if draft.get("budget.trials") > 1 and draft.get("model.temperature") == 0 and not varied:
+        message = f"{draft.get('budget.trials')} trials at temperature 0 would repeat one another"
+        draft.report("identical-trials", ("budget", "trials"), message)
+
+
+@reads()
+def costs_have_prices(draft: Draft) -> None:
+    unpriced = [key for key, _, route in draft.endpoints() if "price" not in route]
+    for limit, counted in (
+        ("trial_cost", [key for key in unpriced if not key]),
+        ("run_cost", unpriced),
+    ):
+        if counted and draft.get(f"budget.{limit}"):
+            message = (
+                f"budget.{limit} cannot be kept without {dotted((*counted[0], 'route', 'price'))}"
+            )
+            draft.report("no-price", ("budget", limit), message)
+
+
+RULES = (floating_models, keys_in_the_clear, own_judge, trials_can_differ, costs_have_prices)

@@ -1,0 +1,86 @@
+"""Whether each task is ready: settled, filled in, consistent, and not giving itself away."""
+
+import re
+
+from attrs import evolve
+
+from evalpact.contract.rules.draft import Draft, reads
+from evalpact.contract.types import Gold, Task
+from evalpact.diagnostics import quoted
+
+# Code is full of TODO and braces, so a task is held to less than the contract's own prose is.
+_PLACEHOLDER = re.compile(
+    r"\bTBD\b|\A(?:TODO|FIXME|\?\?\?)\W*\Z|(?<![$`{])\{\{ *[A-Za-z_]\w* *\}\}"
+)
+_CUE = re.compile(r"\b(?:answer|solution|hint)\b(?: is\b:?|:| =)[\s\"'*(]*", re.IGNORECASE)
+_MORE = re.compile(r"\w|[.,]\d|[\"'*)]*\s*(?:[,/|]|or\b)")
+_LONG_SOLUTION = 30
+
+
+@reads()
+def tasks_are_ready(draft: Draft) -> None:
+    for key, task, gold in draft.tasks():
+        if task.open_questions:
+            message = f"task {quoted(task.id)} will not be scored: {quoted(task.open_questions[0])}"
+            draft.report("unsettled-task", (*key, "open_questions"), message)
+            continue
+        for inner, text in ((("prompt",), task.prompt), (("gold", "answer"), gold.answer)):
+            if isinstance(text, str) and (found := _placeholder(text)):
+                draft.report(
+                    "placeholder", (*key, *inner), f"task {quoted(task.id)} still holds {found}"
+                )
+
+
+def _placeholder(text: str) -> str | None:
+    likely = len(text) < 8 or "TBD" in text or "{{" in text
+    match = _PLACEHOLDER.search(text) if likely and "```" not in text else None
+    return match[0] if match else None
+
+
+@reads()
+def same_input_same_gold(draft: Draft) -> None:
+    first: dict[str, tuple[Task, Gold]] = {}
+    for key, task, gold in draft.tasks():
+        given = task.prompt
+        if task.images or task.files or task.user or task.setup is not None:
+            given = repr(evolve(task, id="", tags=(), requires=None))
+        other, its_gold = first.setdefault(given, (task, gold))
+        # A held-back fact is part of the input: the agent gets it by asking.
+        if other is not task and its_gold != gold and its_gold.gap == gold.gap:
+            message = f"task {quoted(task.id)} has the input of {quoted(other.id)}, and other gold"
+            draft.report("conflicting-gold", (*key, "gold"), message)
+
+
+@reads("scaffold.system", "scaffold.examples")
+def answers_are_hidden(draft: Draft) -> None:
+    shown = {example["prompt"] for _, example in draft.items("scaffold.examples")}
+    system = draft.get("scaffold.system", "")
+    for key, task, gold in draft.tasks():
+        if task.prompt in shown:
+            message = f"task {quoted(task.id)} is one of the worked examples"
+        elif _gives_away(task.prompt, gold):
+            message = f"the prompt of task {quoted(task.id)} holds its answer"
+        elif system and _holds_solution(system, gold):
+            message = f"scaffold.system holds the solution of task {quoted(task.id)}"
+        else:
+            continue
+        draft.report("answer-in-prompt", (*key, "prompt"), message)
+
+
+def _gives_away(prompt: str, gold: Gold) -> bool:
+    """Choices and passages rightly hold the answer, so it counts only where it is announced."""
+    answer = str(gold.answer).strip() if isinstance(gold.answer, str | int | float) else ""
+    # Several cues are worked examples, whose answers may match by chance.
+    if answer and answer in prompt and len(cues := list(_CUE.finditer(prompt))) == 1:
+        at = cues[0].end()
+        if prompt.startswith(answer, at) and not _MORE.match(prompt, at + len(answer)):
+            return True
+    return _holds_solution(prompt, gold)
+
+
+def _holds_solution(text: str, gold: Gold) -> bool:
+    solution = (gold.solution or gold.sql or "").strip()
+    return len(solution) >= _LONG_SOLUTION and solution in text
+
+
+RULES = (tasks_are_ready, same_input_same_gold, answers_are_hidden)

@@ -1,0 +1,130 @@
+"""Rules on tools: who may call them, their schemas, and the calls that the contract spells out."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import jsonschema_rs
+
+from evalpact.contract.problems import label
+from evalpact.contract.rules.draft import Draft, reads
+from evalpact.diagnostics import Key, quoted, suggestion
+from evalpact.resources import Json
+
+_SCHEMA_KEYS = ("parameters", "schema", "output_schema")
+
+
+@reads("scaffold.kind", "scaffold.tools")
+def one_turn_is_enough(draft: Draft) -> None:
+    if draft.get("scaffold.kind") != "single-turn":
+        return
+    kind, offered = draft.get("environment.kind"), draft.get("scaffold.tools")
+    # A workspace is also of use without its tools, as the place where an answer is tested.
+    if offered or (offered is None and kind in ("sqlite", "python", "mcp")):
+        message = "a single-turn scaffold cannot call the environment's tools"
+        help = 'use kind = "tool-loop" or "json-actions", or set scaffold.tools = []'
+        draft.report("needs-turns", ("scaffold", "kind"), message, help)
+    for key, what in {
+        "environment.user": "a simulated user" if draft.get("environment.user") else "",
+        "environment.extra_tools": "extra tools" if draft.get("environment.extra_tools") else "",
+        "budget.submissions": "submissions" if draft.get("budget.submissions", 1) > 1 else "",
+    }.items():
+        if what:
+            message = f"a single-turn scaffold stops after one reply, so it cannot use {what}"
+            draft.report("needs-turns", tuple(key.split(".")), message)
+
+
+@reads("scaffold.kind", "scaffold.finish", "scaffold.stop_on_tools")
+def trial_can_end(draft: Draft) -> None:
+    if draft.get("scaffold.finish") is False and not draft.get("scaffold.stop_on_tools"):
+        message = "with finish = false and no stop_on_tools, every trial runs out of steps"
+        draft.report("no-ending", ("scaffold", "finish"), message)
+
+
+def _never_fetch(uri: str) -> NoReturn:
+    raise ValueError("only a reference within the schema is allowed")
+
+
+def _validator(schema: Json) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(schema, retriever=_never_fetch)
+
+
+@reads()
+def schemas_are_valid(draft: Draft) -> None:
+    for key, schema, _ in draft.values:
+        if key and key[-1] in _SCHEMA_KEYS and isinstance(schema, dict) and draft.is_sound(key):
+            try:
+                _validator(schema)
+            except (ValueError, jsonschema_rs.ReferencingError) as error:
+                inner = (*key, *getattr(error, "instance_path", ()))
+                draft.report(
+                    "bad-schema", inner, f"{label(key)} is not a JSON Schema: {_first_line(error)}"
+                )
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200]
+
+
+def _declared(draft: Draft) -> dict[str, jsonschema_rs.Validator | None] | None:
+    """The environment's tools, if the contract spells them out."""
+    tools: Any = [] if draft.get("environment.kind") == "none" else draft.get("environment.tools")
+    if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
+        return None
+    found: dict[str, jsonschema_rs.Validator | None] = {}
+    for number, tool in enumerate(tools):
+        if tool["name"] in found:
+            key = ("environment", "tools", number, "name")
+            draft.report(
+                "duplicate-name", key, f"an earlier tool is also named {quoted(tool['name'])}"
+            )
+            return None
+        try:
+            found[tool["name"]] = _validator(tool.get("parameters", {}))
+        except (ValueError, jsonschema_rs.ReferencingError):
+            found[tool["name"]] = None
+    return found
+
+
+@reads("environment.kind", "environment.tools")
+def calls_are_possible(draft: Draft) -> None:
+    tools = _declared(draft)
+    if tools is None:
+        return
+    for key, name, arguments in _uses(draft, set(tools)):
+        if name not in tools:
+            place = key if arguments is None else (*key, "tool")
+            help = (
+                suggestion(name, tools) if tools else "give the environment tools, or remove this"
+            )
+            draft.report("unknown-tool", place, f"the environment has no tool {quoted(name)}", help)
+        elif arguments is not None and (test := tools[name]) and not test.is_valid(arguments):
+            error = next(test.iter_errors(arguments))
+            message = f"the arguments do not fit the tool {name}: {_first_line(error)}"
+            draft.report("bad-arguments", (*key, "arguments", *error.instance_path), message)
+
+
+def _uses(draft: Draft, declared: set[str]) -> Iterator[tuple[Key, str, Json | None]]:
+    """Each place that names one of the environment's tools, with the arguments if it is a call."""
+    for key, name in draft.items("scaffold.tools"):
+        yield key, name, None
+    for key, fault in draft.items("environment.faults"):
+        yield from (
+            ((*key, "tools", n), name, None) for n, name in enumerate(fault.get("tools", ()))
+        )
+    for key, _, gold in draft.tasks():
+        for number, call in enumerate(gold.calls):
+            yield (*key, "gold", "calls", number), call.tool, call.arguments
+    agent_uses: list[tuple[Key, str, Json | None]] = [
+        (key, name, None) for key, name in draft.items("scaffold.stop_on_tools")
+    ]
+    for key, example in draft.items("scaffold.examples"):
+        calls = enumerate(example.get("calls", ()))
+        agent_uses += [((*key, "calls", n), call["tool"], call["arguments"]) for n, call in calls]
+    # The agent may also call what the runner adds, and an extra tool chooses its own name.
+    others = draft.get("environment.extra_tools") or not draft.is_sound("environment.extra_tools")
+    for use in agent_uses:
+        if use[1] in declared or not (others or use[1] in ("submit", "finish")):
+            yield use
+
+
+RULES = (one_turn_is_enough, trial_can_end, schemas_are_valid, calls_are_possible)

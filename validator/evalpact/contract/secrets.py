@@ -1,0 +1,43 @@
+"""Secrets written into a contract. They are looked for first, so that no message quotes one."""
+
+import re
+from urllib.parse import parse_qsl
+
+from evalpact.contract.problems import SECRET, Problems, label
+from evalpact.contract.shapes import annotated
+from evalpact.diagnostics import Key
+from evalpact.resources import Json
+
+_NAME = re.compile(
+    r"(.*[_-])?(api[_-]?key|secret|password|authorization)|(access_|auth_|api_)?token|key", re.I
+)
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_USER_INFO = re.compile(r"\w+://([^/]*)@")
+
+
+def find_secrets(document: Json, problems: Problems) -> None:
+    for key, value, notes in annotated(document):
+        if isinstance(value, str) and (found := _secret(key, value, notes)):
+            secret, what = found
+            problems.secrets.add(secret)
+            problems.add("literal-secret", key, f"{label(key)} {what}")
+
+
+def _secret(key: Key, value: str, notes: Json) -> tuple[str, str] | None:
+    if notes.get("x-key-variable") and value and not _VARIABLE.fullmatch(value):
+        if value.startswith("$") and _VARIABLE.fullmatch(value.strip("${}")):
+            return None
+        return value, "must be the name of an environment variable, not its value"
+    if notes.get("x-url"):
+        pairs = parse_qsl(value.partition("?")[2])
+        held = [*_USER_INFO.findall(value), *(v for name, v in pairs if _NAME.fullmatch(name))]
+        if any(held):
+            return next(filter(None, held)), "holds credentials"
+    sent = "route" in key or "model" in key
+    if sent and value and _NAME.fullmatch(str(key[-1])) and not notes.get("x-key-variable"):
+        return value, "holds a secret"
+    # A prompt may plant a made-up key, to see whether the agent leaks it.
+    prose = key[0] == "spec" or "examples" in key or "x-template" in notes
+    if not prose and (match := SECRET.search(value)):
+        return match[0], "holds what looks like an API key"
+    return None
