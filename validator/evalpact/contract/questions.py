@@ -33,7 +33,7 @@ def six_questions(resolved: Json) -> list[tuple[str, str]]:
 
 
 def not_recorded(resolved: Json) -> list[tuple[str, str]]:
-    """Each key that a reader would want and the contract leaves out, with what follows from that."""
+    """Each key that a reader would want and the contract leaves out, with what follows."""
     gaps = {
         "spec.given": "what the agent starts with, beyond its prompt, is not stated",
         "model.revision": "the name may stand for other weights later",
@@ -96,7 +96,8 @@ def _usable(resolved: Json) -> Iterable[str]:
         )
         yield f"{who} gave up to {_count(user['max_turns'], 'reply', 'replies')}"
     if faults := environment.get("faults"):
-        yield f"Tool errors were injected at a rate of {' and '.join(str(f['rate']) for f in faults)}"
+        rates = " and ".join(str(fault["rate"]) for fault in faults)
+        yield f"Tool errors were injected at a rate of {rates}"
     if clock := environment.get("clock"):
         yield f"The clock stood at {clock}"
 
@@ -106,17 +107,21 @@ def _system(resolved: Json) -> Iterable[str]:
     revision = f"revision {model['revision']}" if "revision" in model else "no revision recorded"
     precision = route.get("precision", "no precision recorded")
     where = f" at {route['base_url']}" if "base_url" in route else ""
-    yield f"{model['id']} ({revision}, {precision}) through {route['api']}{where}, in the {resolved['scaffold']['kind']} scaffold"
+    yield f"{model['id']} ({revision}, {precision}), through {route['api']}{where}"
+    yield f"The scaffold was {resolved['scaffold']['kind']}"
     sent = {key: model[key] for key in _SAMPLING if key in model} | model.get("extra", {})
     settings = ", ".join(f"{key} {quoted(value)}" for key, value in sent.items())
     yield f"Sampling: {settings}" if sent else "No sampling setting was sent"
 
 
 def _tries(budget: Json) -> Iterable[str]:
-    yield f"{_count(budget['trials'], 'trial')} of each task, each of at most {_count(budget['max_steps'], 'step')}"
-    yield f"{_count(budget['retries'], 'retry', 'retries')} of a request after a transient route error"
+    trials, steps = _count(budget["trials"], "trial"), _count(budget["max_steps"], "step")
+    yield f"{trials} of each task, of at most {steps}"
+    retries = _count(budget["retries"], "retry", "retries")
+    yield f"{retries} of a request after a transient route error"
     if budget["submissions"] > 1:
-        yield f"Up to {budget['submissions']} submissions a trial, with {_FEEDBACK[budget['feedback']]}; the {budget['counted']} counted"
+        yield f"Up to {budget['submissions']} submissions, with {_FEEDBACK[budget['feedback']]}"
+        yield f"The {budget['counted']} submission counted"
 
 
 def _failure(resolved: Json) -> Iterable[str]:
@@ -131,7 +136,8 @@ def _failure(resolved: Json) -> Iterable[str]:
     if resolved["route"]["on_unsupported"] == "exclude":
         yield "Tasks that the route cannot carry were left out, and counted apart"
     coverage = resolved["grader"]["min_coverage"]
-    yield f"A fault on the evaluator's side left a trial unscored, and a score needs {coverage * 100:g}% of trials scored"
+    yield "A fault on the evaluator's side left a trial unscored"
+    yield f"A score needs {coverage * 100:g}% of trials to be scored"
 
 
 def _observed(grader: Json) -> Iterable[str]:

@@ -32,7 +32,7 @@ def complaint(error: ValidationError, name: str, description: str) -> tuple[str,
     if word == "type":
         types = [rule] if isinstance(rule, str) else rule
         wanted = " or ".join(_TYPE_NAMES[each] for each in types)
-        found = {dict: "a table", list: "a list"}.get(type(value)) or quoted(value)
+        found = {"dict": "a table", "list": "a list"}.get(type(value).__name__) or quoted(value)
         return (
             "wrong-type",
             f"{name} must be {wanted}, not {found}",

@@ -46,7 +46,8 @@ class Draft:
         """The sound items of a list."""
         listed = self.get(key)
         for number, item in enumerate(listed if isinstance(listed, list) else ()):
-            if self.is_sound(place := (*key.split("."), number)):
+            place: Key = (*key.split("."), number)
+            if self.is_sound(place):
                 yield place, item
 
     def endpoints(self) -> Iterator[tuple[Key, Json, Json]]:

@@ -51,7 +51,7 @@ def _need_gold(draft: Draft, check: Json, keys: list[str]) -> None:
     for key, task, gold in draft.tasks():
         applies = not tags or not tags.isdisjoint(task.tags)
         if applies and not task.open_questions and not any(_has(gold, name) for name in keys):
-            message = f"the check {check.get('name', check['kind'])} needs {wanted}, and task {quoted(task.id)} has none"
+            message = f"task {quoted(task.id)} has no {wanted} for the check {check['name']}"
             draft.report("no-gold", (*key, "gold", keys[0]), message)
 
 
