@@ -1,0 +1,46 @@
+"""A bundle that came as a zip file."""
+
+import stat
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from evalpact_runner.bundle.layout import MANIFEST, MOST_FILES, RUN, Damaged
+
+MOST_BYTES = 32 * 2**30
+MOST_RATIO = 250
+"""Traces shrink about 20 times. It applies from 64 MiB up."""
+
+
+def unpack(archive: Path, into: Path) -> Path:
+    """Return the bundle's folder: the top of the archive, or the one folder in it."""
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            # The Finder adds a __MACOSX folder of its own to whatever it compresses.
+            members = [m for m in zipped.infolist() if not m.filename.startswith("__MACOSX/")]
+            _admit(archive, members)
+            zipped.extractall(into, members)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise Damaged(f"{archive} cannot be unpacked: {error}") from None
+    folder = into
+    while not ((folder / RUN).exists() or (folder / MANIFEST).exists()):
+        inside = list(folder.iterdir())
+        if len(inside) != 1 or not inside[0].is_dir():
+            break
+        folder = inside[0]
+    return folder
+
+
+def _admit(archive: Path, members: list[zipfile.ZipInfo]) -> None:
+    size = sum(member.file_size for member in members)
+    most = min(MOST_BYTES, max(2**26, MOST_RATIO * archive.stat().st_size))
+    if len(members) > MOST_FILES or size > most:
+        raise Damaged(f"{archive} would unpack to {len(members):,} files and {size:,} bytes")
+    seen = set()
+    for member in members:
+        path = PurePosixPath(member.filename.replace("\\", "/"))
+        if path.is_absolute() or ".." in path.parts or stat.S_ISLNK(member.external_attr >> 16):
+            raise Damaged(f"{member.filename} in {archive} is a link, or leads out of the bundle")
+        if path in seen:
+            raise Damaged(f"{member.filename} is in {archive} twice")
+        seen.add(path)

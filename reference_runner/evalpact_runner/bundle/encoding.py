@@ -1,0 +1,59 @@
+"""JSON for a bundle: whatever a tool or a check returned, with no secret in it."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+_DEEPEST = 100
+_SHORTEST_SECRET = 8
+"""Anything shorter, such as the "EMPTY" that local servers take, is an ordinary word."""
+_MASK = "[secret]"
+
+
+class Encoder:
+    def __init__(self, key_variables: Iterable[str] = ()) -> None:
+        values = {os.environ.get(name, "").strip() for name in key_variables}
+        self._secrets = sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len)[::-1]
+        self._encoded = [orjson.dumps(self._text(each, ()))[1:-1] for each in self._secrets]
+
+    def line(self, value: Any) -> bytes:
+        return self._dump(value, orjson.OPT_APPEND_NEWLINE)
+
+    def document(self, value: Any) -> bytes:
+        return self._dump(value, orjson.OPT_APPEND_NEWLINE | orjson.OPT_INDENT_2)
+
+    def blob(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(os.fsencode(secret), _MASK.encode())
+        return data
+
+    def _dump(self, value: Any, options: int) -> bytes:
+        try:
+            text = orjson.dumps(value, option=options)
+            if not any(secret in text for secret in self._encoded):
+                return text
+        except orjson.JSONEncodeError:
+            pass
+        return orjson.dumps(self._cleaned(value, 0), option=options)
+
+    def _cleaned(self, value: Any, depth: int) -> Any:
+        """The value, with what JSON cannot hold written as text."""
+        if depth > _DEEPEST:
+            return "[nested too deeply]"
+        if isinstance(value, dict):
+            pairs = value.items()
+            return {self._text(k, self._secrets): self._cleaned(v, depth + 1) for k, v in pairs}
+        if isinstance(value, list | tuple):
+            return [self._cleaned(item, depth + 1) for item in value]
+        if value is None or type(value) is float or (isinstance(value, int) and abs(value) < 2**63):
+            return value
+        return self._text(value, self._secrets)
+
+    @staticmethod
+    def _text(value: object, secrets: Iterable[str]) -> str:
+        text = str(value)
+        for secret in secrets:
+            text = text.replace(secret, _MASK)
+        return text.encode(errors="backslashreplace").decode()

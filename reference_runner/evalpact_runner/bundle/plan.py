@@ -1,0 +1,43 @@
+"""Which trials a run is to hold. It is fixed first, so no trial can drop out unnoticed."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+import orjson
+
+from evalpact.contract.types import Contract, Task
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.bundle.layout import MOST_TRIALS
+from evalpact_runner.stats.summary import Plan
+
+
+def chosen_tasks(contract: Contract, limit: int | None, ids: Sequence[str]) -> Sequence[Task]:
+    for name in ids:
+        if name not in contract.gold:
+            near = get_close_matches(name, list(contract.gold)[:10_000], n=1)
+            fix = f"did you mean {near[0]!r}?" if near else f"the first is {contract.tasks[0].id!r}"
+            raise InputError(f"{contract.name} has no task {name!r}", fix)
+    wanted = set(ids)
+    tasks = [task for task in contract.tasks if task.id in wanted] if ids else contract.tasks
+    return tasks[:limit]
+
+
+def plan_for(contract: Contract, tasks: Sequence[Task]) -> Plan:
+    budget, grader = contract.budget, contract.grader
+    planned = len(tasks) * budget.trials
+    if planned > MOST_TRIALS:
+        raise InputError(
+            f"{planned:,} trials are more than the {MOST_TRIALS:,} that a bundle may hold",
+            "lower budget.trials, or split the tasks",
+        )
+    return Plan(planned, budget.trials, grader.min_coverage, grader.gates, budget.counted)
+
+
+def planned_lines(contract: Contract, tasks: Sequence[Task]) -> Iterator[Json]:
+    """Each task with a digest of what it asks, by which two runs can tell that they share it."""
+    for task in tasks:
+        images = [contract.inputs[name] for name in task.images]
+        asked = orjson.dumps([task.prompt, task.setup, images], option=orjson.OPT_SORT_KEYS)
+        yield {"task": task.id, "digest": hashlib.sha256(asked).hexdigest()}

@@ -1,0 +1,72 @@
+"""A copy of a bundle that can be published when the tasks cannot."""
+
+from pathlib import Path
+
+from attrs import evolve
+
+from evalpact.resources import Json
+from evalpact_runner.bundle import layout
+from evalpact_runner.bundle.encoding import Encoder
+from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.writer import Page, Writer, new_bundle
+from evalpact_runner.results import Trial
+
+WITHHELD = ("contract", "inputs", "gold", "traces", "diffs", "evidence", "host")
+_WITHHELD = "withheld"
+
+
+def export_public(bundle: Bundle, out: Path, page: Page) -> Json:
+    """Keep outcomes and digests. Everything is copied by name, so a new field stays private."""
+    bundle.require_intact()
+    bundle.require_traces("withhold")
+
+    def begin(writer: Writer) -> None:
+        for prefix, records in (("", bundle.records), (layout.SECOND_PASS, bundle.second_records)):
+            if records:
+                ledger = writer.ledger(prefix, traced=False)
+                for trial in records.current():
+                    ledger.add(_public_trial(trial), [], {})
+        if rulings := [each | {"reason": _WITHHELD} for each in bundle.rulings()]:
+            writer.append(layout.RULINGS, rulings)
+        writer.append(layout.PLANNED, bundle.lines(layout.PLANNED, "planned"))
+        writer.write(layout.PREFLIGHT, _public_preflight(bundle.preflight or {}))
+        writer.write(layout.RUN, _public_head(bundle))
+
+    with new_bundle(out, Encoder(), begin) as writer:
+        return writer.seal(page)
+
+
+def _public_trial(trial: Trial) -> Trial:
+    checks = (evolve(c, detail="", data=None, label=None, predicted=None) for c in trial.checks)
+    return evolve(trial, detail="", checks=tuple(checks))
+
+
+def _public_preflight(report: Json) -> Json:
+    hidden = {"evidence": _WITHHELD, "fix": None, "exchanges": []}
+    aside = report["set_aside"].items()
+    return {
+        "verdict": report["verdict"],
+        "findings": [finding | hidden for finding in report["findings"]],
+        "set_aside": {task: why | {"detail": _WITHHELD} for task, why in aside},
+        "routes": {},
+        "tools": [],
+        "exchanges": [],
+    }
+
+
+def _public_head(bundle: Bundle) -> Json:
+    run = bundle.run
+    kept = ("format", "id", "name", "digest", "digests", "plan", "started")
+    return {
+        **dict.fromkeys(run),
+        **{key: run[key] for key in kept},
+        "kind": "public",
+        # A local model is named by its folder.
+        "model": Path(run["model"]).name
+        if run["model"].startswith(("/", ".", "~"))
+        else run["model"],
+        "options": {key: run["options"][key] for key in ("limit", "tasks", "concurrency")},
+        "versions": {"evalpact": run["versions"]["evalpact"]},
+        "parent": bundle.digest,
+        "withheld": WITHHELD,
+    }

@@ -1,0 +1,211 @@
+"""Reading a bundle. It runs none of the bundle's code, and changes nothing."""
+
+import os
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import cattrs
+from attrs import evolve
+
+from evalpact.contract.load import load_resolved
+from evalpact.contract.types import Contract
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.bundle import layout
+from evalpact_runner.bundle.archive import unpack
+from evalpact_runner.bundle.layout import Damaged, json_lines, read_json
+from evalpact_runner.bundle.manifest import file_digest, mismatches
+from evalpact_runner.bundle.records import Records
+from evalpact_runner.bundle.schemas import conforming
+from evalpact_runner.results import Trial
+from evalpact_runner.stats.summary import Plan, summarise
+
+
+class Bundle:
+    def __init__(self, folder: Path, name: str | None = None) -> None:
+        self.folder = folder
+        self.name = name or folder.resolve().name
+        self.run: Json = self._document(layout.RUN, "run")
+        self.plan = cattrs.structure(self.run["plan"], Plan)
+        if self.plan.planned > layout.MOST_TRIALS:
+            raise Damaged(f"the run plans more than {layout.MOST_TRIALS:,} trials")
+
+    @property
+    def has_traces(self) -> bool:
+        """False for a public export and for imported results."""
+        return self.run["kind"] == "run"
+
+    @cached_property
+    def digest(self) -> str | None:
+        """The SHA-256 of the manifest. None while the bundle is not sealed."""
+        manifest = self.folder / layout.MANIFEST
+        return file_digest(manifest) if manifest.is_file() else None
+
+    @cached_property
+    def contract(self) -> Json | None:
+        return self._document(layout.CONTRACT, "contract") if self.has_traces else None
+
+    @cached_property
+    def preflight(self) -> Json | None:
+        imported = self.run["digest"] is None
+        return None if imported else self._document(layout.PREFLIGHT, "preflight")
+
+    @cached_property
+    def records(self) -> Records:
+        return Records(self.folder, "", self.places, self.plan.trials)
+
+    @cached_property
+    def second_records(self) -> Records | None:
+        if not (self.folder / layout.SECOND_PASS / layout.TRIALS).exists():
+            return None
+        return Records(self.folder, f"{layout.SECOND_PASS}/", self.places, self.plan.trials)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The planned tasks, each with its place in the order."""
+        places = {line["task"]: n for n, line in enumerate(self.lines(layout.PLANNED, "planned"))}
+        if len(places) * self.plan.trials > layout.MOST_TRIALS or any(
+            place != n for n, place in enumerate(places.values())
+        ):
+            raise Damaged(f"{layout.PLANNED} repeats a task, or plans too many trials")
+        return places
+
+    def trials(self) -> Iterator[Trial]:
+        """The current record of each trial that has ended."""
+        return self.records.current()
+
+    def traces(self, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], list[Json]]]:
+        return self.records.traces(wanted) if self.has_traces else iter(())
+
+    def blob(self, digest: str) -> bytes:
+        path = self.folder / layout.BLOBS / digest
+        if not (digest.isalnum() and path.is_file()):
+            raise Damaged(f"{layout.BLOBS}/{digest} is missing")
+        return path.read_bytes()
+
+    def summary(self) -> Json:
+        """The first pass, recomputed from the records."""
+        return summarise(self.trials(), self.plan)
+
+    def second_pass(self) -> Json | None:
+        """The summary with each trial that was run again in place of its first pass."""
+        if self.second_records is None:
+            return None
+        again = {(trial.task, trial.trial): trial for trial in self.second_records.current()}
+        return summarise((again.get((t.task, t.trial), t) for t in self.trials()), self.plan)
+
+    def adjudicated(self) -> Json | None:
+        """The summary with the latest ruling on each trial in place of the grader's verdict."""
+        rulings = {(r["task"], r["trial"], r["attempt"]): r for r in self.rulings()}
+        if not rulings:
+            return None
+        ruled = (_ruled(t, rulings.get((t.task, t.trial, t.attempt))) for t in self.trials())
+        return summarise(ruled, self.plan)
+
+    def rulings(self) -> Iterator[Json]:
+        if (self.folder / layout.RULINGS).exists():
+            yield from self.lines(layout.RULINGS, "ruling")
+
+    def log(self) -> Iterator[Json]:
+        return self.lines(layout.LOG, "log") if self.has_traces else iter(())
+
+    def task_digests(self) -> dict[str, str]:
+        planned = self.lines(layout.PLANNED, "planned")
+        return {line["task"]: line["digest"] for line in planned if line["digest"]}
+
+    def lines(self, name: str, schema: str) -> Iterator[Json]:
+        for number, line in enumerate(json_lines(self.folder, name), 1):
+            yield conforming(line, schema, f"{name}, line {number},")
+
+    def require_traces(self, purpose: str) -> Json:
+        """The resolved contract, for a command that needs all that a run recorded."""
+        if self.contract is None:
+            kind = "a public export" if self.run["kind"] == "public" else "imported results"
+            raise InputError(
+                f"{self.name} holds {kind}, with no contract or traces to {purpose}",
+                "use the bundle that evalpact run wrote",
+            )
+        return self.contract
+
+    def require_intact(self, *, allow_unsealed: bool = False) -> None:
+        if self.digest:
+            if problem := next(mismatches(self.folder, allow_torn=allow_unsealed), None):
+                raise Damaged(f"{self.name} does not match its manifest: {problem}")
+        elif not allow_unsealed:
+            raise InputError(
+                f"{self.name} has no manifest: its run did not end",
+                f"finish it with: evalpact resume {self.folder}",
+            )
+
+    @contextmanager
+    def loaded_contract(self, overrides: Sequence[str] = ()) -> Iterator[Contract]:
+        """The contract over a copy of its inputs, since a program may write beside itself."""
+        document = self.require_traces("run")
+        with tempfile.TemporaryDirectory(prefix="evalpact-") as scratch:
+            root = Path(scratch) / layout.INPUTS
+            if (self.folder / layout.INPUTS).is_dir():
+                shutil.copytree(self.folder / layout.INPUTS, root)
+            root.mkdir(exist_ok=True)
+            contract = load_resolved(document, root, overrides)
+            # A launched server or a local model is named from where the contract first lay.
+            source = Path(self.run["source"])
+            yield evolve(contract, source=source) if source.parent.is_dir() else contract
+
+    def _document(self, name: str, schema: str) -> Json:
+        document: Json = conforming(read_json(self.folder, name), schema, name)
+        return document
+
+
+def _ruled(trial: Trial, ruling: Json | None) -> Trial:
+    if ruling is None or ruling["outcome"] == trial.outcome:
+        return trial
+    if ruling["outcome"] == "passed":
+        return evolve(trial, outcome="passed", score=1.0, cause=None, component=None, detail="")
+    cause = {"cause": "review.rejected", "component": "model", "detail": ruling["reason"]}
+    return evolve(trial, outcome="failed", score=0.0, **cause)
+
+
+def is_bundle(path: Path) -> bool:
+    if path.is_dir():
+        return (path / layout.RUN).exists() or (path / layout.MANIFEST).exists()
+    return path.is_file() and (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path))
+
+
+@contextmanager
+def bundle_folder(path: Path) -> Iterator[Path]:
+    """The folder of a bundle, unpacked if need be, once it is known to be safe to read."""
+    with tempfile.TemporaryDirectory(prefix="evalpact-") as scratch:
+        folder = unpack(path, Path(scratch)) if path.is_file() and is_bundle(path) else path
+        if not (folder.is_dir() and is_bundle(folder)):
+            what = "is not a bundle" if path.exists() else "does not exist"
+            raise InputError(f"{path} {what}", "name a folder that evalpact run wrote, or its zip")
+        layout.files_in(folder)
+        _refuse_newer(folder)
+        yield folder
+
+
+def _refuse_newer(folder: Path) -> None:
+    for name in (layout.MANIFEST, layout.RUN):
+        try:
+            head = read_json(folder, name)
+        except Damaged:
+            continue  # Whoever reads the file next reports it.
+        version = head.get("format") if isinstance(head, dict) else None
+        if isinstance(version, int) and version > layout.FORMAT:
+            raise InputError(
+                f"the bundle has format {version}, and this evalpact reads up to {layout.FORMAT}",
+                "install a newer evalpact",
+            )
+
+
+@contextmanager
+def open_bundle(path: str | os.PathLike[str]) -> Iterator[Bundle]:
+    """Open a bundle's folder, or a zip file of it."""
+    given = Path(path)
+    with bundle_folder(given) as folder:
+        yield Bundle(folder, given.stem if given.is_file() else None)

@@ -1,0 +1,98 @@
+"""Reading trial records: which line is current for each planned trial, and its trace."""
+
+from array import array
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import zip_longest
+from pathlib import Path
+
+import orjson
+
+from evalpact.resources import Json
+from evalpact_runner.bundle.layout import TRACES, TRIALS, Damaged, json_lines, lines_in, parse
+from evalpact_runner.bundle.schemas import conforming
+from evalpact_runner.results import Trial
+
+
+class Records:
+    """`trials.jsonl` and `traces.jsonl` under one prefix. Line n of each is the same attempt."""
+
+    def __init__(self, folder: Path, prefix: str, places: Mapping[str, int], trials: int) -> None:
+        self._folder = folder
+        self._trials_name, self._traces_name = prefix + TRIALS, prefix + TRACES
+        self._places = places
+        self._trials = trials
+
+    def has(self, task: str, trial: int) -> bool:
+        return self._index[0][self._places[task] * self._trials + trial] > 0
+
+    @cached_property
+    def _index(self) -> tuple["array[int]", bytearray]:
+        """The current line of each planned trial, from 1, and for each line if it is current."""
+        slots = array("q", bytes(8 * len(self._places) * self._trials))
+        current = bytearray()
+        open_attempts: dict[int, int] = {}
+        for number, line in enumerate(json_lines(self._folder, self._trials_name), 1):
+            where = f"{self._trials_name}, line {number},"
+            conforming(line, "trial", where)
+            task, trial = line["task"], int(line["trial"])
+            if task not in self._places or trial >= self._trials:
+                raise Damaged(f"{where} is for {task} #{trial}, which was not planned")
+            slot = self._places[task] * self._trials + trial
+            if earlier := slots[slot]:
+                if line["attempt"] <= open_attempts.pop(slot, line["attempt"]):
+                    raise Damaged(f"{where} is a second record of {task} #{trial}")
+                current[earlier - 1] = False
+            if line["outcome"] == "unscored":
+                open_attempts[slot] = line["attempt"]
+            slots[slot] = number
+            current.append(True)
+        return slots, current
+
+    def current(self) -> Iterator[Trial]:
+        lines = lines_in(self._folder, self._trials_name)
+        for is_current, line in zip(self._index[1], lines, strict=False):
+            if is_current:
+                yield Trial.from_json(orjson.loads(line))
+
+    def every(self) -> Iterator[Trial]:
+        """Superseded records too."""
+        for _, line in zip(self._index[1], lines_in(self._folder, self._trials_name), strict=False):
+            yield Trial.from_json(orjson.loads(line))
+
+    def traced(self) -> Iterator[tuple[Trial, list[Json]]]:
+        """Each current record with its events."""
+        lines = lines_in(self._folder, self._trials_name)
+        both = zip(self._index[1], lines, self._trace_lines(), strict=False)
+        for number, (is_current, line, trace) in enumerate(both, 1):
+            if is_current:
+                trial = Trial.from_json(orjson.loads(line))
+                yield trial, self._events(trace, number, (trial.task, trial.trial))
+
+    def traces(self, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], list[Json]]]:
+        slots = self._index[0]
+        numbers = {slots[self._places[key[0]] * self._trials + key[1]]: key for key in wanted}
+        for number, line in zip(range(1, max(numbers, default=0) + 1), self._trace_lines()):  # noqa: B905
+            if key := numbers.get(number):
+                yield key, self._events(line, number, key)
+
+    def check_traces(self) -> None:
+        """Raise Damaged unless each record, current or not, has its trace and none is left over."""
+        records = json_lines(self._folder, self._trials_name)
+        traces = lines_in(self._folder, self._traces_name)
+        for number, (record, trace) in enumerate(zip_longest(records, traces), 1):
+            if record is None or trace is None:
+                raise Damaged(f"{self._traces_name} and {self._trials_name} differ in length")
+            self._events(trace, number, (record["task"], record["trial"]))
+
+    def _trace_lines(self) -> Iterator[bytes]:
+        yield from lines_in(self._folder, self._traces_name)
+        raise Damaged(f"{self._traces_name} has fewer lines than {self._trials_name}")
+
+    def _events(self, line: bytes, number: int, key: tuple[str, int]) -> list[Json]:
+        where = f"{self._traces_name}, line {number},"
+        trace = conforming(parse(line, where), "trace", where)
+        if (trace["task"], trace["trial"]) != key:
+            raise Damaged(f"{where} is not the trace of {key[0]} #{key[1]}")
+        events: list[Json] = trace["events"]
+        return events

@@ -1,0 +1,66 @@
+"""A bundle from elsewhere runs no code and gets no key until the user says so."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from evalpact.contract.reach import reach
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.bundle import layout
+from evalpact_runner.bundle.manifest import file_digest
+from evalpact_runner.bundle.reader import Bundle
+
+
+def remember(folder: Path) -> None:
+    """Note, outside the bundle, that this user made it here."""
+    # Without a home to write to, the bundle is later treated as a stranger's, which is safe.
+    with contextlib.suppress(OSError, RuntimeError):
+        note = _note(folder)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
+
+
+def _note(folder: Path) -> Path:
+    """It covers the place and all that could run, so a moved or edited bundle is a stranger's."""
+    digest = hashlib.sha256(bytes(folder.resolve()))
+    for name in layout.files_in(folder):
+        if name in (layout.CONTRACT, layout.RUN) or name.startswith(f"{layout.INPUTS}/"):
+            digest.update(os.fsencode(f"\0{name}\0{file_digest(folder / name)}"))
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(state) / "evalpact" / "own-bundles" / digest.hexdigest()
+
+
+def require_trust(bundle: Bundle, contract: Json, *, live: tuple[str, ...], trust: bool) -> None:
+    """`live` names the roles whose routes the command will call."""
+    used = reach(_with_routes(contract, live))
+    # A route without a key gets only the bundle's own text. An environment's host gets calls.
+    called = reach(_with_routes(contract, ())).hosts
+    if trust or not (used.programs or used.modules or used.key_variables or called):
+        return
+    with contextlib.suppress(RuntimeError):
+        if _note(bundle.folder).exists():
+            return
+    listed = {
+        "programs": used.programs,
+        "modules": used.modules,
+        "hosts": used.hosts,
+        "key variables": used.key_variables,
+    }
+    lines = [f"  {label}: {item}" for label, items in listed.items() for item in items]
+    raise InputError(
+        "\n".join([f"{bundle.name} was made elsewhere, and this command would use:", *lines]),
+        f"read {layout.CONTRACT} and {layout.INPUTS}/ in the bundle, then add --trust",
+    )
+
+
+def _with_routes(contract: Json, roles: tuple[str, ...]) -> Json:
+    def without(table: Json, key: str, role: str) -> Json:
+        return {name: value for name, value in table.items() if name != key or role in roles}
+
+    environment = dict(contract["environment"])
+    if "user" in environment:
+        environment["user"] = without(environment["user"], "route", "user")
+    grader = without(contract["grader"], "judge", "judge")
+    return without(contract, "route", "model") | {"environment": environment, "grader": grader}

@@ -1,0 +1,136 @@
+"""Checking a bundle against its manifest, its schemas and itself. None of its code is run."""
+
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+
+from attrs import frozen
+
+from evalpact.causes import causes
+from evalpact.contract.load import load_resolved
+from evalpact.errors import InputError
+from evalpact_runner.bundle import layout
+from evalpact_runner.bundle.layout import Damaged, read_json
+from evalpact_runner.bundle.manifest import mismatches, read_manifest
+from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
+from evalpact_runner.bundle.reader import Bundle, bundle_folder
+from evalpact_runner.bundle.schemas import conforming
+from evalpact_runner.results import Trial
+
+
+@frozen(kw_only=True)
+class Verification:
+    problems: tuple[str, ...]
+    digest: str | None = None
+    """The SHA-256 of the manifest."""
+    pending: int | None = None
+    withheld: tuple[str, ...] = ()
+
+    @property
+    def verified(self) -> bool:
+        return not self.problems and not self.pending
+
+
+def verify(path: Path, digest: str | None = None) -> Verification:
+    try:
+        with bundle_folder(path) as folder:
+            if not (folder / layout.MANIFEST).exists():
+                unsealed = f"{layout.MANIFEST} is missing: if the run did not end, resume it"
+                return Verification(problems=(unsealed,))
+            if problems := tuple(mismatches(folder)):
+                return Verification(problems=problems)
+            return _verify_content(Bundle(folder), digest)
+    except Damaged as damage:
+        return Verification(problems=(damage.message,))
+
+
+def _verify_content(bundle: Bundle, expected: str | None) -> Verification:
+    problems = []
+    if expected and expected.strip().lower().removeprefix("sha256:") != bundle.digest:
+        problems.append(f"the digest is {bundle.digest}, not {expected}")
+    checks: tuple[Callable[[Bundle], Iterator[str]], ...] = (_head, _contract, _records, _layers)
+    for check in checks:
+        try:
+            problems += list(dict.fromkeys(check(bundle)))[:20]
+        except InputError as error:
+            problems.append(error.message)
+    pending = None if problems else read_json(bundle.folder, layout.SUMMARY)["counts"]["pending"]
+    return Verification(
+        problems=tuple(dict.fromkeys(problems)),
+        digest=bundle.digest,
+        pending=pending,
+        withheld=tuple(bundle.run["withheld"]),
+    )
+
+
+def _head(bundle: Bundle) -> Iterator[str]:
+    manifest = read_manifest(bundle.folder)
+    for key, value in bundle.run.items():
+        if manifest.get(key) != value:
+            yield f"{layout.MANIFEST} and {layout.RUN} disagree on {key}"
+    if layout.PAGE not in manifest["files"]:
+        yield f"{layout.PAGE} is missing"
+
+
+def _contract(bundle: Bundle) -> Iterator[str]:
+    if bundle.contract is None:
+        return
+    contract = load_resolved(bundle.contract, bundle.folder / layout.INPUTS)
+    for component, digest in contract.digests.items():
+        if bundle.run["digests"][component] != digest:
+            yield f"the {component} in {layout.CONTRACT} and its inputs is not the one that was run"
+    if contract.digest != bundle.run["digest"]:
+        yield "the contract's digest is not the recorded one"
+    tasks = chosen_tasks(contract, bundle.run["options"]["limit"], bundle.run["options"]["tasks"])
+    if plan_for(contract, tasks) != bundle.plan:
+        yield f"the plan in {layout.RUN} does not follow from the contract"
+    recorded = bundle.lines(layout.PLANNED, "planned")
+    if any(a != b for a, b in zip_longest(planned_lines(contract, tasks), recorded)):
+        yield f"{layout.PLANNED} does not list the contract's tasks"
+
+
+def _records(bundle: Bundle) -> Iterator[str]:
+    set_aside = bundle.preflight["set_aside"] if bundle.preflight else {}
+    for records in filter(None, (bundle.records, bundle.second_records)):
+        if bundle.has_traces:
+            records.check_traces()
+        for trial in records.current():
+            if problem := _inconsistency(trial, trial.task in set_aside):
+                yield f"{trial.task} #{trial.trial} {problem}"
+    summary = conforming(read_json(bundle.folder, layout.SUMMARY), "summary", layout.SUMMARY)
+    recomputed = bundle.summary()
+    if differing := [
+        key for key in summary | recomputed if summary.get(key) != recomputed.get(key)
+    ]:
+        yield f"{layout.SUMMARY} does not follow from the trials, in {', '.join(differing)}"
+
+
+def _inconsistency(trial: Trial, set_aside: bool) -> str | None:
+    if trial.cause is None:
+        failed_check = any(not check.passed for check in trial.checks)
+        if trial.outcome != "passed" or trial.score is None or failed_check:
+            return f"is {trial.outcome} with no cause, against its score or its checks"
+        return None
+    cause = causes().get(trial.cause)
+    if cause is None or (cause.outcome, cause.component) != (trial.outcome, trial.component):
+        return f"is {trial.outcome} with cause {trial.cause}, against the cause table"
+    if trial.outcome != "failed" and trial.score is not None:
+        return f"is {trial.outcome}, and has a score"
+    if trial.outcome == "failed" and (trial.score is None or (trial.score and trial.stages)):
+        return f"is failed, and has score {trial.score}"
+    if trial.outcome == "unsupported" and not set_aside:
+        return "is unsupported, though the preflight did not set its task aside"
+    return None
+
+
+def _layers(bundle: Bundle) -> Iterator[str]:
+    for _ in bundle.log():
+        pass  # Reading holds each line to its schema.
+    if (bundle.folder / layout.CHANGES).exists():
+        for _ in bundle.lines(layout.CHANGES, "change"):
+            pass
+    for ruling in bundle.rulings():
+        task, trial = ruling["task"], ruling["trial"]
+        known = task in bundle.places and trial < bundle.plan.trials
+        if not (known and bundle.records.has(task, trial)):
+            yield f"{layout.RULINGS} rules on {task} #{trial}, which has no record"

@@ -1,0 +1,169 @@
+"""Making, extending and sealing a bundle, one writer at a time."""
+
+import fcntl
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import cattrs
+
+from evalpact.contract.types import Contract
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.bundle import layout, provenance
+from evalpact_runner.bundle.encoding import Encoder
+from evalpact_runner.bundle.ledger import PARTIAL, Appender, Ledger, write_whole
+from evalpact_runner.bundle.manifest import file_digest, manifest_for
+from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.results import Trial
+from evalpact_runner.stats.summary import Plan
+
+Page = Callable[[Bundle, Json], str]
+
+
+class Writer:
+    def __init__(self, folder: Path, encoder: Encoder, stack: ExitStack) -> None:
+        self.folder = folder
+        self.encoder = encoder
+        self._stack = stack
+        self._ledgers: list[Ledger] = []
+
+    def write(self, name: str, document: Any) -> None:
+        write_whole(self.folder / name, self.encoder.document(document))
+
+    def append(self, name: str, lines: Iterable[Any]) -> None:
+        with (self.folder / name).open("ab") as file:
+            file.writelines(map(self.encoder.line, lines))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def log(self, event: str, **details: Any) -> None:
+        with closing(Appender(self.folder / layout.LOG)) as file:
+            file.add(self.encoder.line({"event": event, "at": provenance.now(), **details}))
+
+    def ledger(self, prefix: str = "", *, traced: bool = True) -> Ledger:
+        ledger = Ledger(self.folder, prefix, self.encoder, traced=traced)
+        self._ledgers.append(self._stack.enter_context(closing(ledger)))
+        return ledger
+
+    def keep_contract(self, contract: Contract) -> None:
+        self.write(layout.CONTRACT, contract.resolved)
+        for name, digest in contract.inputs.items():
+            copy = self.folder / layout.INPUTS / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(contract.root / name, copy)
+            if file_digest(copy) != digest:
+                raise InputError(f"{name} changed after the contract was loaded", "run again")
+
+    def unseal(self) -> None:
+        """Open the bundle for more lines, clearing away what a crash left half written."""
+        for name in (layout.MANIFEST, layout.SUMMARY, layout.PAGE):
+            (self.folder / name).unlink(missing_ok=True)
+        for folder in (self.folder, self.folder / layout.BLOBS):
+            for partial in folder.glob(f"*{PARTIAL}"):
+                partial.unlink()
+        for name in (layout.LOG, layout.RULINGS):
+            if (self.folder / name).exists():
+                os.truncate(self.folder / name, sum(map(len, layout.lines_in(self.folder, name))))
+
+    def seal(self, page: Page) -> Json:
+        """Derive the summary and the page from what is on disk, and write the manifest last."""
+        for ledger in self._ledgers:
+            ledger.sync()
+        bundle = Bundle(self.folder)
+        summary = bundle.summary()
+        self.write(layout.SUMMARY, summary)
+        write_whole(self.folder / layout.PAGE, page(bundle, summary).encode())
+        manifest = manifest_for(self.folder, bundle.run, provenance.now())
+        write_whole(self.folder / layout.MANIFEST, manifest)
+        return summary
+
+
+def run_head(kind: str, name: str, plan: Plan, **known: Any) -> Json:
+    """The content of `run.json`."""
+    unknown = ("digest", "digests", "model", "source", "git", "parent", "imported")
+    return {
+        "format": layout.FORMAT,
+        "kind": kind,
+        "id": uuid.uuid4().hex,
+        "name": name,
+        **dict.fromkeys(unknown),
+        "plan": cattrs.unstructure(plan),
+        "options": {},
+        "started": provenance.now(),
+        "host": provenance.host(),
+        "versions": provenance.versions(),
+        "withheld": [],
+        **known,
+    }
+
+
+def require_free(out: Path) -> None:
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        fix = "name a new folder with --out"
+        if (out / layout.RUN).exists():
+            fix += f", or go on with: evalpact resume {out}"
+        raise InputError(f"{out} already exists, and a bundle is never overwritten", fix)
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{out} cannot be made: {nearest} is not a folder that you can write to")
+
+
+@contextmanager
+def new_bundle(out: Path, encoder: Encoder, begin: Callable[[Writer], None]) -> Iterator[Writer]:
+    """`begin` writes the first files. The folder appears with them all, or not at all."""
+    require_free(out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    # An empty folder may be a mount point or the working directory, which cannot be replaced.
+    first = out if out.exists() else out.with_name(f".{out.name}.{uuid.uuid4().hex[:8]}")
+    first.mkdir(exist_ok=True)
+    with open_writer(first, encoder) as writer:
+        require_free(first)
+        try:
+            begin(writer)
+            if first != out:
+                require_free(out)
+                first.rename(out)
+        except BaseException:
+            shutil.rmtree(first, ignore_errors=True)
+            raise
+        writer.folder = out
+        yield writer
+
+
+@contextmanager
+def open_writer(folder: Path, encoder: Encoder) -> Iterator[Writer]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder", "unpack the bundle first")
+    with ExitStack() as stack:
+        # The lock is on the folder itself, so it leaves no file and ends with the process.
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"another evalpact is writing to {folder}", "wait for it to end, or stop it"
+            ) from None
+        yield Writer(folder, encoder, stack)
+
+
+def import_bundle(
+    out: Path, name: str, plan: Plan, trials: Iterable[Trial], source: Json, page: Page
+) -> Json:
+    """Seal a bundle of another tool's results, and return its summary."""
+
+    def begin(writer: Writer) -> None:
+        ledger, tasks = writer.ledger(traced=False), {}
+        for trial in trials:
+            ledger.add(trial, [], {})
+            tasks[trial.task] = None
+        writer.append(layout.PLANNED, ({"task": task, "digest": None} for task in tasks))
+        writer.write(layout.RUN, run_head("imported", name, plan, imported=source))
+
+    with new_bundle(out, Encoder(), begin) as writer:
+        return writer.seal(page)

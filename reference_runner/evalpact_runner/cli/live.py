@@ -1,0 +1,159 @@
+"""What the commands that carry out trials share: options, signals, progress and the outcome."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from evalpact.preflight import PreflightReport
+from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.cli.output import Exit, leave, say, say_json
+from evalpact_runner.report.findings import findings_text
+from evalpact_runner.report.text import summary_text
+from evalpact_runner.results import Trial
+from evalpact_runner.run.options import Progress, RunResult
+from evalpact_runner.stats.summary import gates_missed
+
+T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+COUNT = click.IntRange(min=1)
+CONCURRENCY = click.IntRange(1, 20_000)
+bundle_argument = click.argument("bundle", type=click.Path(path_type=Path))
+trust_option = click.option(
+    "--trust", is_flag=True, help="Let a bundle made elsewhere run its code and use its keys."
+)
+
+
+def concurrency_option(command: Command) -> Command:
+    return click.option(
+        "--concurrency",
+        type=CONCURRENCY,
+        default=8,
+        show_default=True,
+        metavar="N",
+        help="Trials under way at once.",
+    )(command)
+
+
+def cluster_options(command: Command) -> Command:
+    command = click.option(
+        "--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."
+    )(command)
+    return click.option(
+        "--workers", type=COUNT, metavar="N", help="Run the trials in N local processes."
+    )(command)
+
+
+class Terminal(Progress):
+    """A progress bar on a terminal, and silence elsewhere."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.underway = False
+        self._bar: Any = None
+        self._passed = 0
+
+    def show(self, doing: str) -> None:
+        if sys.stderr.isatty():
+            from rich import progress
+            from rich.console import Console
+
+            self._bar = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                progress.TimeElapsedColumn(),
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._task = self._bar.add_task(doing, total=None)
+            self._bar.start()
+
+    def started(self, folder: Path, trials: int) -> None:
+        self.underway = True
+        if self._bar:
+            self._bar.reset(self._task, total=trials, description="0 passed")
+
+    def finished(self, trial: Trial) -> None:
+        if self._bar:
+            self._passed += trial.outcome == "passed"
+            self._bar.update(self._task, advance=1, description=f"{self._passed} passed")
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def attended(doing: str, work: Callable[[Progress], Awaitable[T]], *, halts: bool = True) -> T:
+    """Run the work. If it `halts`, a signal during its trials lets it seal its bundle."""
+
+    async def main() -> T:
+        terminal, task = Terminal(), asyncio.current_task()
+
+        def interrupt() -> None:
+            if halts and terminal.underway and not terminal.stop.is_set():
+                terminal.stop.set()
+            elif task:
+                task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, interrupt)
+        terminal.show(doing)
+        try:
+            return await work(terminal)
+        finally:
+            terminal.close()
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+def refuse(report: PreflightReport, as_json: bool) -> NoReturn:
+    if as_json:
+        say_json(report.to_json())
+    say("preflight refused: no task was sent", err=as_json, color="red")
+    say(findings_text(report.findings, everything=True), err=as_json)
+    leave(Exit.REFUSED)
+
+
+def conclude(result: RunResult, as_json: bool) -> NoReturn:
+    summary, halted = result.summary, result.halted
+    if summary is None or result.folder is None:
+        refuse(result.preflight, as_json)
+    if as_json:
+        say_json(summary)
+    else:
+        say(summary_text(summary))
+        for note in _notes(Bundle(result.folder), result.preflight):
+            say(note)
+    say(f"bundle {result.folder}", err=as_json)
+    if halted:
+        say(f"halted: {halted}", err=True, color="red")
+        say(f"  fix: {halted.cause.fix}\n  then: evalpact resume {result.folder}", err=True)
+    if halted or summary["score"] is None:
+        leave(Exit.INCOMPLETE)
+    leave(Exit.FAILED if gates_missed(summary) else Exit.DONE)
+
+
+def _notes(bundle: Bundle, report: PreflightReport) -> list[str]:
+    notes = []
+    if bundle.run["options"]["limit"] or bundle.run["options"]["tasks"]:
+        count = bundle.plan.planned // bundle.plan.trials
+        notes.append(f"subset: {count} of the contract's tasks")
+    if again := bundle.second_pass():
+        score = "none" if again["score"] is None else f"{again['score']:.2f}"
+        notes.append(f"second pass, with route failures run again: score {score}")
+    if findings := findings_text(report.findings, everything=False):
+        notes.append(f"preflight:\n{findings}")
+    if unseen := (bundle.contract or {}).get("grader", {}).get("not_checked"):
+        notes.append(f"not checked: {'; '.join(unseen)}")
+    return notes

@@ -1,0 +1,63 @@
+"""evalpact regrade"""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.bundle.trust import require_trust
+from evalpact_runner.cli import live
+from evalpact_runner.cli.contracts import load_contract
+from evalpact_runner.cli.output import json_option, say, set_option
+from evalpact_runner.run.execute import free_folder
+from evalpact_runner.run.regrade import regrade
+
+_SHOWN = 20
+
+
+@click.command("regrade")
+@live.bundle_argument
+@click.argument("contract", type=click.Path(path_type=Path), required=False)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new folder for the bundle.  [default: runs/NAME-0001]",
+)
+@set_option
+@live.concurrency_option
+@live.trust_option
+@json_option
+def command(
+    bundle: Path,
+    contract: Path | None,
+    out: Path | None,
+    overrides: tuple[str, ...],
+    concurrency: int,
+    trust: bool,
+    as_json: bool,
+) -> None:
+    """Grade BUNDLE's stored trials with CONTRACT's grader and gold, into a new bundle.
+
+    Without CONTRACT, the bundle's own is used, as changed by --set. The model is not called.
+    """
+    with ExitStack() as stack:
+        parent = stack.enter_context(open_bundle(bundle))
+        if contract:
+            loaded = load_contract(contract, overrides)
+        else:
+            loaded = stack.enter_context(parent.loaded_contract(overrides))
+            require_trust(parent, loaded.resolved, live=("judge",), trust=trust)
+        folder = out or free_folder(loaded.name)
+        done = live.attended(
+            "regrade", lambda _: regrade(parent, loaded, folder, concurrency, own=bool(contract))
+        )
+    if done.result.folder:
+        say(f"{len(done.changes):,} verdicts changed from {bundle}", err=as_json)
+    for change in done.changes[:_SHOWN]:
+        before, after = (change[k]["cause"] or change[k]["outcome"] for k in ("before", "after"))
+        say(f"  {change['task']} #{change['trial']}: {before} → {after}", err=as_json)
+    if len(done.changes) > _SHOWN:
+        say("  changes.jsonl in the new bundle lists them all", err=as_json)
+    live.conclude(done.result, as_json)

@@ -1,0 +1,46 @@
+"""evalpact replay"""
+
+from pathlib import Path
+
+import click
+from attrs import asdict
+
+from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.cli import live
+from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.run.replay import replay
+
+_SHOWN = 10
+
+
+@click.command("replay")
+@live.bundle_argument
+@live.concurrency_option
+@live.trust_option
+@json_option
+def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
+    """Run BUNDLE's scaffold, environment and grader again on its recorded replies.
+
+    No model is called. For each trial that differs, the first difference is named.
+    """
+    with open_bundle(bundle) as opened:
+        found = live.attended(
+            "replay", lambda shown: replay(opened, concurrency, trust, shown), halts=False
+        )
+    differences = found.differences
+    if as_json:
+        say_json({"identical": not differences, **asdict(found)})
+    elif not differences:
+        say(f"identical: {found.trials:,} trials replayed to the same steps and outcomes")
+    else:
+        outcomes = sum(each.outcome_differs for each in differences)
+        say(
+            f"{len(differences):,} of {found.trials:,} trials differ, {outcomes:,} in outcome",
+            color="red",
+        )
+        for each in sorted(differences, key=lambda each: not each.outcome_differs)[:_SHOWN]:
+            say(f"  {each.task} #{each.trial}, step {each.step}: {each.what}")
+            say(f"    recorded  {each.recorded}\n    replayed  {each.replayed}")
+        if len(differences) > _SHOWN:
+            say("  --json lists them all")
+    leave(Exit.FAILED if differences else Exit.DONE)

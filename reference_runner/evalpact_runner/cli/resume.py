@@ -1,0 +1,36 @@
+"""evalpact resume"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalpact_runner.cli import live
+from evalpact_runner.cli.output import json_option, set_option
+from evalpact_runner.run.resume import ResumeOptions, resume
+
+
+@click.command("resume")
+@live.bundle_argument
+@click.option(
+    "--concurrency",
+    type=live.CONCURRENCY,
+    metavar="N",
+    help="Trials under way at once.  [default: the run's own]",
+)
+@click.option(
+    "--second-pass",
+    is_flag=True,
+    help="Run the trials that the route failed again, and report them beside the first pass.",
+)
+@set_option
+@live.cluster_options
+@live.trust_option
+@json_option
+def command(bundle: Path, as_json: bool, **asked: Any) -> None:
+    """Run BUNDLE's pending trials, and mend its unscored ones.
+
+    --set may change only what no digest covers, such as a loopback port or a run-wide limit.
+    """
+    result = live.attended("preflight", lambda shown: resume(bundle, ResumeOptions(**asked), shown))
+    live.conclude(result, as_json)

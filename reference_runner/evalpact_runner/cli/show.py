@@ -1,0 +1,77 @@
+"""evalpact show"""
+
+from difflib import get_close_matches
+from pathlib import Path
+from textwrap import indent
+
+import click
+
+from evalpact.causes import causes
+from evalpact.errors import InputError
+from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.cli.output import json_option, say, say_json
+from evalpact_runner.report.story import story
+from evalpact_runner.results import Trial
+
+_MARKS = {"passed": "✓", "failed": "✗", "skipped": "-"}
+_COLORS = {"error": "red", "check": "yellow", "assistant": "green", "call": "cyan"}
+
+
+@click.command("show")
+@click.argument("bundle", type=click.Path(path_type=Path))
+@click.argument("task")
+@click.option(
+    "--trial",
+    "number",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Counted from 0.  [default: the first that did not pass]",
+)
+@json_option
+def command(bundle: Path, task: str, number: int | None, as_json: bool) -> None:
+    """Print one trial of TASK: its stages, messages, calls and checks."""
+    with open_bundle(bundle) as opened:
+        trials = _trials_of(opened, task)
+        wanted = [each for each in trials if number in (None, each.trial)]
+        if not wanted:
+            numbers = ", ".join(str(each.trial) for each in trials)
+            raise InputError(f"{task} has no record of trial {number}", f"choose from: {numbers}")
+        trial = min(wanted, key=lambda each: (each.outcome == "passed", each.trial))
+        events = dict(opened.traces({(task, trial.trial)})).get((task, trial.trial), [])
+    if as_json:
+        say_json({**trial.to_json(), "events": events})
+        return
+    _heading(trial)
+    for entry in story(trial, events):
+        say(f"\n{entry.title}", color=_COLORS.get(entry.kind, "blue"))
+        say(indent(entry.text or "(nothing)", "  "))
+    if others := [f"#{each.trial} {each.outcome}" for each in trials if each is not trial]:
+        say(f"\nother trials (--trial N): {', '.join(others[:20])}")
+
+
+def _trials_of(bundle: Bundle, task: str) -> list[Trial]:
+    if task not in bundle.places:
+        near = get_close_matches(task, list(bundle.places)[:10_000], n=3) or list(bundle.places)[:3]
+        raise InputError(f"{bundle.name} has no task {task!r}", f"try: {', '.join(near)}")
+    trials = [trial for trial in bundle.trials() if trial.task == task]
+    if not trials:
+        raise InputError(f"{task} is still pending", f"evalpact resume {bundle.folder}")
+    return sorted(trials, key=lambda trial: trial.trial)
+
+
+def _heading(trial: Trial) -> None:
+    say(f"{trial.task} #{trial.trial}: {trial.outcome}")
+    if trial.cause:
+        say(f"  {trial.component}  {trial.cause}  {trial.detail}")
+        if cause := causes().get(trial.cause):
+            say(f"  {cause.meaning}")
+    if trial.stages:
+        say(
+            "  "
+            + "   ".join(
+                f"{_MARKS[s.status]} {name} {s.seconds:.2f} s" for name, s in trial.stages.items()
+            )
+        )
+    if (found := trial.diagnosis) and found.signature:
+        step = f", from step {found.first_bad_step}" if found.first_bad_step else ""
+        say(f"  signature: {found.signature}{step}")

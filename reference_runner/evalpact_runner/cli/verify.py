@@ -1,0 +1,41 @@
+"""evalpact verify"""
+
+from pathlib import Path
+
+import click
+from attrs import asdict
+
+from evalpact_runner.bundle.verify import verify
+from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+
+_SHOWN = 20
+
+
+@click.command("verify")
+@click.argument("bundle", type=click.Path(path_type=Path))
+@click.option("--digest", metavar="SHA256", help="The digest that the bundle must have.")
+@json_option
+def command(bundle: Path, digest: str | None, as_json: bool) -> None:
+    """Check every file of BUNDLE, and recompute its summary. None of its code is run."""
+    if digest is not None and not digest.strip():
+        raise click.BadParameter("it is empty", param_hint="--digest")
+    found = verify(bundle, digest)
+    if as_json:
+        say_json({"verified": found.verified, **asdict(found)})
+    elif found.problems:
+        say(f"{bundle} failed verification", color="red")
+        for problem in found.problems[:_SHOWN]:
+            say(f"  ✗ {problem}")
+        if len(found.problems) > _SHOWN:
+            say(f"  and {len(found.problems) - _SHOWN:,} more")
+    else:
+        if found.pending:
+            say(f"intact, but incomplete: {found.pending:,} planned trials have no record")
+        else:
+            say("verified: the files match the manifest, and the summary follows from the trials")
+        say(f"digest {found.digest}")
+        if found.withheld:
+            say(f"a public export, which withholds: {', '.join(found.withheld)}")
+        say("A digest shows that nothing changed since it was quoted. It cannot show who ran this,")
+        say("that the replies came from the named model, or that no other run was thrown away.")
+    leave(Exit.FAILED if found.problems else Exit.INCOMPLETE if found.pending else Exit.DONE)

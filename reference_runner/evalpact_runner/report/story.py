@@ -1,0 +1,93 @@
+"""One trial as a story: what was said, called and found, in order."""
+
+import json
+from collections.abc import Iterator
+from typing import Literal
+
+from attrs import frozen
+
+from evalpact.resources import Json
+from evalpact_runner.results import CheckResult, Trial
+
+
+@frozen
+class Entry:
+    kind: Literal[
+        "system", "user", "assistant", "reasoning", "call", "error", "note", "files", "check"
+    ]
+    title: str
+    text: str
+
+
+def story(trial: Trial, events: list[Json]) -> list[Entry]:
+    return [*transcript(events), *map(_check, trial.checks)]
+
+
+def transcript(events: list[Json]) -> Iterator[Entry]:
+    """The agent's side of a trial. The judge's and the user model's own prompts are left out."""
+    messages: dict[int, Json] = {}
+    step = 0
+    explained = False  # The next messages only repeat a call's result, or what the user said.
+    for event in events:
+        own = event.get("to", "model") == "model"
+        match event["event"]:
+            case "message" if own:
+                messages[event["number"]] = event
+            case "request" if own:
+                if not explained:
+                    for number in event["add"]:
+                        yield from _message(messages.get(number, {}), None)
+                explained = False
+            case "reply" if own:
+                step += 1
+                yield from _message(messages.get(event["message"], {}), step)
+            case "call":
+                explained = True
+                yield _call(event)
+            case "said" if event["role"] == "user":
+                explained = True
+                yield Entry("user", "user", event["text"])
+            case "error":
+                whose = "" if own else f"{event['to']}'s route: "
+                yield Entry("error", f"{whose}{event['cause']}", event["detail"])
+            case "retry":
+                yield Entry("note", "retry", f"sent again after {event['seconds']:g} s")
+            case "note":
+                yield Entry("note", event["kind"], _text(event["details"]))
+            case "work" if event.get("files"):
+                names = (p if blob else f"{p} (removed)" for p, blob in event["files"].items())
+                yield Entry("files", "changed files", "\n".join(names))
+
+
+def _message(message: Json, step: int | None) -> Iterator[Entry]:
+    role = message.get("role", "user")
+    title = role if step is None else f"assistant, step {step}"
+    if message.get("reasoning"):
+        yield Entry("reasoning", f"reasoning, step {step}", message["reasoning"])
+    lines = [message.get("text", "")]
+    lines += [f"[{image['media_type']}]" for image in message.get("images", ())]
+    lines += [f"→ {call['name']} {call['arguments']}" for call in message.get("calls", ())]
+    yield Entry("call" if role == "tool" else role, title, "\n".join(filter(None, lines)))
+
+
+def _call(event: Json) -> Entry:
+    title = f"{event['tool']} {_text(event['arguments'])}"
+    if event["inside"]:
+        title += f" (inside {event['inside']})"
+    if event["status"] == "ok":
+        return Entry("call", title, event["result"])
+    status = "injected error" if event["injected"] else event["status"]
+    return Entry("error", f"{title}: {status}", event["result"])
+
+
+def _check(check: CheckResult) -> Entry:
+    """Evidence that is a list of entries, each with a line of `text`, is shown whole."""
+    listed = check.data if isinstance(check.data, list) else []
+    lines = [str(each["text"]) for each in listed if isinstance(each, dict) and "text" in each]
+    return Entry(
+        "check", f"{check.name}: {check.cause or 'holds'}", "\n".join(lines) or check.detail
+    )
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

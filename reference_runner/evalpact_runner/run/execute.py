@@ -1,0 +1,89 @@
+"""A whole run: the preflight, the trials and the seal."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from attrs import asdict
+
+from evalpact.contract.reach import reach
+from evalpact.contract.types import Contract, Task
+from evalpact.preflight import PreflightReport, preflight
+from evalpact.resources import Json
+from evalpact_runner.assemble import assemble
+from evalpact_runner.bundle import layout, provenance, trust
+from evalpact_runner.bundle.encoding import Encoder
+from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
+from evalpact_runner.bundle.writer import Writer, new_bundle, require_free, run_head
+from evalpact_runner.run.options import Progress, RunOptions, RunResult
+from evalpact_runner.run.sitting import Sitting
+from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.runner import Job, TrialRunner
+
+
+async def execute(
+    contract: Contract,
+    out: Path | None = None,
+    options: RunOptions | None = None,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Without `out`, the bundle goes to the first free `runs/NAME-0001`."""
+    options, progress = options or RunOptions(), progress or Progress()
+    tasks = chosen_tasks(contract, options.limit, options.tasks)
+    head = head_for(contract, tasks, asdict(options))
+    require_free(out or free_folder(contract.name))
+    async with assemble(contract) as rig:
+        report = await preflight(rig, tasks)
+        progress.preflighted(report)
+        if report.verdict == "refused":
+            return RunResult(report)
+        folder = out or free_folder(contract.name)
+
+        def begin(writer: Writer) -> None:
+            begin_bundle(writer, contract, tasks, report, head)
+
+        with new_bundle(folder, encoder_for(contract), begin) as writer:
+            trust.remember(folder)
+            runner = TrialRunner(rig, report, Meter(contract.budget))
+            sitting = Sitting(runner, report, writer, writer.ledger(), options, progress)
+            jobs = (
+                Job(task, number, set_aside=report.set_aside.get(task.id))
+                for task in tasks
+                for number in range(contract.budget.trials)
+            )
+            progress.started(folder, len(tasks) * contract.budget.trials)
+            return await sitting.carry_out(sitting.run(jobs))
+
+
+def free_folder(name: str) -> Path:
+    folders = (Path("runs", f"{name}-{number:04}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def encoder_for(contract: Contract) -> Encoder:
+    return Encoder(reach(contract.resolved).key_variables)
+
+
+def head_for(contract: Contract, tasks: Sequence[Task], options: Json) -> Json:
+    return run_head(
+        "run",
+        contract.name,
+        plan_for(contract, tasks),
+        digest=contract.digest,
+        digests=dict(contract.digests),
+        model=contract.model.id,
+        options=options,
+        source=str(contract.source),
+        git=provenance.git_state(contract.source.parent),
+    )
+
+
+def begin_bundle(
+    writer: Writer, contract: Contract, tasks: Sequence[Task], report: PreflightReport, head: Json
+) -> None:
+    writer.keep_contract(contract)
+    writer.write(layout.PREFLIGHT, report.to_json())
+    writer.append(layout.PLANNED, planned_lines(contract, tasks))
+    for name in (layout.TRIALS, layout.TRACES, layout.LOG):
+        writer.append(name, ())
+    writer.write(layout.RUN, head)

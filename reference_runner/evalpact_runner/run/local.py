@@ -1,0 +1,93 @@
+"""Carrying out jobs in this process, and telling a failed trial from an outage."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Protocol, TypeVar
+
+from evalpact.causes import causes
+from evalpact.preflight import alive_request
+from evalpact.resources import Json
+from evalpact.rig import Failure
+from evalpact.rig.retry import retrying
+from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+
+T = TypeVar("T")
+
+ALIVE_RETRIES = 2
+"""At once, with no wait: one passing error must not halt a run, nor a short outage score zeros."""
+
+
+class Sink(Protocol):
+    def keep(self, finished: Finished) -> None: ...
+
+    def log(self, event: str, details: Json) -> None: ...
+
+
+async def in_parallel(
+    items: Iterator[T], concurrency: int, work: Callable[[T], Awaitable[None]]
+) -> None:
+    """Work through the items with a fixed number of tasks, so memory does not grow with them."""
+
+    async def loop() -> None:
+        for count, item in enumerate(items):
+            await work(item)
+            if count % 64 == 63:
+                await asyncio.sleep(0)  # Work that never waits must still let a signal in.
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(concurrency):
+                group.create_task(loop())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+
+async def run_here(runner: TrialRunner, jobs: Iterator[Job], concurrency: int, sink: Sink) -> None:
+    """A halt closes the meter. Requests under way are awaited, since they are paid for."""
+
+    def admitted() -> Iterator[Job]:
+        while not runner.meter.closed and (job := next(jobs, None)):
+            yield job
+
+    async def carry_out(job: Job) -> None:
+        try:
+            finished = await runner.run(job)
+            cause = finished.record.cause
+            if cause and causes()[cause].retried:
+                await _require_alive(runner, finished, sink)
+        except Failure as halt:
+            runner.meter.close(halt)
+        else:
+            sink.keep(finished)
+
+    await in_parallel(admitted(), concurrency, carry_out)
+
+
+async def _require_alive(runner: TrialRunner, finished: Finished, sink: Sink) -> None:
+    runner.meter.admit()
+    route, request = (
+        runner.rig.routes["model"],
+        alive_request(runner.rig.contract.endpoints["model"]),
+    )
+    record, errors = finished.record, []
+    entry = {"task": record.task, "trial": record.trial, "cause": record.cause, "errors": errors}
+
+    async def attempt() -> None:
+        try:
+            await route.send(request)
+        except Failure as failure:
+            errors.append(str(failure))
+            raise
+
+    try:
+        await retrying(attempt, ALIVE_RETRIES, sleep=no_wait)
+    except Failure as failure:
+        sink.log("liveness", entry | {"alive": False})
+        if failure.cause.outcome == "pending":
+            raise
+        raise Failure("route.outage", str(failure)) from failure
+    sink.log("liveness", entry | {"alive": True})
+
+
+async def no_wait(seconds: float) -> None:
+    await asyncio.sleep(0)

@@ -1,0 +1,211 @@
+"""Going on with a run: pending trials, unscored ones, or a second pass at route failures."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from attrs import evolve, field, frozen
+
+from evalpact.contract.types import Contract, Task
+from evalpact.errors import InputError
+from evalpact.preflight import PreflightReport, SetAside, preflight
+from evalpact.resources import Json
+from evalpact.rig import Rig
+from evalpact_runner.assemble import assemble
+from evalpact_runner.bundle import layout
+from evalpact_runner.bundle.encoding import Encoder
+from evalpact_runner.bundle.layout import Damaged
+from evalpact_runner.bundle.plan import chosen_tasks
+from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.trust import require_trust
+from evalpact_runner.bundle.writer import Writer, open_writer
+from evalpact_runner.results import Trial
+from evalpact_runner.run.execute import encoder_for
+from evalpact_runner.run.local import in_parallel
+from evalpact_runner.run.options import Progress, RunOptions, RunResult
+from evalpact_runner.run.sitting import Sitting, concurrency_for
+from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.runner import Job, TrialRunner
+
+Key = tuple[str, int]
+
+
+@frozen(kw_only=True)
+class ResumeOptions:
+    concurrency: int | None = None
+    """None keeps the run's own."""
+    workers: int | None = None
+    cluster: str | None = None
+    overrides: Sequence[str] = ()
+    second_pass: bool = False
+    trust: bool = False
+
+
+async def resume(
+    folder: Path, asked: ResumeOptions | None = None, progress: Progress | None = None
+) -> RunResult:
+    asked = asked or ResumeOptions()
+    with open_bundle(folder) as bundle, open_writer(folder, Encoder()) as writer:
+        bundle.require_traces("resume")
+        bundle.require_intact(allow_unsealed=True)
+        with bundle.loaded_contract(asked.overrides) as contract:
+            _require_unchanged(bundle, contract)
+            require_trust(
+                bundle, contract.resolved, live=tuple(contract.endpoints), trust=asked.trust
+            )
+            writer.encoder = encoder_for(contract)
+            return await _Resumption(bundle, contract, writer, asked, progress or Progress()).go()
+
+
+def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
+    if changed := [
+        c for c, digest in contract.digests.items() if bundle.run["digests"][c] != digest
+    ]:
+        raise InputError(
+            f"the contract's {' and '.join(changed)} changed since {bundle.name} was started",
+            "undo the change, or start a new run: one bundle holds one contract",
+        )
+
+
+@frozen
+class _Left:
+    """What a bundle still needs."""
+
+    run_again: dict[Key, int] = field(factory=dict)
+    """With the attempt to record."""
+    grade_again: set[Key] = field(factory=set)
+
+
+class _Resumption:
+    def __init__(
+        self,
+        bundle: Bundle,
+        contract: Contract,
+        writer: Writer,
+        asked: ResumeOptions,
+        progress: Progress,
+    ) -> None:
+        self._bundle, self._contract, self._writer = bundle, contract, writer
+        self._asked, self._progress = asked, progress
+        given = bundle.run["options"]
+        self._tasks = chosen_tasks(contract, given["limit"], given["tasks"])
+        self._first = PreflightReport.from_json(bundle.preflight or {})
+        self._options = RunOptions(
+            concurrency=asked.concurrency or given["concurrency"],
+            workers=asked.workers,
+            cluster=asked.cluster,
+        )
+
+    async def go(self) -> RunResult:
+        bundle, writer = self._bundle, self._writer
+        if not (bundle.folder / layout.TRACES).is_file():
+            raise Damaged(f"{layout.TRACES} is missing")
+        left = self._left()
+        tasks = [task for task in self._tasks if next(self._numbers(task, left), None) is not None]
+        if bundle.digest and not tasks and not left.grade_again:
+            return RunResult(self._first, bundle.summary(), bundle.folder)
+        async with assemble(self._contract) as rig:
+            report = await self._preflight(rig, tasks)
+            if report.verdict == "refused":
+                return RunResult(report)
+            previous = bundle.digest
+            writer.unseal()
+            ledger = writer.ledger()
+            cut = ledger.recover()
+            if self._asked.second_pass or bundle.second_records:
+                second = writer.ledger(f"{layout.SECOND_PASS}/")
+                cut += second.recover()
+                ledger = second if self._asked.second_pass else ledger
+            found = report.to_json() if tasks else None
+            writer.log("resume", previous=previous, torn_bytes=cut, preflight=found)
+            self._bundle = Bundle(bundle.folder)
+            # The first preflight says which model must answer, however long ago that was.
+            runner = TrialRunner(rig, self._first, self._meter())
+            sitting = Sitting(runner, self._first, writer, ledger, self._options, self._progress)
+            result = await sitting.carry_out(self._work(sitting, report))
+            return evolve(result, preflight=report)
+
+    async def _preflight(self, rig: Rig, tasks: Sequence[Task]) -> PreflightReport:
+        if not tasks:
+            return self._first
+        report = await preflight(rig, tasks)
+        self._progress.preflighted(report)
+        if report.verdict != "refused" and rig.tools != self._first.tools:
+            raise InputError(
+                "the environment's tools are not those that the run started with",
+                "bring back the server's earlier version, or start a new run",
+            )
+        return report
+
+    def _left(self) -> _Left:
+        left, bundle = _Left(), self._bundle
+        if self._asked.second_pass:
+            self._require_first_pass()
+            for trial in bundle.trials():
+                if trial.outcome == "failed" and trial.component == "route":
+                    left.run_again[trial.task, trial.trial] = 1
+            for trial in bundle.second_records.current() if bundle.second_records else ():
+                left.run_again.pop((trial.task, trial.trial), None)
+            return left
+        for trial in bundle.trials():
+            if trial.outcome == "unscored" and trial.cause != "spec.open-question":
+                if trial.stages["grading"].status == "failed":
+                    left.grade_again.add((trial.task, trial.trial))
+                else:
+                    left.run_again[trial.task, trial.trial] = trial.attempt + 1
+        return left
+
+    def _require_first_pass(self) -> None:
+        if sum(1 for _ in self._bundle.trials()) < self._bundle.plan.planned:
+            raise InputError(
+                "the first pass still has pending trials", "resume without --second-pass first"
+            )
+
+    def _numbers(self, task: Task, left: _Left) -> Iterator[int]:
+        for number in range(self._contract.budget.trials):
+            if (task.id, number) in left.run_again or not self._bundle.records.has(task.id, number):
+                yield number
+
+    def _jobs(self, left: _Left, report: PreflightReport) -> Iterator[Job]:
+        for task in self._tasks:
+            aside = self._set_aside(task, report)
+            for number in self._numbers(task, left):
+                attempt = left.run_again.get((task.id, number))
+                if not (attempt and aside):  # Else the record would only say the same again.
+                    yield Job(task, number, attempt or 1, aside)
+
+    def _set_aside(self, task: Task, report: PreflightReport) -> SetAside | None:
+        """What the route can carry was settled at the start. The evaluator's side may heal."""
+        first, now = self._first.set_aside.get(task.id), report.set_aside.get(task.id)
+        if first and first.cause == "route.unsupported":
+            return first
+        return now if now and now.cause != "route.unsupported" else None
+
+    async def _work(self, sitting: Sitting, report: PreflightReport) -> None:
+        left, bundle = self._left(), self._bundle
+        total = len(left.grade_again) + sum(1 for _ in self._jobs(left, report))
+        self._progress.started(bundle.folder, total)
+        if left.grade_again:
+            tasks = {task.id: task for task in self._tasks}
+
+            async def grade(stored: tuple[Trial, list[Json]]) -> None:
+                old, events = stored
+                if (old.task, old.trial) in left.grade_again and not sitting.runner.meter.closed:
+                    job = Job(tasks[old.task], old.trial, old.attempt + 1)
+                    sitting.keep(await sitting.runner.grade_again(job, old, events, bundle.blob))
+
+            at_once = concurrency_for(sitting.runner.rig, self._options.concurrency)
+            await in_parallel(bundle.records.traced(), at_once, grade)
+        await sitting.run(self._jobs(left, report))
+
+    def _meter(self) -> Meter:
+        """What earlier sittings spent: at least their records, and more if they logged more."""
+        budget, bundle = self._contract.budget, self._bundle
+        tokens, cost = 0, 0.0
+        for records in filter(None, (bundle.records, bundle.second_records)):
+            for trial in records.current():
+                for spend in filter(None, (trial.usage, *trial.side_usage.values())):
+                    tokens += (spend.input_tokens or 0) + (spend.output_tokens or 0)
+                    cost += spend.cost or 0
+        for entry in bundle.log():
+            tokens, cost = max(tokens, entry.get("tokens", 0)), max(cost, entry.get("cost", 0))
+        return Meter(budget, tokens, cost)

@@ -1,0 +1,117 @@
+"""One unbroken stretch of a run: from its start or a resume, to the seal."""
+
+import asyncio
+import resource
+from collections.abc import Coroutine, Iterator
+from contextlib import suppress
+from typing import Any
+
+from attrs import asdict, frozen
+
+from evalpact.preflight import PreflightReport
+from evalpact.resources import Json
+from evalpact.rig import Failure, Rig
+from evalpact_runner.bundle import provenance
+from evalpact_runner.bundle.ledger import Ledger
+from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.writer import Writer
+from evalpact_runner.report.page import run_page
+from evalpact_runner.run.local import run_here
+from evalpact_runner.run.options import Progress, RunOptions, RunResult
+from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+
+SYNC_EVERY_S = 1.0
+
+
+def concurrency_for(rig: Rig, asked: int) -> int:
+    """A check that measures time needs the machine to itself."""
+    return 1 if any(getattr(check, "exclusive", False) for check in rig.checks.values()) else asked
+
+
+@frozen
+class Sitting:
+    runner: TrialRunner
+    report: PreflightReport
+    writer: Writer
+    ledger: Ledger
+    options: RunOptions
+    progress: Progress
+
+    def keep(self, finished: Finished) -> None:
+        self.ledger.add(finished.record, finished.events, finished.blobs)
+        self.progress.finished(finished.record)
+
+    def log(self, event: str, details: Json) -> None:
+        self.writer.log(event, **details)
+
+    async def run(self, jobs: Iterator[Job]) -> None:
+        options = self.options
+        concurrency = concurrency_for(self.runner.rig, options.concurrency)
+        self.writer.log(
+            "start",
+            options=asdict(options) | {"concurrency": concurrency},
+            host=provenance.host(),
+        )
+        if options.workers or options.cluster:
+            from evalpact_runner.run.cluster import run_on_cluster
+
+            await run_on_cluster(self.runner, self.report, jobs, options, self)
+        else:
+            _allow_connections()
+            await run_here(self.runner, jobs, concurrency, self)
+
+    async def carry_out(self, work: Coroutine[Any, Any, None]) -> RunResult:
+        """Do the work until it ends or the run must halt, then seal the bundle."""
+        meter, folder = self.runner.meter, self.writer.folder
+        halted = None
+        try:
+            halted = await self._supervise(work)
+            self.writer.log(
+                "halt" if halted else "end",
+                cause=halted and halted.code,
+                detail=halted and halted.detail,
+                tokens=meter.tokens,
+                cost=meter.cost,
+            )
+            summary = self.writer.seal(run_page)
+        except OSError as error:
+            halted = Failure("run.write-failed", f"{folder}: {error.strerror or error}")
+            summary = Bundle(folder).summary()
+        if halted and halted.code.startswith("budget.run-") and summary["score"] is not None:
+            halted = None  # The last reply reached the limit, and no trial was cut off.
+        return RunResult(self.report, summary, folder, halted)
+
+    async def _supervise(self, work: Coroutine[Any, Any, None]) -> Failure | None:
+        limit = self.runner.rig.contract.budget.run_timeout_s
+        trials, stop, syncing = tasks = (
+            asyncio.create_task(work),
+            asyncio.create_task(self.progress.stop.wait()),
+            asyncio.create_task(self._sync()),
+        )
+        try:
+            done, _ = await asyncio.wait(tasks, timeout=limit, return_when="FIRST_COMPLETED")
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        for task in done & {trials, syncing}:
+            task.result()
+        if self.runner.meter.closed or trials in done:
+            return self.runner.meter.closed
+        if stop in done:
+            return Failure("run.interrupted", "stopped by a signal")
+        return Failure("budget.run-time", f"the trials ran for {limit:g} s")
+
+    async def _sync(self) -> None:
+        while True:
+            await asyncio.sleep(SYNC_EVERY_S)
+            await asyncio.to_thread(self.ledger.sync)
+
+
+def _allow_connections() -> None:
+    """Each trial holds a socket, and the usual soft limit of 1,024 files would fail some."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 < soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
