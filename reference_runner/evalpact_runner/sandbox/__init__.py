@@ -1,1 +1,1 @@
-"""Running code that a model wrote."""
+"""Running code that a model wrote, in a private folder and under limits."""

@@ -18,6 +18,10 @@ MAX_CELLS = 5_000_000
 MAX_PAGES = 2_000
 
 
+def is_document(path: str) -> bool:
+    return PurePosixPath(path).suffix.lower() in _READERS
+
+
 def text_of(path: str, data: bytes) -> str:
     """Read a file by its suffix. This can take seconds, so call it off the event loop."""
     suffix = PurePosixPath(path).suffix.lower()

@@ -1,0 +1,104 @@
+"""Rebuilding an agent's work in a room of its own, and running hidden commands against it."""
+
+import re
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from attrs import evolve, frozen
+
+from evalpact.contract.templates import render
+from evalpact.contract.types import CheckSettings, Contract
+from evalpact.rig import Case, Failure, Finding, Observation
+from evalpact_runner.graders._per_task import values_of
+from evalpact_runner.sandbox.changes import lay_over
+from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped
+from evalpact_runner.sandbox.room import Room
+from evalpact_runner.sandbox.sandbox import Housed, Sandbox
+
+SHOWN_CHARACTERS = 2000
+
+
+@frozen(kw_only=True)
+class Hidden:
+    sandbox: SandboxSettings
+    run: tuple[str, ...]
+    finished: str
+    tests: str | None = None
+    setup: tuple[str, ...] = ()
+
+
+class HiddenTests:
+    def __init__(self, keys: Hidden, settings: CheckSettings, contract: Contract) -> None:
+        self._keys = keys
+        self._root = contract.root
+        self._housed = contract.environment.kind == "workspace"
+        self._key = f"grader.checks.{contract.grader.checks.index(settings)}.sandbox"
+        shared = contract.environment.options["sandbox"].get("programs", ()) if self._housed else ()
+        programs = (*shared, *keys.sandbox.programs)
+        self._sandbox = Sandbox(evolve(keys.sandbox, programs=programs), contract)
+
+    async def findings(self) -> list[Finding]:
+        return [await self._sandbox.finding("grader", self._key)]
+
+    @asynccontextmanager
+    async def rebuilt(self, case: Case, observed: Observation) -> AsyncIterator[Room]:
+        """The task's fresh workspace, with the changes laid over it."""
+        async with self._room() as room:
+            if self._housed:
+                async with case.environment.open(case.task) as world:
+                    assert isinstance(world, Housed)
+                    await room.off_loop(lambda: room.copy_workspace(world.room))
+            if self._keys.setup:
+                try:
+                    await self.run(room, case, self._keys.setup)
+                except Failure as failure:
+                    raise Failure("grader.tests-not-run", f"setup: {failure.detail}") from failure
+            await self.add(room, observed)
+            yield room
+
+    @asynccontextmanager
+    async def copy_of(self, other: Room) -> AsyncIterator[Room]:
+        async with self._room() as room:
+            await room.off_loop(lambda: room.copy_workspace(other))
+            yield room
+
+    async def add(self, room: Room, observed: Observation) -> None:
+        await room.off_loop(lambda: lay_over(room, observed))
+        room.given_bytes = await room.off_loop(room.used_bytes)
+
+    async def run(self, room: Room, case: Case, argv: Sequence[str], token: str = "") -> Ran:
+        """Raise Failure unless the command succeeds. With a token, it must also show its end."""
+        values = values_of(case.task, case.gold) | {"token": token}
+        words = [render(word, values) for word in argv]
+        try:
+            ran = await self._sandbox.run(room, words, {"EVALPACT_TOKEN": token})
+        except NotStarted as error:
+            # A program in the workspace is the agent's to deliver, or to break.
+            own = "/" in words[0] and not words[0].startswith(("/", "../"))
+            raise Failure("tests.failed" if own else "grader.tests-not-run", str(error)) from error
+        output = ran.output.replace(token, "<token>") if token else ran.output
+        shown = clipped(output.strip(), SHOWN_CHARACTERS) or "no output"
+        if ran.status:
+            raise Failure("tests.failed", f"exit status {ran.status}: {shown}")
+        pattern = render(self._keys.finished, {"token": token})
+        if token and not re.search(pattern, ran.output, re.MULTILINE):
+            detail = f"exit status 0, but nothing matches /{self._keys.finished}/ in: {shown}"
+            raise Failure("tests.exited-early", detail)
+        return ran
+
+    @asynccontextmanager
+    async def _room(self) -> AsyncIterator[Room]:
+        try:
+            async with self._sandbox.room() as room:
+                if tests := self._keys.tests:
+                    source = self._root / tests
+                    target = room.tests if source.is_dir() else room.tests / source.name
+                    await room.off_loop(lambda: room.copy_in(source, target))
+                yield room
+        except NotStarted as error:
+            raise Failure("grader.tests-not-run", str(error)) from error
+
+
+def new_token() -> str:
+    return secrets.token_hex(16)

@@ -1,0 +1,64 @@
+"""Hidden tests, run against the agent's files or its answer."""
+
+import re
+from collections.abc import Sequence
+
+from attrs import field, frozen
+
+from evalpact.contract.templates import render
+from evalpact.contract.types import CheckSettings, Contract
+from evalpact.rig import Ask, Case, Failure, Finding, Observation, Verdict
+from evalpact_runner.graders._hidden_tests import Hidden, HiddenTests, new_token
+from evalpact_runner.graders._per_task import check_variables, values_of
+
+_FENCE = re.compile(r"^ {0,3}```[^`\n]*(?:\n|\Z)", re.MULTILINE)
+
+
+@frozen(kw_only=True)
+class Options(Hidden):
+    files: dict[str, str] = field(factory=dict)
+
+
+@frozen
+class Command:
+    options: Options
+    tests: HiddenTests
+
+    async def preflight(self, ask_judge: Ask | None) -> Sequence[Finding]:
+        return await self.tests.findings()
+
+    async def grade(self, case: Case) -> Verdict:
+        token, answer = new_token(), case.work.answer
+        values = values_of(case.task, case.gold) | {
+            "prompt": case.task.prompt,
+            "answer": answer,
+            "code": answer if case.work.is_reference else code_in(answer),
+            "token": token,
+        }
+        written = {
+            path: render(template, values).encode(errors="replace")
+            for path, template in self.options.files.items()
+        }
+        try:
+            async with self.tests.rebuilt(case, case.work.observed) as room:
+                await self.tests.add(room, Observation(files=written))
+                await self.tests.run(room, case, self.options.run, token)
+        except Failure as failure:
+            return Verdict(failure.code, failure.detail)
+        return Verdict()
+
+
+def code_in(answer: str) -> str:
+    """The first fenced block, or the whole answer if it has none."""
+    pieces = _FENCE.split(answer, maxsplit=2)
+    return pieces[1] if len(pieces) > 1 and pieces[1].strip() else pieces[0]
+
+
+def build(settings: CheckSettings, contract: Contract) -> Command:
+    options = settings.options_as(Options)
+    # The answer stays out of command lines, where it could be taken for more than text.
+    check_variables([*options.run, *options.setup], settings, contract, ["token"])
+    check_variables(
+        options.files.values(), settings, contract, ["token", "prompt", "answer", "code"]
+    )
+    return Command(options, HiddenTests(options, settings, contract))

@@ -1,0 +1,129 @@
+"""How a command is confined. A container engine would be one more class here."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from evalpact_runner.sandbox import view
+from evalpact_runner.sandbox.jobs import MIB, NotStarted, SandboxSettings
+from evalpact_runner.sandbox.room import INSIDE, Room
+
+NOBODY = 65534
+SPARE_PROCESSES = 16
+_FILES = {
+    "hosts": "127.0.0.1 localhost sandbox\n",
+    "passwd": f"nobody:x:{NOBODY}:{NOBODY}::/tmp:/bin/sh\n",
+    "group": f"nobody:x:{NOBODY}:\n",
+}
+# Process 1. When it ends the kernel ends the rest, so it counts them first, without a fork.
+_FIRST = """echo 1000 >/proc/self/oom_score_adj; "$@"; status=$?
+set -- /proc/[0-9]*/task/*; echo "left $#" >&2; exit $status"""
+
+
+class Engine(Protocol):
+    owner: int | None
+    """The user that the code runs as, if it is not the runner's."""
+
+    def describe(self) -> str: ...
+
+    def furnish(self, room: Room) -> None:
+        """Put into a new room whatever the engine needs there."""
+
+    def top(self, room: Room) -> Path:
+        """The room's path as the code sees it."""
+
+    def launcher(self, room: Room) -> list[str]:
+        """The words that go before a command. It is started in the workspace."""
+
+
+class Unconfined:
+    owner: int | None = None
+
+    def describe(self) -> str:
+        return "no sandbox"
+
+    def furnish(self, room: Room) -> None:
+        return None
+
+    def top(self, room: Room) -> Path:
+        return room.path
+
+    def launcher(self, room: Room) -> list[str]:
+        return ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
+
+
+class Bubblewrap:
+    def __init__(self, settings: SandboxSettings, shown: set[Path], private: set[Path]) -> None:
+        if sys.platform != "linux":
+            raise NotStarted("bubblewrap needs Linux")
+        self.settings = settings
+        self.layers = view.layers(shown, private)
+        # Root ignores the limit on processes and may read any file, so the code runs as nobody.
+        self.owner = NOBODY if os.geteuid() == 0 else None
+        self.bwrap = _program("bwrap", None)
+        self.unshare, self.prlimit, self.setpriv = (
+            _program(name, view.SYSTEM_PATH) for name in ("unshare", "prlimit", "setpriv")
+        )
+
+    def describe(self) -> str:
+        said = subprocess.run([self.bwrap, "--version"], capture_output=True, text=True, timeout=30)
+        return said.stdout.strip()
+
+    def furnish(self, room: Room) -> None:
+        for name, text in _FILES.items():
+            room.write(room.kit / name, text.encode())
+
+    def top(self, room: Room) -> Path:
+        return Path(INSIDE.parent)
+
+    def launcher(self, room: Room) -> list[str]:
+        words = [self.bwrap, "--die-with-parent", "--as-pid-1", "--new-session"]
+        words += [f"--unshare-{name}" for name in ("ipc", "pid", "net", "uts", "cgroup-try")]
+        words += ["--hostname", "sandbox", "--cap-drop", "ALL"]
+        if self.owner is not None:
+            for power in ("SETUID", "SETGID", "DAC_READ_SEARCH"):
+                words += ["--cap-add", f"CAP_{power}"]
+        words += [*self._mounts(room), "--chdir", str(INSIDE), "/bin/sh", "-c", _FIRST, "sh"]
+        if self.owner is not None:
+            words += [self.setpriv, f"--reuid={self.owner}", f"--regid={self.owner}"]
+            words += ["--clear-groups", "--inh-caps=-all"]
+        # A user namespace with no mapping has its own count of processes, and cannot make another.
+        words += [self.unshare, "--user", self.prlimit, "--core=0"]
+        # These caps lie above the limits, so that a breach is seen and named before it is blocked.
+        words.append(f"--nproc={self.settings.processes + SPARE_PROCESSES}")
+        words.append(f"--fsize={room.given_bytes + (self.settings.disk_mib + 1) * MIB}")
+        return words
+
+    def _mounts(self, room: Room) -> list[str]:
+        words = ["--proc", "/proc", "--dev", "/dev", "--bind", str(room.tmp), "/tmp"]
+        words += ["--bind", str(room.tmp), "/dev/shm", "--bind", str(room.workspace), str(INSIDE)]
+        words += ["--ro-bind", str(room.kit), "/kit", "--ro-bind-try", str(room.tests), "/tests"]
+        words += self._host_mounts
+        for name in _FILES:
+            words += ["--ro-bind", str(room.kit / name), f"/etc/{name}"]
+        return [*words, "--remount-ro", "/dev", "--remount-ro", "/"]
+
+    @cached_property
+    def _host_mounts(self) -> list[str]:
+        words, sealed = [], []
+        for path, is_shown in self.layers:
+            if path.is_symlink() and path.parent == Path("/"):
+                words += ["--symlink", str(path.readlink()), str(path)]
+            elif is_shown:
+                words += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
+            elif path.is_dir():
+                words += ["--tmpfs", str(path)]
+                sealed += ["--remount-ro", str(path)]
+            else:
+                words += ["--ro-bind", "/dev/null", str(path)]
+        return words + sealed
+
+
+def _program(name: str, path: str | None) -> str:
+    if (found := shutil.which(name, path=path)) is None:
+        raise NotStarted(f"{name} is not installed")
+    return found

@@ -1,0 +1,111 @@
+"""The inside of a gateway. It is copied into the room, so it imports nothing of ours.
+
+guest.py code                 run code.py, with the tools in tools.json as functions
+guest.py agent COMMAND...     run an agent, with a loopback port that leads to the gateway
+guest.py tool KEY NAME [JSON] call one tool
+"""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+KIT = Path(__file__).resolve().parent
+
+
+class ToolError(Exception):
+    pass
+
+
+def connect() -> socket.socket:
+    line = socket.socket(socket.AF_UNIX)
+    line.connect(str(KIT / "socket"))
+    return line
+
+
+def post(tool: str, arguments: str, key: str = "") -> str:
+    connection = http.client.HTTPConnection("localhost")
+    connection.sock = connect()
+    body = json.dumps({"tool": tool, "arguments": arguments})
+    connection.request("POST", "/tools", body, {"Authorization": f"Bearer {key}"})
+    response = connection.getresponse()
+    text = response.read().decode()
+    connection.close()
+    if response.status != 200:
+        raise ToolError(text)
+    return text
+
+
+def call(tool: str, /, **arguments: Any) -> Any:
+    text = post(tool, json.dumps(arguments))
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def run_code() -> int:
+    names = json.loads((KIT / "tools.json").read_bytes())
+    scope: dict[str, Any] = {re.sub(r"\W", "_", name): partial(call, name) for name in names}
+    scope |= {"__name__": "__main__", "ToolError": ToolError}
+    try:
+        exec(compile((KIT / "code.py").read_bytes(), "<code>", "exec"), scope)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f"line {frame.lineno}\n" for frame in frames if frame.filename == "<code>"]
+        sys.stdout.writelines(lines + traceback.format_exception_only(type(error), error))
+        return 1
+    return 0
+
+
+def run_agent(*argv: str) -> int:
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+    start(bridge, listener)
+    status = subprocess.call(
+        argv, env=os.environ | {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url}
+    )
+    return status if status >= 0 else 128 - status
+
+
+def start(work: Callable[..., None], *arguments: socket.socket) -> None:
+    threading.Thread(target=work, args=arguments, daemon=True).start()
+
+
+def bridge(listener: socket.socket) -> None:
+    while True:
+        inner, outer = listener.accept()[0], connect()
+        start(pump, inner, outer)
+        start(pump, outer, inner)
+
+
+def pump(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while data := source.recv(2**16):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def run_tool(key: str, tool: str, arguments: str = "{}", *_: str) -> int:
+    try:
+        sys.stdout.write(post(tool, arguments, key) + "\n")
+    except ToolError as error:
+        sys.stdout.write(f"{error}\n")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    modes: dict[str, Callable[..., int]] = {"code": run_code, "agent": run_agent, "tool": run_tool}
+    sys.exit(modes[sys.argv[1]](*sys.argv[2:]))

@@ -1,0 +1,45 @@
+"""What is asked of a sandbox, and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from attrs import field, frozen
+
+MIB = 2**20
+
+
+@frozen(kw_only=True)
+class SandboxSettings:
+    engine: Literal["bubblewrap", "none"]
+    time_s: float
+    memory_mib: int
+    processes: int
+    output_mib: int
+    disk_mib: int
+    programs: tuple[str, ...] = ()
+
+
+@frozen
+class Job:
+    argv: Sequence[str]
+    variables: Mapping[str, str] = field(factory=dict)
+
+
+@frozen
+class Ran:
+    status: int
+    output: str
+    """Standard output and standard error, in the order written."""
+    seconds: float
+
+
+class NotStarted(Exception):
+    """The sandbox or the program could not be started, so none of the model's code ran."""
+
+
+def clipped(text: str, most: int) -> str:
+    """The two ends of a long text, with a line that says how much is left out."""
+    if len(text) <= most:
+        return text
+    half = most // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"

@@ -1,0 +1,113 @@
+"""An outside agent program, which runs in the workspace and reaches the model through a proxy."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cattrs
+from attrs import evolve, field, frozen
+
+from evalpact.contract.templates import render
+from evalpact.contract.types import Contract, ScaffoldSettings, Task
+from evalpact.errors import InputError
+from evalpact.rig import Ask, Episode, Failure, Finding, Message, Prompt, Tool, ToolResult
+from evalpact_runner.sandbox.gateway import Gateway, guest
+from evalpact_runner.sandbox.jobs import NotStarted, SandboxSettings, clipped
+from evalpact_runner.sandbox.room import Room
+from evalpact_runner.sandbox.sandbox import Housed, Sandbox
+from evalpact_runner.scaffolds.command.proxy import Proxy
+
+MAX_TOOL_CALLS = 1000
+TRACED_CHARACTERS = 20_000
+_RUNNER_TOOLS = ("submit", "ask")
+_STAND_IN = Tool(
+    "bash",
+    "Run a shell command.",
+    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+)
+
+
+@frozen
+class Options:
+    run: tuple[str, ...]
+    needs: tuple[str, ...]
+    time_s: float
+    variables: dict[str, str] = field(factory=dict)
+
+
+class OutsideAgent:
+    def __init__(self, options: Options, sandbox: Sandbox, contract: Contract) -> None:
+        self._options = options
+        self._sandbox = sandbox
+        self._contract = contract
+
+    def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
+        """The agent writes its own prompts. This stands in for them, with what it needs."""
+        needs = self._options.needs
+        system = [Message("system", "You work in a shell.")] if "system-prompt" in needs else []
+        offered = (_STAND_IN,) if "tools" in needs else ()
+        return Prompt((*system, Message("user", task.prompt)), offered)
+
+    async def preflight(self, ask_judge: Ask | None) -> Sequence[Finding]:
+        return [await self._sandbox.finding("scaffold", "environment.sandbox")]
+
+    async def solve(self, episode: Episode) -> str:
+        assert isinstance(episode.world, Housed)
+        room = episode.world.room
+        tools = [tool.name for tool in episode.tools if tool.name in _RUNNER_TOOLS]
+        gateway = Gateway(episode, tools, MAX_TOOL_CALLS, inside=None)
+        proxy = Proxy(gateway, self._contract.model)
+        try:
+            for name, path in self._sandbox.programs.items():
+                room.install(name, [str(path)])
+            for name in tools:
+                room.install(name, [*guest(self._sandbox, room), "tool", proxy.key, name])
+            words = await room.off_loop(lambda: self._command(room, episode.task))
+            variables = self._options.variables | {"OPENAI_API_KEY": proxy.key}
+            ran = await gateway.run(self._sandbox, room, ["agent", *words], proxy.handle, variables)
+        except NotStarted as error:
+            raise Failure("environment.crashed", f"the agent was not started: {error}") from error
+        if isinstance(ran, ToolResult):
+            return proxy.answer
+        output = ran.output.replace(proxy.key, "<key>")
+        episode.note("agent-ended", status=ran.status, output=clipped(output, TRACED_CHARACTERS))
+        if proxy.overflow:
+            raise proxy.overflow
+        if ran.status:
+            detail = f"exit status {ran.status}: {output.strip()[-500:]}"
+            raise Failure("scaffold.agent-failed", detail)
+        return proxy.answer
+
+    def _command(self, room: Room, task: Task) -> list[str]:
+        room.write(room.kit / "prompt.txt", task.prompt.encode())
+        values = {"prompt": task.prompt, "model": self._contract.model.id}
+        words = []
+        for word in self._options.run:
+            if word.startswith("./"):
+                copy = Path("kit", "agent", word)
+                room.copy_in(self._contract.root / word, room.path / copy)
+                words.append(str(self._sandbox.engine.top(room) / copy))
+            else:
+                words.append(render(word, values))
+        return words
+
+
+def build(settings: ScaffoldSettings, contract: Contract) -> OutsideAgent:
+    options, environment = settings.options_as(Options), contract.environment
+    if environment.kind != "workspace":
+        raise InputError("an outside agent needs a folder", 'set environment.kind = "workspace"')
+    if environment.user or any(tool.kind != "ask" for tool in environment.extra_tools):
+        raise InputError(
+            "an outside agent cannot reach a simulated user, or any extra tool but ask",
+            "remove them from the environment",
+        )
+    if shown := next((task for task in contract.tasks if task.images), None):
+        raise InputError(
+            f"task {shown.id} has images, and an outside agent writes its own prompts",
+            "list them in the task's files",
+        )
+    limits = cattrs.structure(environment.options["sandbox"], SandboxSettings)
+    # Naming Python would show the runner's own packages, which only the environment may ask for.
+    own = options.run[0].startswith("./") or options.run[0] in ("python", "python3")
+    programs = (*limits.programs, *([] if own else options.run[:1]))
+    sandbox = Sandbox(evolve(limits, time_s=options.time_s, programs=programs), contract)
+    return OutsideAgent(options, sandbox, contract)
