@@ -58,6 +58,15 @@ class Tally:
         )
 
     def add(self, trial: Trial) -> None:
+        try:
+            self._add(trial)
+        except (OverflowError, ValueError) as error:
+            raise InputError(
+                f"trial {trial.trial} of task {trial.task!r} has an impossible figure: {error}",
+                "correct the record where it came from; a score must lie between 0 and 1",
+            ) from None
+
+    def _add(self, trial: Trial) -> None:
         tally = tally_of(trial, self.plan.counted)
         self.tasks[trial.task] = joined(self.tasks.get(trial.task, NO_TRIALS), tally)
         self._records += 1

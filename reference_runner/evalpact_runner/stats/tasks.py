@@ -8,7 +8,6 @@ from functools import lru_cache
 from itertools import accumulate, zip_longest
 from typing import Literal, NamedTuple
 
-from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.exact import ONE, tidy, units
@@ -59,10 +58,7 @@ def tally_of(trial: Trial, counted: Counted = "best") -> TaskTally:
         return TaskTally(unsupported=1, tags=trial.tags)
     for score in (trial.score, *trial.submissions):
         if score is None or not 0 <= score <= 1:
-            raise InputError(
-                f"trial {trial.trial} of task {trial.task!r} {trial.outcome} with score {score}",
-                "a trial that passed or failed needs a score from 0 to 1",
-            )
+            raise ValueError(f"it {trial.outcome} with a score of {score}")
     total = units(trial.score or 0)
     shortfall: tuple[int, ...] = ()
     if trial.submissions:
