@@ -1,6 +1,11 @@
-"""Equality of JSON values."""
+"""Equality of JSON values, and of tool calls."""
 
 from typing import Any
+
+from evalpact.contract.types import GoldCall
+from evalpact.rig import Call
+
+CallKey = tuple[str, Any]
 
 
 def form(value: Any) -> Any:
@@ -10,3 +15,10 @@ def form(value: Any) -> Any:
     if isinstance(value, list):
         return tuple([form(item) for item in value])
     return (bool, value) if isinstance(value, bool) else value
+
+
+def call_key(call: Call | GoldCall) -> CallKey:
+    """Equal for calls that are the same. An argument that is null counts as left out."""
+    if call.arguments is None:
+        return call.tool, None
+    return call.tool, form({k: v for k, v in call.arguments.items() if v is not None})

@@ -6,21 +6,20 @@ from typing import Any, Literal
 
 from evalpact.contract.types import Gold, GoldCall
 from evalpact.rig import Call
-from evalpact_runner.graders._values import form
+from evalpact_runner.graders._values import CallKey, call_key
 from evalpact_runner.results import Diagnosis
 
 Grade = Literal["valid", "redundant", "invalid", "errored", "recovered"]
 GRADES: tuple[Grade, ...] = ("valid", "redundant", "invalid", "errored", "recovered")
 LOOP_REPEATS = 3
 
-_Key = tuple[str, Any]
 _Signature = tuple[str, int | None]
 
 
 def diagnose(
     calls: Sequence[Call], gold: Gold, cause: str | None, ended_cleanly: bool
 ) -> Diagnosis:
-    keys = [_key(call) for call in calls]
+    keys = [call_key(call) for call in calls]
     grades = _grades(calls, keys)
     partners = _partners(calls, keys, gold.calls)
     precision = accuracy = None
@@ -29,7 +28,7 @@ def diagnose(
         named = {wanted.tool for wanted in gold.calls}
         to_right_tool = [n for n, call in enumerate(calls) if call.tool in named]
         if to_right_tool:
-            right = {_key(wanted) for wanted in gold.calls}
+            right = {call_key(wanted) for wanted in gold.calls}
             accuracy = sum(keys[n] in right for n in to_right_tool) / len(to_right_tool)
     signature = first_bad_step = None
     if cause is not None:
@@ -38,16 +37,10 @@ def diagnose(
     return Diagnosis(counts, precision, accuracy, first_bad_step, signature, ended_cleanly)
 
 
-def _key(call: Call | GoldCall) -> _Key:
-    if call.arguments is None:
-        return call.tool, None
-    return call.tool, form({k: v for k, v in call.arguments.items() if v is not None})
-
-
-def _grades(calls: Sequence[Call], keys: Sequence[_Key]) -> list[Grade]:
+def _grades(calls: Sequence[Call], keys: Sequence[CallKey]) -> list[Grade]:
     last_success = {call.tool: n for n, call in enumerate(calls) if call.status == "ok"}
     grades: list[Grade] = []
-    known: set[tuple[_Key, str]] = set()
+    known: set[tuple[CallKey, str]] = set()
     for n, (call, key) in enumerate(zip(calls, keys, strict=True)):
         if call.status == "invalid":
             grades.append("invalid")
@@ -71,11 +64,11 @@ def _knew_of(later: Call, earlier: Call) -> bool:
 
 
 def _partners(
-    calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]
+    calls: Sequence[Call], keys: Sequence[CallKey], gold: Sequence[GoldCall]
 ) -> dict[int, int]:
     """Give each reference call to one call: an equal one first, then any to the same tool."""
     partners: dict[int, int] = {}
-    free = dict(enumerate(map(_key, gold)))
+    free = dict(enumerate(map(call_key, gold)))
     for width in (2, 1):
         places: dict[Any, list[int]] = {}
         for place in reversed(free):
@@ -89,7 +82,7 @@ def _partners(
 
 def _explain(
     calls: Sequence[Call],
-    keys: Sequence[_Key],
+    keys: Sequence[CallKey],
     grades: Sequence[Grade],
     partners: dict[int, int],
     gold: Gold,
@@ -120,7 +113,7 @@ def _unrecovered(calls: Sequence[Call], grades: Sequence[Grade]) -> Call | None:
     return None
 
 
-def _loop(calls: Sequence[Call], keys: Sequence[_Key]) -> int | None:
+def _loop(calls: Sequence[Call], keys: Sequence[CallKey]) -> int | None:
     """The step of the first repeat of a call that got the same result three times."""
     made = [(key, call.result) for key, call in zip(keys, calls, strict=True)]
     counts, seen = Counter(made), set()
@@ -132,13 +125,13 @@ def _loop(calls: Sequence[Call], keys: Sequence[_Key]) -> int | None:
 
 
 def _state_signatures(
-    calls: Sequence[Call], keys: Sequence[_Key], partners: dict[int, int], gold: Gold
+    calls: Sequence[Call], keys: Sequence[CallKey], partners: dict[int, int], gold: Gold
 ) -> list[_Signature]:
     # Where an environment cannot tell, a call that went through may have written.
     writes = [n for n, call in enumerate(calls) if call.status == "ok" and call.wrote is not False]
     if not writes:
         return [("no-write", None)]
-    wanted = [_key(call) for call in gold.calls]
+    wanted = [call_key(call) for call in gold.calls]
     strays = [
         calls[n].step
         for n in writes
@@ -153,7 +146,7 @@ def _state_signatures(
 
 
 def _early_write(
-    calls: Sequence[Call], keys: Sequence[_Key], gold: Sequence[GoldCall]
+    calls: Sequence[Call], keys: Sequence[CallKey], gold: Sequence[GoldCall]
 ) -> int | None:
     """The step of the first write, if the reference reads more than the agent had by then."""
     first = next((n for n, call in enumerate(calls) if call.wrote), None)

@@ -1,0 +1,52 @@
+"""The `mcp` environment: the tools of a server, over stdio or streamable HTTP."""
+
+import os
+import shutil
+
+from evalpact.contract.types import Contract, EnvironmentSettings
+from evalpact.errors import InputError
+from evalpact.rig import Environment
+from evalpact_runner.environments.mcp.options import Options
+
+
+def build(settings: EnvironmentSettings, contract: Contract) -> Environment:
+    options = settings.options_as(Options)
+    _check(options, contract)
+    secrets = {name: _secret(name) for name in (*options.secret_env, *options.headers_env.values())}
+    try:
+        from evalpact_runner.environments.mcp.connection import Server
+        from evalpact_runner.environments.mcp.environment import McpEnvironment
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"an mcp environment needs the package {error.name}",
+            'run pip install ".[mcp]" in a clone of evalpact',
+        ) from None
+    return McpEnvironment(Server(options, contract.root, secrets, settings.clock), contract.gold)
+
+
+def _check(options: Options, contract: Contract) -> None:
+    if shown := [name for name in options.hidden if name in (options.tools or ())]:
+        raise InputError(
+            f"environment.tools offers {shown[0]}, which sets or reads the state",
+            "remove it from the list: an agent must not call it",
+        )
+    if options.takes_turns and contract.budget.submissions > 1:
+        raise InputError(
+            "grading a submission would reset the shared server in the middle of a trial",
+            "use environment.command, or set session_per_trial if each session has its own state",
+        )
+    for program in options.command[:1]:
+        place = contract.root / program if os.sep in program else program
+        if not shutil.which(place, path=options.env.get("PATH")):
+            raise InputError(
+                f"environment.command starts with {program}, which is not a program",
+                "give its full path, or start the list with its interpreter",
+            )
+
+
+def _secret(name: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise InputError(f"the variable {name} is not set", f"export {name}, for the MCP server")
+    if not value.isprintable():
+        raise InputError(f"the variable {name} holds a control character", "set it again")
+    return value

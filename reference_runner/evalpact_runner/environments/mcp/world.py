@@ -1,0 +1,119 @@
+"""One trial's session with an MCP server."""
+
+import base64
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+import orjson
+from attrs import evolve
+from mcp import MCPError, types
+
+from evalpact.contract.types import Gold
+from evalpact.resources import Json
+from evalpact.rig import Failure, Image, Observation, ToolResult
+from evalpact_runner.environments._tools import bounded
+from evalpact_runner.environments.mcp.connection import Connection
+from evalpact_runner.environments.mcp.options import Options
+
+_CRASHED = "environment.crashed"
+_SERVER_FAULTS = (
+    types.CONNECTION_CLOSED,
+    types.REQUEST_TIMEOUT,
+    types.INTERNAL_ERROR,
+    types.PARSE_ERROR,
+    types.INVALID_REQUEST,
+    types.METHOD_NOT_FOUND,
+)
+
+
+class McpWorld:
+    def __init__(self, connection: Connection, options: Options, allowed: Collection[str]) -> None:
+        self._connection, self._options, self._allowed = connection, options, allowed
+        self._latest: Observation | None = None
+
+    async def set_up(self, tool: str, arguments: Json) -> None:
+        await self._hidden(tool, arguments, "environment.setup-failed")
+
+    async def call(self, tool: str, arguments: Json) -> ToolResult:
+        if tool not in self._allowed:
+            return ToolResult(f"there is no tool named {tool!r}", is_error=True, wrote=False)
+        hints, state = self._connection.tools[tool].annotations, self._options.state
+        reads = bool(hints and hints.read_only_hint)
+        before = None
+        if state and state.after_each_call and not reads:
+            before = self._latest or await self.observe()
+        result, _ = await self._send(tool, arguments, _CRASHED)
+        result = bounded(tool, result, self._options.max_result_bytes)
+        if before is not None:
+            return evolve(result, wrote=await self.observe() != before)
+        return evolve(result, wrote=False if reads else None)
+
+    async def apply(self, gold: Gold) -> bool:
+        return False
+
+    async def observe(self) -> Observation:
+        if (reader := self._options.state) is None:
+            return Observation()
+        text, structured = await self._hidden(reader.tool, reader.arguments, _CRASHED)
+        try:
+            # Servers wrap a value that is no object as {"result": ...}.
+            wrapped = isinstance(structured, dict) and list(structured) == ["result"]
+            state = structured["result"] if wrapped else structured
+            state = orjson.loads(text) if state is None or isinstance(state, str) else state
+        except orjson.JSONDecodeError:
+            raise Failure(_CRASHED, f"{reader.tool} did not return JSON: {text[:200]!r}") from None
+        if reader.keep is not None:
+            if absent := [k for k in reader.keep if not isinstance(state, dict) or k not in state]:
+                raise Failure(_CRASHED, f"{reader.tool} returned no {absent[0]!r}")
+            state = {key: state[key] for key in reader.keep}
+        self._latest = Observation(state)
+        return self._latest
+
+    async def _hidden(self, tool: str, arguments: Json, code: str) -> tuple[str, Any]:
+        result, structured = await self._send(tool, arguments, code)
+        if result.is_error:
+            raise Failure(code, f"{tool} failed: {result.text[:500]}")
+        return result.text, structured
+
+    async def _send(self, tool: str, arguments: Json, code: str) -> tuple[ToolResult, Any]:
+        """Call once, and never again: a tool may not be safe to repeat."""
+        connection, options = self._connection, self._options
+        try:
+            reply = await connection.client.call_tool(tool, arguments, options.call_timeout_s)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code not in _SERVER_FAULTS:
+                return ToolResult(connection.scrubbed(error.message), is_error=True), None
+            raise connection.failure(code, f"the MCP server broke in {tool}", error) from error
+        text = connection.scrubbed(_text(reply))
+        if options.crash_pattern and re.search(options.crash_pattern, text):
+            raise connection.failure(code, f"the MCP server broke in {tool}", text[:500])
+        failed = reply.is_error or (
+            options.error_pattern and re.search(options.error_pattern, text)
+        )
+        images = tuple(
+            Image(block.mime_type, base64.b64decode(block.data))
+            for block in reply.content
+            if isinstance(block, types.ImageContent)
+        )
+        return ToolResult(text, bool(failed), images), reply.structured_content
+
+
+def _text(reply: types.CallToolResult) -> str:
+    lines = []
+    for block in reply.content:
+        match block:
+            case types.TextContent(text=text):
+                lines.append(text)
+            case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+                lines.append(text)
+            case types.ResourceLink(uri=uri):
+                lines.append(f"[a link to {uri}]")
+            case types.ImageContent():
+                pass
+            case _:
+                lines.append(f"[{block.type} content, which cannot be shown]")
+    if not lines and reply.structured_content is not None:
+        return json.dumps(reply.structured_content, ensure_ascii=False)
+    return "\n".join(lines)

@@ -1,0 +1,149 @@
+"""The `rubric` check: a judge decides each true-or-false criterion, and all must be met."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import asdict, frozen
+
+from evalpact.contract.types import CheckSettings, Contract
+from evalpact.resources import Json
+from evalpact.rig import Ask, Case, Failure, Finding, Message, Verdict, Work
+from evalpact_runner.graders._documents import text_of
+from evalpact_runner.graders._judge import Ruling, decide
+
+AGREEMENT_WORKERS = 4
+
+
+@frozen
+class Labelled:
+    prompt: str
+    answer: str
+    criterion: str
+    met: bool
+
+
+@frozen(kw_only=True)
+class Options:
+    criteria: tuple[str, ...] = ()
+    sees: Literal["dialogue", "answer"]
+    attempts: int
+    send_schema: bool
+    max_characters: int
+    labelled: tuple[Labelled, ...] = ()
+    min_agreement: float | None = None
+
+
+@frozen
+class Rubric:
+    options: Options
+    own_name: re.Pattern[str]
+
+    async def grade(self, case: Case) -> Verdict | None:
+        criteria = (*self.options.criteria, *case.gold.rubric)
+        if case.ask_judge is None or not criteria:
+            return None
+        rulings = await self._decide(case.ask_judge, case.work, criteria)
+        entries = [asdict(ruling) | {"text": _line(ruling)} for ruling in rulings]
+        unmet = [ruling for ruling in rulings if not ruling.met]
+        return Verdict(
+            "rubric.unmet" if unmet else None,
+            _line(unmet[0]) if unmet else "",
+            share=(len(rulings) - len(unmet)) / len(rulings),
+            data={"criteria": entries},
+        )
+
+    async def preflight(self, ask_judge: Ask | None) -> Sequence[Finding]:
+        cases, least = self.options.labelled, self.options.min_agreement
+        if not cases or ask_judge is None:
+            return ()
+        counts = await self._agreement(ask_judge)
+        share = counts["agreed"] / len(cases)
+        evidence = (
+            f"the judge agreed with {counts['agreed']} of {len(cases)} labelled cases"
+            f" ({share:.2f}): {counts['lenient']} wrongly met, {counts['strict']} wrongly unmet,"
+            f" {counts['unreadable']} unreadable"
+        )
+        short = least is not None and share < least
+        finding = Finding(
+            component="grader",
+            capability="judge-agreement",
+            verdict="unsupported" if short else "supported",
+            required=least is not None,
+            evidence=evidence + (f"; min_agreement is {least:g}" if short else ""),
+            fix="use a stronger judge, or make the criteria plainer" if short else None,
+        )
+        return (finding,)
+
+    async def _agreement(self, ask: Ask) -> Counter[str]:
+        turn = asyncio.Semaphore(AGREEMENT_WORKERS)
+
+        async def one(case: Labelled) -> str | Failure:
+            said = (Message("user", case.prompt), Message("assistant", case.answer))
+            try:
+                async with turn:
+                    work = Work(case.answer, dialogue=said)
+                    (ruling,) = await self._decide(ask, work, [case.criterion])
+            except Failure as failure:
+                return "unreadable" if failure.code == "grader.judge-unreadable" else failure
+            return "agreed" if ruling.met == case.met else "lenient" if ruling.met else "strict"
+
+        results = await asyncio.gather(*map(one, self.options.labelled))
+        for result in results:
+            if isinstance(result, Failure):
+                raise result
+        return Counter(map(str, results))
+
+    async def _decide(self, ask: Ask, work: Work, criteria: Sequence[str]) -> tuple[Ruling, ...]:
+        reads_files = bool(work.observed.files)
+        material = (
+            await asyncio.to_thread(self._material, work) if reads_files else self._material(work)
+        )
+        keys = self.options
+        return await decide(
+            ask, material, criteria, attempts=keys.attempts, send_schema=keys.send_schema
+        )
+
+    def _material(self, work: Work) -> Json:
+        size, limit = 0, self.options.max_characters
+
+        def shown(text: str, *, agent: bool = True) -> str:
+            nonlocal size
+            # Past the judge's context the trial would be unscored, which the agent must not earn.
+            if agent and (size := size + len(text)) > limit:
+                detail = f"the agent left more than {limit:,} characters for the judge to read"
+                raise Failure("limit.output", detail)
+            return self.own_name.sub("[the agent]", text)
+
+        material: Json = {}
+        if self.options.sees == "dialogue":
+            said = list(work.dialogue)
+            if said and (said[-1].role, said[-1].text) == ("assistant", work.answer):
+                said.pop()
+            material["conversation"] = [
+                {"agent": shown(m.text)}
+                if m.role == "assistant"
+                else {"user": shown(m.text, agent=False)}
+                for m in said
+            ]
+        material["final_message_of_the_agent"] = shown(work.answer)
+        if work.observed.files:
+            material["files_that_the_agent_changed"] = {
+                shown(path): "(removed)" if data is None else shown(text_of(path, data))
+                for path, data in sorted(work.observed.files.items())
+            }
+        return material
+
+
+def _line(ruling: Ruling) -> str:
+    return f"{'met' if ruling.met else 'not met'}: {ruling.criterion} ({ruling.reason})"
+
+
+def build(settings: CheckSettings, contract: Contract) -> Rubric:
+    names = {contract.model.id, *contract.route.model_aliases}
+    names |= {name.rpartition("/")[2] or name for name in names}
+    longest_first = "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name))))
+    own_name = re.compile(rf"(?<!\w)(?:{longest_first})(?!\w)", re.IGNORECASE)
+    return Rubric(settings.options_as(Options), own_name)

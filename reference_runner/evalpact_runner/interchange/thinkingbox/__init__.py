@@ -1,0 +1,1 @@
+"""Contracts for a user's own copy of ThinkingBox-Bench."""

@@ -1,0 +1,146 @@
+"""Writing one contract for each of the benchmark's domains."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from evalpact.contract.templates import variables
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.interchange.thinkingbox import check
+from evalpact_runner.interchange.thinkingbox.checkout import (
+    Definition,
+    definitions,
+    document,
+    reading,
+)
+
+DIFFERENCES = [
+    "Policy search runs without Typesense, so it finds nothing: scores are not comparable with "
+    "the published ones.",
+    "The simulated user and the judge are prompted in evalpact's words, not the benchmark's.",
+    "The agent's instructions and the domain's are one system message.",
+    "The benchmark's built-in tool for reporting prompt injection is not offered.",
+    "Arguments that miss a tool's schema are refused before they reach the server.",
+    "A fault of the server, the user or the judge is unscored, not a failure.",
+]
+_ENDPOINT = """
+[{table}model]
+id = "{role}-model"
+max_output_tokens = 8192
+{extra}
+[{table}route]
+api = "openai-chat"
+base_url = "http://127.0.0.1:8000/v1"
+"""
+_BASES = {
+    "agent.toml": "# The system under test, and the model that plays the user. Edit both.\n"
+    + _ENDPOINT.format(table="", role="your", extra="extra = { parallel_tool_calls = false }\n")
+    + _ENDPOINT.format(table="environment.user.", role="your-user", extra=""),
+    "judge.toml": "# The model that decides the yes-or-no rubrics. Edit it.\n"
+    + _ENDPOINT.format(table="grader.judge.", role="your-judge", extra=""),
+}
+
+
+def write_contracts(checkout: Path, python: Path, out: Path) -> dict[Path, int]:
+    """Return each contract with its number of tasks. Nothing is written unless all can be."""
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty", "name a new folder with --out")
+    domains: dict[str, list[Definition]] = defaultdict(list)
+    for definition in definitions(checkout):
+        domains[str(definition.scenario)].append(definition)
+    if not domains:
+        raise InputError(f"{checkout} lists no task")
+    files = dict(_BASES)
+    for name, members in domains.items():
+        with reading(f"the scenario {name}"):
+            files |= _domain(checkout, python, name, members)
+    out.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (out / name).write_text(text, encoding="utf-8")
+    return {out / f"{name}.toml": len(members) for name, members in domains.items()}
+
+
+def _domain(checkout: Path, python: Path, name: str, members: list[Definition]) -> dict[str, str]:
+    if not re.fullmatch(r"\w+", name) or f"{name}.toml" in _BASES:
+        raise ValueError("its name cannot be that of a file")
+    scenario = document(checkout, f"dataset/scenario/{name}.yaml")
+    ((server, world),) = scenario["world_state"].items()
+    tasks = [_task(member, _joined(world, member.init[server])) for member in members]
+    judged = any("rubric" in task["gold"] for task in tasks)
+    instructions = document(checkout, "dataset/agent/think.yaml")["system_instructions"]
+    system = f"{instructions.rstrip()}\n\n{scenario['bot_instructions']}"
+    if clashes := variables(system):
+        raise ValueError(f"its instructions hold {{{{{clashes[0]}}}}}, which reads as a variable")
+    launch = document(checkout, "servers/servers.yaml")["servers"][server]
+    enders = [tool["name"] for tool in scenario["tools"] if tool.get("is_end_turn")]
+    contract = {
+        "format": 1,
+        "name": f"thinkingbox-{name}",
+        "extends": list(_BASES) if judged else ["agent.toml"],
+        "spec": {
+            "goal": f"Resolve each user's request in the {name} domain of ThinkingBox-Bench.",
+            "tasks": f"{name}.jsonl",
+            "given": ["the domain's policy", "the user's first message"],
+        },
+        "scaffold": {"kind": "tool-loop", "system": system}
+        | ({"stop_on_tools": enders} if enders else {}),
+        "environment": _environment(launch, python, [tool["name"] for tool in scenario["tools"]]),
+        "budget": {"trials": 20, "max_steps": 100, "retries": 2},
+        "grader": {
+            "not_checked": DIFFERENCES,
+            "checks": [
+                {"kind": "python", "name": "state", "function": f"{check.__name__}:hashes_match"},
+                *([{"kind": "rubric", "sees": "answer"}] if judged else []),
+            ],
+        },
+    }
+    return {
+        f"{name}.toml": tomli_w.dumps(contract, multiline_strings=True),
+        f"{name}.jsonl": "".join(json.dumps(task, default=str) + "\n" for task in tasks),
+    }
+
+
+def _environment(launch: Json, python: Path, tools: list[str]) -> Json:
+    return {
+        "kind": "mcp",
+        "command": [str(python) if part == "{python}" else part for part in launch["command"]],
+        "env": launch.get("env", {}),
+        "tools": tools,
+        # The servers report every failure inside a result that claims success.
+        "error_pattern": r'^\{"(error"|status": "error", "message")',
+        "setup": {"tool": "__reserved__init", "with_gold": True},
+        "state": {"tool": "__reserved__geteffects", "keep": check.STATE_KEYS},
+        "user": {"max_turns": 10, "stop_phrase": "<DONE>"},
+    }
+
+
+def _task(definition: Definition, config: Json) -> Json:
+    golden = config["golden_test_case"] or {}
+    calls = golden.get("tool_interactions", [])
+    gold = {
+        "calls": [{"tool": c["tool"], "arguments": c.get("parameters", {})} for c in calls],
+        "data": {"config": {"golden_test_case": golden}},
+    }
+    if definition.judged and config["rubrics_yesno"]:
+        gold["rubric"] = [f"The answer is yes: {each}" for each in config["rubrics_yesno"]]
+    # With `sources`, a server would look for Typesense.
+    withheld = ("sources", "golden_test_case", "rubrics", "rubrics_yesno")
+    return {
+        "id": definition.name,
+        "prompt": definition.query,
+        "user": {"context": definition.user_context},
+        "setup": {"config": {key: value for key, value in config.items() if key not in withheld}},
+        "gold": gold,
+    }
+
+
+def _joined(base: Any, over: Any) -> Any:
+    """The benchmark's rule for laying a task over its scenario: objects merge, and lists join."""
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _joined(base.get(key), value) for key, value in over.items()}
+    return base + over if isinstance(base, list) and isinstance(over, list) else over
