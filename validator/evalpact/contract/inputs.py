@@ -67,7 +67,9 @@ class Inputs:
             ]
         if isinstance(value, str) and notes.get("x-path"):
             return self._link(value, key, folder)
-        if isinstance(value, str) and (":" in value or notes.get("x-module") == "bare"):
+        if isinstance(value, str) and notes.get("x-module") in (
+            (True, "bare") if ":" in value else ("bare",)
+        ):
             return self._module(value, key, folder)
         return value
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from evalpact.contract import limits
+from evalpact.contract.formats import format_fault
 from evalpact.contract.problems import TASKS, Problems, in_task, label
 from evalpact.contract.shapes import Shape
 from evalpact.contract.wording import complaint
@@ -15,6 +16,7 @@ from evalpact.resources import Json
 Linker = Callable[[Any, Json, Key], Any]
 
 _LINKED = frozenset({"x-path", "x-module", "x-command"})
+_NOTED = _LINKED | {"format", "x-url"}
 _KIND_KEYS = ("kind", "api")
 
 
@@ -47,7 +49,13 @@ class Resolver:
             value = [self.resolve(item, shape.items, (*key, n)) for n, item in enumerate(value)]
         elif kind is float and float not in shape.types:
             value = int(value) if self._is_json(int(value), key) else None
-        return value if _LINKED.isdisjoint(shape.notes) else self._link(value, shape.notes, key)
+        return value if _NOTED.isdisjoint(shape.notes) else self._noted(value, shape.notes, key)
+
+    def _noted(self, value: Any, notes: Json, key: Key) -> Any:
+        if isinstance(value, str) and (fault := format_fault(value, notes)):
+            self._problems.add("bad-value", key, f"{label(key)} {fault[0]}", fault[1])
+            return None
+        return value if _LINKED.isdisjoint(notes) else self._link(value, notes, key)
 
     def _table(self, table: Json, shape: Shape, general: Shape, key: Key) -> Json:
         resolved, unknown = {}, []

@@ -50,7 +50,7 @@ class Sheet:
             for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
                 cells = _trimmed(_cells(line, separator, padded=True))
                 found = needed & set(map(plain_name, cells))
-                if found == needed and any(cells):
+                if found == needed and len(cells) >= (1 if needed else 2):
                     return number, separator, _cells(line, separator, padded=False)
                 nearest = max(
                     nearest, (len(found), min(len(cells), 2), -number, cells), key=lambda n: n[:3]
@@ -58,6 +58,8 @@ class Sheet:
         _, width, line_number, cells = nearest
         if not width:
             raise Unreadable("no-tasks", f"{self._name} is empty", place=Place(self._name))
+        if not needed:
+            return -line_number, ",", cells
         lacking = next(n for n in wanted if plain_name(n) not in map(plain_name, cells))
         place = Place(self._name, -line_number, 1, top[-line_number - 1].rstrip("\n"))
         message = f"the header has no column {quoted(lacking)}"

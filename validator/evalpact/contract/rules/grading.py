@@ -2,7 +2,7 @@
 
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.shapes import shape_at
-from evalpact.contract.types import Gold
+from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json
 
@@ -70,13 +70,19 @@ def every_task_is_checked(draft: Draft) -> None:
             draft.report(
                 "unused-check", (*key, "tags"), message, suggestion(check["tags"][0], known)
             )
-    if checks and all(check.get("tags") for _, check in checks):
-        covered = {tag for _, check in checks for tag in check["tags"]}
-        for key, task, _ in draft.tasks():
-            if covered.isdisjoint(task.tags):
-                draft.report(
-                    "unchecked-task", (*key, "tags"), f"no check applies to task {quoted(task.id)}"
-                )
+    if checks and all(check.get("tags") or _needs_rubric(check) for _, check in checks):
+        for key, task, gold in draft.tasks():
+            if not task.open_questions and not any(_speaks(c, task, gold) for _, c in checks):
+                draft.report("unchecked-task", key, f"no check applies to task {quoted(task.id)}")
+
+
+def _needs_rubric(check: Json) -> bool:
+    return check["kind"] == "rubric" and "criteria" not in check
+
+
+def _speaks(check: Json, task: Task, gold: Gold) -> bool:
+    tagged = not check.get("tags") or any(tag in check["tags"] for tag in task.tags)
+    return tagged and bool(gold.rubric or not _needs_rubric(check))
 
 
 @reads()

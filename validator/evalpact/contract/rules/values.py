@@ -1,11 +1,8 @@
 """Rules on single values that a JSON Schema cannot state."""
 
-import datetime
 import re
-import warnings
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 from evalpact.contract import templates
 from evalpact.contract.problems import label
@@ -13,51 +10,10 @@ from evalpact.contract.rules.draft import Draft, reads
 from evalpact.diagnostics import explanations, quoted, suggestion
 
 _PLACEHOLDER = re.compile(r"\b(?:TBD|TODO|FIXME|CHANGE_?ME|[Ll]orem ipsum)\b")
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)")
 
 
 def _texts(draft: Draft) -> Iterator[tuple[Any, str, Any]]:
     return ((key, value, notes) for key, value, notes in draft.values if isinstance(value, str))
-
-
-@reads()
-def formats(draft: Draft) -> None:
-    for key, text, notes in _texts(draft):
-        if notes.get("format") == "regex" and (fault := regex_fault(text)):
-            help = "correct it; between 'single quotes' a backslash is written once"
-            draft.report(
-                "bad-value", key, f"{label(key)} is not a regular expression: {fault}", help
-            )
-        if notes.get("format") == "date-time" and not _is_moment(text):
-            message = f"{label(key)} is not a date and time with an offset"
-            draft.report("bad-value", key, message, "write it like 2026-03-02T09:00:00Z")
-        if notes.get("x-url") and not _is_url(text):
-            message = f"{label(key)} is not a URL with a host and a valid port"
-            draft.report("bad-value", key, message, "write it like http://127.0.0.1:8000/v1")
-
-
-def regex_fault(pattern: str) -> str | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            re.compile(pattern)
-    except (re.error, OverflowError, RecursionError, ValueError) as error:
-        return str(error)
-    return None
-
-
-def _is_moment(text: str) -> bool:
-    try:
-        return bool(_MOMENT.fullmatch(text) and datetime.datetime.fromisoformat(text.upper()))
-    except ValueError:
-        return False
-
-
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return bool(parts.hostname) and parts.port != 0 and not re.search(r"\s", text)
-    except ValueError:
-        return False
 
 
 @reads()
@@ -113,4 +69,4 @@ def waivers(draft: Draft) -> None:
             draft.report("bad-waiver", (*key, "code"), message, suggestion(code, known))
 
 
-RULES = (formats, template_variables, prompt_is_sent, placeholders, open_questions, waivers)
+RULES = (template_variables, prompt_is_sent, placeholders, open_questions, waivers)

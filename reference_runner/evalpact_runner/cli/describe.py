@@ -1,0 +1,116 @@
+"""`evalpact describe`."""
+
+import asyncio
+import importlib
+import textwrap
+from pathlib import Path
+
+import click
+from attrs import asdict
+
+from evalpact import Contract
+from evalpact.contract.bounds import Bound, bounds
+from evalpact.contract.questions import not_recorded, six_questions
+from evalpact.diagnostics import suggestion
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.cli import output
+from evalpact_runner.cli.contracts import load_contract
+
+
+@click.command("describe")
+@click.argument("path", metavar="CONTRACT", type=click.Path(path_type=Path))
+@click.option("--request", "task", metavar="TASK", help="Print this task's first request as JSON.")
+@output.set_option
+@output.json_option
+def command(path: Path, task: str | None, overrides: tuple[str, ...], as_json: bool) -> None:
+    """Say what a score under CONTRACT would mean, and the most that it could cost."""
+    contract = load_contract(path, overrides)
+    if task is not None:
+        output.say_json(_first_request(contract, task))
+    elif as_json:
+        output.say_json(_description(contract))
+    else:
+        _say(contract)
+
+
+def _description(contract: Contract) -> Json:
+    by_role = bounds(contract)
+    requests = [bound.requests for bound in by_role.values()]
+    costs = [bound.cost for bound in by_role.values()]
+    return {
+        "name": contract.name,
+        "digest": contract.digest,
+        "digests": contract.digests,
+        "questions": [{"question": q, "answer": a} for q, a in six_questions(contract.resolved)],
+        "not_recorded": dict(not_recorded(contract.resolved)),
+        "tasks": len(contract.tasks),
+        "trials": len(contract.tasks) * contract.budget.trials,
+        "max_requests": None if None in requests else sum(filter(None, requests)),
+        "max_cost": None if None in costs else sum(filter(None, costs)),
+        "bounds": {role: asdict(bound) for role, bound in by_role.items()},
+        "resolved": contract.resolved,
+    }
+
+
+def _say(contract: Contract) -> None:
+    output.say(f"{contract.name}, digest {contract.digest[:12]}")
+    for question, answer in six_questions(contract.resolved):
+        _section(question, [answer])
+    _section("Not recorded", [f"{key}: {why}" for key, why in not_recorded(contract.resolved)])
+    tasks, budget = len(contract.tasks), contract.budget
+    lines = [f"trials: {tasks * budget.trials:,} (tasks {tasks:,} × trials {budget.trials:,})"]
+    lines += [f"{role}: {_bound_text(bound)}" for role, bound in bounds(contract).items()]
+    if budget.run_cost:
+        lines.append(f"the run halts once it has cost {budget.run_cost:g}")
+    _section("Size, with retries and without the preflight", lines)
+
+
+def _bound_text(bound: Bound) -> str:
+    requests = (
+        "no bound on requests" if bound.requests is None else f"at most {bound.requests:,} requests"
+    )
+    cost = "no bound on cost" if bound.cost is None else f"a cost of at most {bound.cost:,.4g}"
+    return f"{requests}, and {cost} ({bound.basis})"
+
+
+def _section(title: str, paragraphs: list[str]) -> None:
+    if paragraphs:
+        output.say(f"\n{title}", color="cyan")
+    for text in paragraphs:
+        output.say(textwrap.fill(text, 98, initial_indent="  ", subsequent_indent="  "))
+
+
+def _first_request(contract: Contract, task_id: str) -> Json:
+    # Imported here, since nothing else in this command builds a part.
+    from evalpact.rig import Request
+    from evalpact_runner import assemble
+
+    task = next((each for each in contract.tasks if each.id == task_id), None)
+    if task is None:
+        ids = (each.id for each in contract.tasks[:10_000])
+        raise InputError(f"there is no task {task_id!r}", suggestion(task_id, ids))
+    if part := _decided_by_code(contract):
+        raise InputError(
+            f"the first request depends on {part}, and describe runs none of a contract's code",
+            "run the task with `evalpact run --task`, and read it with `evalpact show`",
+        )
+    tools = asyncio.run(assemble.offered_tools(contract))
+    prompt = assemble.build_scaffold(contract).opening(task, tools)
+    api = importlib.import_module(f"evalpact_runner.routes.{contract.route.api.replace('-', '_')}")
+    request = Request(contract.model, prompt, contract.route.stream)
+    body: Json = api.body(request, contract.endpoints["model"])
+    return body
+
+
+def _decided_by_code(contract: Contract) -> str | None:
+    kinds = [
+        ("scaffold", contract.scaffold.kind),
+        ("environment", contract.environment.kind),
+        ("route", contract.route.api),
+        *(("extra tool", tool.kind) for tool in contract.environment.extra_tools),
+    ]
+    coded = ("python", "command", "mcp")
+    return next(
+        (f"the {kind} {part}" for part, kind in kinds if ":" in kind or kind in coded), None
+    )
