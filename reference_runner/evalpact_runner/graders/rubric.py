@@ -11,8 +11,8 @@ from attrs import asdict, frozen
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.resources import Json
 from evalpact.rig import Ask, Case, Failure, Finding, Message, Verdict, Work
-from evalpact_runner.graders._documents import text_of
 from evalpact_runner.graders._judge import Ruling, decide
+from evalpact_runner.sandbox.documents import text_of
 
 AGREEMENT_WORKERS = 4
 

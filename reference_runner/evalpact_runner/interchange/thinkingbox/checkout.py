@@ -125,7 +125,7 @@ def _definition(file: TaskFile, name: str) -> Definition:
     if unknown := keys.keys() - {"scenario", "query", "user_context", "init"}:
         raise ValueError(f"its key {min(unknown)!r} is not supported")
     return Definition(
-        name=name.removeprefix("test_case_"),
+        name=name.removeprefix("test_").removeprefix("case_"),
         scenario=keys["scenario"],
         query=keys["query"],
         user_context=keys["user_context"],
