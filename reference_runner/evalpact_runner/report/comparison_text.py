@@ -40,7 +40,8 @@ def sweep_text(sweep: Json) -> str:
         )
         for arm in sweep["arms"]
     ]
-    lines = [*table(rows, indent=""), ""]
+    lines = [f"warning: {warning['message']}" for warning in sweep["warnings"]]
+    lines += [*table(rows, indent=""), ""]
     for effect in sweep["effects"]:
         change = f"{shortened(effect['baseline'], 40)} → {shortened(effect['value'], 40)}"
         lines.append(f"{effect['key']}: {change}")
@@ -76,7 +77,7 @@ def _what_differs(comparison: Json) -> Iterator[str]:
     recorded = [system["digest"] is not None for system in comparison["systems"]]
     rows = [
         (
-            each["key"] + (" (digest of its files)" if each["key"] == each["component"] else ""),
+            each["key"] + (" (digest)" if each["key"] == each["component"] else ""),
             *map(_value, each["values"], recorded),
         )
         for each in differences[:_KEYS]

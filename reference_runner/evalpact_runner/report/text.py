@@ -22,7 +22,7 @@ def summary_text(summary: Json) -> str:
     rows = [(label, "; ".join(parts)) for label, parts in details if parts]
     lines += table(rows, indent="")
     lines += _tags(summary["tags"])
-    lines += map(_gate, summary["gates"])
+    lines += table([[_gate(gate)] for gate in summary["gates"]], indent="")
     return "\n".join(lines)
 
 
@@ -124,7 +124,7 @@ def _other_scores(summary: Json) -> Rows:
     yield "trouble", [f"{100 * rate:.3g}% {what}" for what, rate in rates.items() if rate]
     if curve := metrics["submission_curve"]:
         ends = f"first {share(curve[0])}, final {share(summary['score'])}"
-        yield "submissions", [ends, "after each " + " ".join(map(share, curve))]
+        yield "submissions", [ends, f"after each {shortened(' '.join(map(share, curve)), 84)}"]
 
 
 def _repeats(summary: Json) -> Rows:

@@ -40,7 +40,7 @@ def _differing(a: Conditions | None, b: Conditions | None) -> list[str]:
     if a is None or b is None:
         return []
     differing = {name for name in COMPONENTS if a.digests[name] != b.digests[name]}
-    if a.tools != b.tools and differing.isdisjoint(_OFFERING):
+    if None not in (a.tools, b.tools) and a.tools != b.tools and differing.isdisjoint(_OFFERING):
         differing.add("environment")
     return [name for name in COMPONENTS if name in differing]
 
@@ -63,11 +63,12 @@ def _sentence(differing: list[str], imported: list[str]) -> str:
 
 def _differences(systems: Sequence[System], component: str) -> list[Json]:
     known = [system.conditions for system in systems if system.conditions]
-    found = list(_keys(component, [comparable(each.contract)[component] for each in known]))
+    tables = [comparable(each.contract)[component] for each in known if each.contract]
+    found = list(_keys(component, tables)) if len(tables) == len(known) else []
     if not found and len({each.digests[component] for each in known}) > 1:
         found = [(component, [each.digests[component][:12] for each in known])]
     if not found:
-        found = list(_keys("environment.tools", [each.tools for each in known]))
+        found = list(_keys("environment.tools", [each.tools or {} for each in known]))
     rows = []
     for key, values in found:
         rest = iter(values)

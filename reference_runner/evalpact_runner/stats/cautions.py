@@ -12,7 +12,15 @@ Cautions = Iterator[tuple[str, str]]
 
 def cautions(systems: Sequence[System]) -> list[Json]:
     known = [system.conditions for system in systems if system.conditions]
-    found = (*_graders(known), *_tasks(systems, known), *_runs(systems), *_servers(known))
+    return unlike_measures(systems) + _written(*_runs(systems), *_servers(known))
+
+
+def unlike_measures(systems: Sequence[System]) -> list[Json]:
+    known = [system.conditions for system in systems if system.conditions]
+    return _written(*_graders(known), *_tasks(systems, known)) if systems else []
+
+
+def _written(*found: tuple[str, str]) -> list[Json]:
     return [{"code": code, "message": message} for code, message in found]
 
 
@@ -27,7 +35,7 @@ def _tasks(systems: Sequence[System], known: list[Conditions]) -> Cautions:
     if any(len(system.tasks) > len(shared) for system in systems):
         sizes = ", ".join(f"{len(system.tasks):,} in {system.name}" for system in systems)
         message = f"The scored tasks differ: {sizes}, {len(shared):,} in all of them. "
-        yield "different-tasks", message + "Each pair is compared on the tasks that it shares."
+        yield "different-tasks", message + "A difference is taken over shared tasks alone."
     seen: dict[str, str] = {}
     changed = {
         task
@@ -51,15 +59,15 @@ def _runs(systems: Sequence[System]) -> Cautions:
             )
             yield "incomplete", message
     for a, b in combinations(systems, 2):
-        if (a.conditions, a.summary, a.tasks) == (b.conditions, b.summary, b.tasks):
-            yield "same-run", f"{a.name} and {b.name} hold the same results of the same run."
+        if a.run_id and a.run_id == b.run_id:
+            yield "same-run", f"{a.name} and {b.name} are the same run."
 
 
 def _servers(known: list[Conditions]) -> Cautions:
     """No digest covers a loopback port, or the name that a server gives its model."""
     for a, b in combinations(known, 2):
-        urls = [each.contract["route"].get("base_url") for each in (a, b)]
-        if a.digests["route"] == b.digests["route"] and urls[0] != urls[1]:
+        urls = [each.contract["route"].get("base_url") for each in (a, b) if each.contract]
+        if a.digests["route"] == b.digests["route"] and len(set(urls)) > 1:
             message = f"The routes count as the same, but were reached at {listed(urls)}. If these "
             yield "different-servers", message + "servers differ, the contracts do not say how."
             return

@@ -9,11 +9,12 @@ from attrs import frozen
 
 from evalpact.resources import Json
 from evalpact_runner.stats.paired import Differences, tested
+from evalpact_runner.stats.tasks import TaskTally
 
 Point = tuple[int, ...]
 """An arm's place in the grid: for each factor, the index of its value."""
-Scores = Mapping[Point, Mapping[str, float]]
-"""The mean score of each task in each complete arm."""
+Scores = Mapping[Point, Mapping[str, TaskTally]]
+"""The scored tasks of each complete arm."""
 Contrast = list[tuple[Point, int]]
 """Arms to add up, each with its sign."""
 
@@ -92,5 +93,5 @@ def _differences(contrasts: list[Contrast], scores: Scores) -> Differences:
         return Counter()
     shared = set(terms[0][0]).intersection(*(arm for arm, _ in terms))
     return Counter(
-        2 * math.fsum(sign * arm[task] for arm, sign in terms) / len(terms) for task in shared
+        2 * math.fsum(sign * arm[task].mean for arm, sign in terms) / len(terms) for task in shared
     )

@@ -16,14 +16,13 @@ class Conditions:
 
     digest: str
     digests: Mapping[str, str]
-    contract: Json
-    """Resolved."""
+    contract: Json | None = None
+    """Resolved. A public export withholds it."""
     task_digests: Mapping[str, str] = field(factory=dict)
-    tools: Json = field(factory=dict)
+    tools: Json | None = None
     """As the preflight found them, by name."""
     answered_as: tuple[str, ...] = ()
     """The names that the route gave for the model in the preflight."""
-    started: str | None = None
 
 
 @frozen
@@ -34,6 +33,7 @@ class System:
     summary: Json
     conditions: Conditions | None = None
     """None for imported trials."""
+    run_id: str | None = None
 
 
 def system_of(

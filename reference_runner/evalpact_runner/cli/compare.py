@@ -1,0 +1,73 @@
+"""evalpact compare"""
+
+from pathlib import Path
+
+import click
+
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.bundle.reader import is_bundle
+from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.report.comparison_text import comparison_text
+from evalpact_runner.run.systems import read_systems
+from evalpact_runner.stats.comparison import compare
+from evalpact_runner.stats.system import System
+
+
+@click.command("compare")
+@click.argument("bundles", nargs=-1, type=click.Path(path_type=Path), metavar="DIR DIR...")
+@click.option(
+    "--html",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Also write the comparison as one page.",
+)
+@click.option(
+    "--fail-on-regression",
+    is_flag=True,
+    help="Exit 1 if a later bundle is significantly worse than the first.",
+)
+@json_option
+def command(
+    bundles: tuple[Path, ...], html: Path | None, fail_on_regression: bool, as_json: bool
+) -> None:
+    """Say what differs between two or more bundles, and whether their scores do.
+
+    A difference is the later bundle's score less the earlier one's, on the tasks that they share.
+    """
+    if len(bundles) < 2:
+        raise InputError("a comparison needs two or more bundles", "evalpact compare DIR DIR")
+    if html and any(map(is_bundle, html.resolve().parents)):
+        raise InputError(f"{html} lies in a bundle, which is never changed", "write it elsewhere")
+    systems = read_systems(bundles)
+    comparison = compare(systems)
+    _require_shared_tasks(systems, comparison["pairs"], fail_on_regression)
+    if html:
+        from evalpact_runner.report.page import comparison_page
+
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(comparison_page(comparison), encoding="utf-8")
+    if as_json:
+        say_json(comparison)
+    else:
+        say(comparison_text(comparison))
+    if html:
+        say(f"page {html}", err=as_json)
+    if any(system.summary["score"] is None for system in systems):
+        leave(Exit.INCOMPLETE)
+    leave(Exit.FAILED if fail_on_regression and comparison["regressions"] else Exit.DONE)
+
+
+def _require_shared_tasks(systems: list[System], pairs: list[Json], gating: bool) -> None:
+    """A gate must not pass a system that could not be set against the first."""
+    first, *later = systems
+    for other, pair in zip(later, pairs, strict=False):
+        if not pair["tasks"] and (gating or not any(each["tasks"] for each in pairs)):
+            ids = [
+                f"{each.name} has {min(each.tasks)!r}" if each.tasks else f"{each.name} has none"
+                for each in (first, other)
+            ]
+            raise InputError(
+                f"{first.name} and {other.name} share no scored task: {', and '.join(ids)}",
+                "tasks are paired by id, so run both systems on the same tasks",
+            )

@@ -1,0 +1,49 @@
+"""Reading bundles for a comparison."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from evalpact.errors import InputError
+from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.stats.system import Conditions, System, system_of
+
+
+def read_systems(paths: Sequence[Path]) -> list[System]:
+    """Each is named by its folder or, where two folders have one name, by its path."""
+    systems = [read_system(path) for path in paths]
+    plain = Counter(system.name for system in systems)
+    named: dict[str, System] = {}
+    for place, (system, path) in enumerate(zip(systems, paths, strict=True), 1):
+        name = system.name if plain[system.name] == 1 else str(path)
+        while name in named:
+            name += f" ({place})"
+        named[name] = evolve(system, name=name)
+    return list(named.values())
+
+
+def read_system(path: Path) -> System:
+    try:
+        with open_bundle(path) as bundle:
+            bundle.require_intact(allow_unsealed=True)
+            system = system_of(bundle.name, bundle.trials(), bundle.plan, _conditions(bundle))
+            return evolve(system, run_id=bundle.run["id"])
+    except InputError as error:
+        where = "" if error.message.startswith(str(path)) else f"{path}: "
+        raise InputError(where + error.message, error.fix) from error
+
+
+def _conditions(bundle: Bundle) -> Conditions | None:
+    if bundle.preflight is None or bundle.run["digests"] is None:
+        return None
+    tools = {tool["name"]: tool for tool in bundle.preflight["tools"]}
+    return Conditions(
+        digest=bundle.run["digest"],
+        digests=bundle.run["digests"],
+        contract=bundle.contract,
+        task_digests=bundle.task_digests(),
+        tools=tools if bundle.contract else None,
+        answered_as=tuple(bundle.preflight["routes"].get("model", {}).get("models", ())),
+    )

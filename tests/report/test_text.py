@@ -1,0 +1,62 @@
+import pytest
+
+from evalpact.contract.types import Gate
+from evalpact_runner.report.text import share, summary_text
+from evalpact_runner.results import Spend
+from evalpact_runner.stats.summary import Plan, summarise
+from tests.stats.records import plan_for, trial, trials
+
+
+def text_of(records, **settings):
+    return summary_text(summarise(records, plan_for(records, **settings)))
+
+
+def test_the_score_comes_first_and_then_what_to_mend():
+    records = trials([[1, 1], [0, "budget.steps"], [1, 0]], detail="expected\n42")
+    assert text_of(records).splitlines()[:4] == [
+        "score 0.50 [0.16, 0.84]   3 of 6 trials passed, 0 unsupported, 0 unscored"
+        "   all 2 trials: 1 of 3 tasks",
+        "  2  model   answer.wrong  t1 #0: expected 42",
+        "  1  budget  budget.steps  t1 #1: expected 42",
+        '  (component "model" means that no other cause was found)',
+    ]
+
+
+def test_an_incomplete_run_says_why_it_has_no_score():
+    assert "no score: 3 of 4 trials pending" in summary_text(summarise(trials([1]), Plan(4, 1)))
+    text = text_of(trials([1, "grader.crashed"]), gates=(Gate(metric="score", min=0.1),))
+    assert "no score: coverage 0.50 is below grader.min_coverage" in text
+    assert "0.50 if every unscored trial had failed, 1.00 if each had passed" in text
+    assert "gate not judged" in text
+
+
+def test_the_other_scores_and_the_side_costs_are_labelled():
+    records = [
+        trial("a", 1, usage=Spend(2, 1, 1, cost=0.5), side_usage={"judge": Spend(1, cost=2.0)}),
+        trial("b", "route.timeout", usage=Spend(2, 1, 2, cost=0.0)),
+    ]
+    text = text_of(records, gates=(Gate(metric="cost_per_success", max=0.25),))
+    assert "0.00 with no retries; 1.00 with route failures left out" in text
+    assert "judge 2; model 0.5" in text
+    assert "gate MISSED: cost_per_success is 0.5, and must be at most 0.25" in text
+
+
+def test_many_trials_tags_and_submissions_stay_short():
+    tags, submissions = tuple(f"tag{n}" for n in range(50)), (0.0,) * 300
+    lines = text_of(trials([[1, 0] * 100], tags=tags, submissions=submissions)).splitlines()
+    assert len(lines) < 25
+    assert max(map(len, lines)) < 130
+    assert "  and 38 more: see --json" in lines
+
+
+def test_a_name_cannot_forge_a_line():
+    records = [trial("a\nscore 1.00", 0, tags=("b\nscore 1.00",))]
+    gates = (Gate(metric="score", tag="b\nscore 1.00", min=0),)
+    assert "\nscore" not in text_of(records, gates=gates)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(1, "1.00"), (0, "0.00"), (0.9995, "0.9995"), (0.004, "0.004")]
+)
+def test_a_share_is_not_rounded_to_all_or_nothing(value, text):
+    assert share(value) == text
