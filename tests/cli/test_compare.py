@@ -26,7 +26,9 @@ def runs(tmp_path_factory):
 
         def run(name, *options, tasks=None, url=route.url, status=0):
             model = {"id": "strong"}
-            contract = write_contract(folder / "in" / name, url, tasks or questions(20), model=model)
+            contract = write_contract(
+                folder / "in" / name, url, tasks or questions(20), model=model
+            )
             call("run", contract, "--out", folder / name, *options, status=status)
 
         run("strong")

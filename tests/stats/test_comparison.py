@@ -108,7 +108,9 @@ def test_two_differing_components_name_the_runs_that_are_still_needed():
     assert [run["component"] for run in result["separating_runs"]] == ["model", "route"]
     result = compare(base, both, system("half", [1], changed("model")))
     assert [pair["attributable_to"] for pair in result["pairs"]] == [None, "model", "route"]
-    assert result["separating_runs"] == [{"base": "base", "component": "route", "taken_from": "both"}]
+    assert result["separating_runs"] == [
+        {"base": "base", "component": "route", "taken_from": "both"}
+    ]
 
 
 def test_one_unrecorded_system_leaves_the_gap_unattributed():
