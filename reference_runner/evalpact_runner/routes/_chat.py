@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact.rig import Failure, Image, Message, Reply, Tool, Usage
+from evalpact.rig import Failure, Image, Message, Reply, Request, Tool, Usage
 from evalpact_runner.routes import _wire as wire
 from evalpact_runner.routes._errors import from_body
 
@@ -91,7 +91,7 @@ def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
     return [{"type": "text", "text": text}, *shown] if text else shown
 
 
-def reply(document: Json) -> Reply:
+def reply(document: Json, request: Request) -> Reply:
     choices = wire.expect(document.get("choices"), list, "choices")
     choice = wire.expect(choices[0] if choices else None, dict, "choices[0]")
     reason = wire.label(choice.get("finish_reason"))

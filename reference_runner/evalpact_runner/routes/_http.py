@@ -129,7 +129,7 @@ class HttpRoute:
         else:
             document = await read_json(chunks)
         try:
-            reply = self._api.reply(self._scrub.reply(document))
+            reply = self._api.reply(self._scrub.reply(document), request)
         except Failure as failure:
             failure.raw = document
             raise

@@ -3,6 +3,7 @@
 from typing import Any
 
 from evalpact.resources import Json
+from evalpact_runner.routes._wire import dig
 
 _STRICT_KEYWORDS = frozenset(
     {"type", "title", "description", "enum", "const", "anyOf", "$defs", "$ref"}
@@ -45,6 +46,8 @@ def closed(node: Any) -> Any:
         copy[key] = {name: closed(child) for name, child in node[key].items()}
     if "anyOf" in node and "properties" not in node:
         copy["anyOf"] = [closed(child) for child in node["anyOf"]]
+        if all(dig(child, "type") == node.get("type") for child in node["anyOf"]):
+            copy.pop("type", None)  # each branch says it, and here it would have to be closed
     if "items" in node:
         copy["items"] = closed(node["items"])
     lists_all = "properties" in node and set(node.get("required", ())) <= node["properties"].keys()

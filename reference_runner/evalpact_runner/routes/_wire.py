@@ -32,7 +32,7 @@ class Joiner(Protocol):
 class Api:
     path: str
     body: Callable[[Request, Endpoint], Json]
-    reply: Callable[[Json], Reply]
+    reply: Callable[[Json, Request], Reply]
     joiner: Callable[[], Joiner]
     headers: Mapping[str, str] = {}
     key_headers: Mapping[str, str] = {"Authorization": "Bearer "}

@@ -113,7 +113,7 @@ def _input(arguments: str) -> Json:
     return {"INVALID_JSON": arguments}
 
 
-def reply(document: Json) -> Reply:
+def reply(document: Json, request: Request) -> Reply:
     reason = document.get("stop_reason")
     if reason == "schema_enforcement_failed":
         raise Failure("route.error-in-reply", "the route could not hold the reply to its schema")

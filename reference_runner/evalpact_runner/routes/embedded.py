@@ -137,7 +137,7 @@ class EmbeddedRoute:
                 raise Failure("route.context-overflow", detail)
             code = "route.rejected" if answer.get("refused") else "route.server-error"
             raise Failure(code, _brief(error))
-        return _chat.reply(answer | {"system_fingerprint": self._commit})
+        return _chat.reply(answer | {"system_fingerprint": self._commit}, request)
 
     async def _ready(self) -> None:
         if not self._engine and not self._problem:

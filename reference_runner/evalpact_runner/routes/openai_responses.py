@@ -86,7 +86,7 @@ def _content(message: Message) -> str | list[Json]:
     return [{"type": "input_text", "text": message.text}, *shown] if message.text else shown
 
 
-def reply(document: Json) -> Reply:
+def reply(document: Json, request: Request) -> Reply:
     status = document.get("status")
     reason = wire.dig(document, "incomplete_details", "reason") or status
     if document.get("error"):
@@ -108,11 +108,17 @@ def reply(document: Json) -> Reply:
         ),
         defects,
     )
+    usage = _usage(document.get("usage"), defects)
+    at_cap = usage.output_tokens == request.model.max_output_tokens
+    if at_cap and status == "completed" and "incomplete_details" not in document:
+        # llama.cpp calls every response completed.
+        defects.append("stop: the response is called completed, but it ends at the cap")
+        reason = "max_output_tokens"
     text = _joined(parts, "text") or refusal
     return Reply(
         Message("assistant", text, calls=calls, reasoning=_joined(thoughts, "text"), wire=items),
         "refusal" if refusal else wire.stop_of(reason, _STOPS, calls),
-        _usage(document.get("usage"), defects),
+        usage,
         model=wire.label(document.get("model")),
         id=wire.label(document.get("id")),
         provider=wire.label(document.get("provider")),
