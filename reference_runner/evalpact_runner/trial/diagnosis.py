@@ -23,13 +23,11 @@ def diagnose(
     grades = _grades(calls, keys)
     partners = _partners(calls, keys, gold.calls)
     precision = accuracy = None
-    if calls and gold.calls:
-        precision = len(partners) / len(calls)
-        named = {wanted.tool for wanted in gold.calls}
-        to_right_tool = [n for n, call in enumerate(calls) if call.tool in named]
-        if to_right_tool:
-            right = {call_key(wanted) for wanted in gold.calls}
-            accuracy = sum(keys[n] in right for n in to_right_tool) / len(to_right_tool)
+    if gold.calls and (issued := sum(not call.injected for call in calls)):
+        precision = len(partners) / issued
+    if partners:
+        exact = sum(keys[n] == call_key(gold.calls[place]) for n, place in partners.items())
+        accuracy = exact / len(partners)
     signature = first_bad_step = None
     if cause is not None:
         signature, first_bad_step = _explain(calls, keys, grades, partners, gold, cause)
@@ -74,7 +72,9 @@ def _partners(
         for place in reversed(free):
             places.setdefault(free[place][:width], []).append(place)
         for n in sorted(range(len(calls)), key=lambda n: calls[n].status != "ok"):
-            if n not in partners and (same := places.get(keys[n][:width])):
+            if n in partners or calls[n].injected:
+                continue
+            if same := places.get(keys[n][:width]):
                 partners[n] = same.pop()
                 del free[partners[n]]
     return partners

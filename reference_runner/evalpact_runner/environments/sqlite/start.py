@@ -9,6 +9,7 @@ from attrs import field, frozen
 
 from evalpact.rig.tables import Table
 from evalpact_runner.environments.sqlite import statements
+from evalpact_runner.environments.sqlite.changes import Differ
 from evalpact_runner.environments.sqlite.connection import connect, quoted
 
 SETUP_CPU_S = 60
@@ -34,8 +35,8 @@ class Start:
     image: bytes = field(repr=False)
     page_size: int
     tables: Mapping[str, Table]
-    changed_rows: Mapping[str, str]
-    """By table, a query for the rows of the database `{one}` that `{other}` does not have."""
+    differs: Mapping[str, Differ]
+    logging_script: str
 
 
 class BrokenTool(sqlite3.Error):
@@ -48,20 +49,27 @@ def prepare(
     """Run `script` on top of `base`, and compile every tool. Raises sqlite3.Error."""
     with closing(connect(base.image if base else None, clock, "task" if base else "world")) as db:
         _run(db, script)
-        db.execute("PRAGMA foreign_keys = ON")
+        image = db.serialize() if db.execute("PRAGMA page_count").fetchone()[0] else None
+    # Opened again, so that nothing counts that a trial would not have, such as a TEMP table.
+    with closing(connect(image, clock, "")) as db:
         updated = _compile(db, tools)
         writers = [sql for tool in tools.values() for sql in tool.statements]
         writers += [
             sql for (sql,) in db.execute("SELECT sql FROM sqlite_master WHERE type='trigger'")
         ]
-        tables, queries = {}, {}
+        tables, differs = {}, {}
         for _, name, kind, _, no_rowid, _ in sorted(db.execute("PRAGMA main.table_list")):
             if kind in ("table", "virtual") and not name.startswith("sqlite_"):
-                tables[name] = _table(db, name, bool(no_rowid), writers, updated)
-                queries[name] = _changed_rows(name, tables[name], bool(no_rowid))
-        if not tables:
+                table = tables[name] = _table(db, name, no_rowid, writers, updated)
+                (rows,) = db.execute(f"SELECT count(*) FROM main.{quoted(name)}").fetchone()
+                differs[name] = Differ(
+                    name, table, rows, no_rowid=no_rowid, virtual=kind != "table"
+                )
+        if not (image and tables):
             raise sqlite3.Error("it creates no table")
-        return Start(db.serialize(), db.execute("PRAGMA page_size").fetchone()[0], tables, queries)
+        (page_size,) = db.execute("PRAGMA page_size").fetchone()
+        logging = "".join(differ.logging_script() for differ in differs.values())
+        return Start(image, page_size, tables, differs, logging)
 
 
 def _run(db: sqlite3.Connection, script: str) -> None:
@@ -143,22 +151,3 @@ def _references(db: sqlite3.Connection, name: str) -> dict[str, tuple[str, str]]
         [name],
     )
     return {column: (parent, target) for column, parent, target in found}
-
-
-def _changed_rows(name: str, table: Table, no_rowid: bool) -> str:
-    taken = {column.lower() for column in table.columns}
-    rowid = [alias for alias in ("rowid", "_rowid_", "oid") if alias not in taken][:1]
-    same = [f"a.{key} = b.{key}" for key in (map(quoted, table.key) if no_rowid else rowid)]
-    columns = [quoted(column) for column in table.columns]
-    # As row values, since a long chain of AND would pass SQLite's limit on depth.
-    ours = ", ".join(f"a.{column}" for column in columns)
-    theirs = ", ".join(f"b.{column} COLLATE BINARY" for column in columns)
-    same.append(f"({ours}) IS ({theirs})")
-    head, source, test = (
-        part.replace("{", "{{").replace("}", "}}")
-        for part in (ours, quoted(name), " AND ".join(same))
-    )
-    return (
-        f"SELECT {head} FROM {{one}}.{source} a "
-        f"WHERE NOT EXISTS (SELECT 1 FROM {{other}}.{source} b WHERE {test})"
-    )

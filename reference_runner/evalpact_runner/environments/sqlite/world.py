@@ -1,12 +1,10 @@
 """One trial's copy of the database."""
 
 import asyncio
-import hashlib
-import math
 import sqlite3
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import orjson
 from attrs import frozen
@@ -48,6 +46,8 @@ class SqliteWorld:
         self._db = connect(start.image, clock, "trial")
         pages = (len(start.image) + MAX_GROWTH_BYTES) // start.page_size
         self._db.execute(f"PRAGMA max_page_count = {pages}")
+        if start.logging_script:
+            self._db.executescript(start.logging_script)
         self._db.set_authorizer(self._note_write)
 
     def close(self) -> None:
@@ -121,8 +121,9 @@ class SqliteWorld:
                 cursor = db.execute(statement, bindings)
                 if cursor.description:
                     rows = self._rows(cursor)
-                # Python counts no rows for a statement that starts with WITH.
-                changed += cursor.rowcount if cursor.rowcount >= 0 else db.total_changes - before
+                if db.total_changes > before:
+                    # Python's own rowcount misses a statement that starts with WITH.
+                    changed += db.execute("SELECT changes()").fetchone()[0]
             db.execute("COMMIT")
         except (sqlite3.Error, OverflowError, UnicodeError) as error:
             _raise_for_limit(getattr(error, "sqlite_errorcode", None))
@@ -161,17 +162,9 @@ class SqliteWorld:
             self._db.execute("ATTACH ':memory:' AS start")
             self._db.deserialize(self._start.image, name="start")
             self._attached = True
-        changes = {}
-        for name in sorted(self._written.intersection(self._start.tables)):
-            removed, added = self._only(name, "start", "main"), self._only(name, "main", "start")
-            if removed or added:
-                changes[name] = {"removed": removed, "added": added}
-        return changes
-
-    def _only(self, name: str, one: str, other: str) -> list[Json]:
-        rows = self._db.execute(self._start.changed_rows[name].format(one=one, other=other))
-        columns = self._start.tables[name].columns
-        return [dict(zip(columns, map(_as_json, row), strict=True)) for row in rows]
+        names = sorted(self._written.intersection(self._start.differs))
+        changes = {name: self._start.differs[name].change(self._db) for name in names}
+        return {name: change for name, change in changes.items() if change}
 
 
 def _raise_for_limit(code: int | None) -> None:
@@ -182,13 +175,3 @@ def _raise_for_limit(code: int | None) -> None:
             raise Failure("limit.disk", f"the database grew by {MAX_GROWTH_BYTES // 2**20} MiB")
         case sqlite3.SQLITE_TOOBIG:
             raise Failure("limit.output", f"a value grew past {MAX_VALUE_BYTES // 2**20} MiB")
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, bytes):
-        if len(value) > 32:
-            return {"blob_sha256": hashlib.sha256(value).hexdigest()}
-        return {"blob": value.hex()}
-    if isinstance(value, float) and math.isinf(value):
-        return {"real": str(value)}
-    return value

@@ -95,7 +95,7 @@ def _domain(checkout: Path, python: Path, name: str, members: list[Definition]) 
             "not_checked": DIFFERENCES,
             "checks": [
                 {"kind": "python", "name": "state", "function": f"{check.__name__}:hashes_match"},
-                *([{"kind": "rubric", "sees": "answer"}] if judged else []),
+                *([{"kind": "rubric", "sees": "answer", "tags": ["judged"]}] if judged else []),
             ],
         },
     }
@@ -132,6 +132,7 @@ def _task(definition: Definition, config: Json) -> Json:
     withheld = ("sources", "golden_test_case", "rubrics", "rubrics_yesno")
     return {
         "id": definition.name,
+        "tags": ["judged"] if "rubric" in gold else [],
         "prompt": definition.query,
         "user": {"context": definition.user_context},
         "setup": {"config": {key: value for key, value in config.items() if key not in withheld}},
