@@ -25,9 +25,7 @@ async def assemble(
         if role not in given
     }
     scaffold = build_scaffold(contract)
-    settings = contract.environment
-    environment = _build("environments", settings.kind, settings, contract)
-    extras = [_build("extra_tools", each.kind, each, contract) for each in settings.extra_tools]
+    environment, extras = _build_environment(contract)
     checks = {
         each.name: _build("graders", each.kind, each, contract) for each in contract.grader.checks
     }
@@ -35,7 +33,8 @@ async def assemble(
         for part in (*built.values(), scaffold, environment, *extras, *checks.values()):
             if isinstance(part, AbstractAsyncContextManager):
                 await _enter(stack, part)
-        tools, extra_tools = await _offer(contract, environment, extras)
+        own = await _discovered(environment)
+        tools, extra_tools = ((), {}) if own is None else _offer(contract, own, extras)
         yield Rig(
             contract=contract,
             routes=built | given,
@@ -55,6 +54,18 @@ def build_route(endpoint: Endpoint, contract: Contract) -> Route:
 def build_scaffold(contract: Contract) -> Scaffold:
     scaffold: Scaffold = _build("scaffolds", contract.scaffold.kind, contract.scaffold, contract)
     return scaffold
+
+
+async def offered_tools(contract: Contract) -> tuple[Tool, ...]:
+    """The tools that the agent would see, from parts that are built and not started."""
+    environment, extras = _build_environment(contract)
+    return _offer(contract, await environment.tools(), extras)[0]
+
+
+def _build_environment(contract: Contract) -> tuple[Environment, list[ExtraTool]]:
+    settings = contract.environment
+    extras = [_build("extra_tools", each.kind, each, contract) for each in settings.extra_tools]
+    return _build("environments", settings.kind, settings, contract), extras
 
 
 def _build(package: str, kind: str, settings: object, contract: Contract) -> Any:
@@ -83,14 +94,19 @@ async def _enter(stack: AsyncExitStack, part: AbstractAsyncContextManager[object
         raise InputError(f"{type(part).__name__} did not start: {failure.detail}") from failure
 
 
-async def _offer(
-    contract: Contract, environment: Environment, extras: list[ExtraTool]
-) -> tuple[tuple[Tool, ...], dict[str, ExtraTool]]:
+async def _discovered(environment: Environment) -> tuple[Tool, ...] | None:
     try:
         with blame("environment.setup-failed"):
-            own = await environment.tools()
-    except Failure:
-        return (), {}  # The preflight asks again, and refuses with the reason.
+            return await environment.tools()
+    except Failure as failure:
+        if isinstance(failure.__cause__, InputError):
+            raise failure.__cause__ from None
+        return None  # The preflight asks again, and refuses with the reason.
+
+
+def _offer(
+    contract: Contract, own: tuple[Tool, ...], extras: list[ExtraTool]
+) -> tuple[tuple[Tool, ...], dict[str, ExtraTool]]:
     if (chosen := contract.scaffold.tools) is not None:
         names = [tool.name for tool in own]
         if unknown := [name for name in chosen if name not in names]:

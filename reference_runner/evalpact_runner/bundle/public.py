@@ -42,7 +42,7 @@ def _public_trial(trial: Trial) -> Trial:
 
 
 def _public_preflight(report: Json) -> Json:
-    hidden = {"evidence": _WITHHELD, "fix": None, "exchanges": []}
+    hidden: Json = {"evidence": _WITHHELD, "fix": None, "exchanges": []}
     aside = report["set_aside"].items()
     return {
         "verdict": report["verdict"],

@@ -38,7 +38,7 @@ class Bundle:
     @property
     def has_traces(self) -> bool:
         """False for a public export and for imported results."""
-        return self.run["kind"] == "run"
+        return bool(self.run["kind"] == "run")
 
     @cached_property
     def digest(self) -> str | None:

@@ -158,7 +158,8 @@ def import_bundle(
     """Seal a bundle of another tool's results, and return its summary."""
 
     def begin(writer: Writer) -> None:
-        ledger, tasks = writer.ledger(traced=False), {}
+        ledger = writer.ledger(traced=False)
+        tasks: dict[str, None] = {}
         for trial in trials:
             ledger.add(trial, [], {})
             tasks[trial.task] = None

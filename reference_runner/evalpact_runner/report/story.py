@@ -81,8 +81,9 @@ def _call(event: Json) -> Entry:
 
 
 def _check(check: CheckResult) -> Entry:
-    """Evidence that is a list of entries, each with a line of `text`, is shown whole."""
-    listed = check.data if isinstance(check.data, list) else []
+    """Evidence that lists entries, each with a line of `text`, is shown whole."""
+    parts = check.data.values() if isinstance(check.data, dict) else [check.data]
+    listed = (each for part in parts if isinstance(part, list) for each in part)
     lines = [str(each["text"]) for each in listed if isinstance(each, dict) and "text" in each]
     return Entry(
         "check", f"{check.name}: {check.cause or 'holds'}", "\n".join(lines) or check.detail

@@ -16,7 +16,7 @@ from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
 from evalpact_runner.bundle.writer import Writer, new_bundle, require_free, run_head
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
-from evalpact_runner.run.sitting import Sitting
+from evalpact_runner.run.sitting import Sitting, require_workable
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Job, TrialRunner
 
@@ -31,6 +31,7 @@ async def execute(
     options, progress = options or RunOptions(), progress or Progress()
     tasks = chosen_tasks(contract, options.limit, options.tasks)
     head = head_for(contract, tasks, asdict(options))
+    require_workable(contract, options)
     require_free(out or free_folder(contract.name))
     async with assemble(contract) as rig:
         report = await preflight(rig, tasks)

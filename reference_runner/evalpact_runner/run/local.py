@@ -69,7 +69,8 @@ async def _require_alive(runner: TrialRunner, finished: Finished, sink: Sink) ->
         runner.rig.routes["model"],
         alive_request(runner.rig.contract.endpoints["model"]),
     )
-    record, errors = finished.record, []
+    record = finished.record
+    errors: list[str] = []
     entry = {"task": record.task, "trial": record.trial, "cause": record.cause, "errors": errors}
 
     async def attempt() -> None:

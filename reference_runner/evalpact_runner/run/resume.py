@@ -22,7 +22,7 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.local import in_parallel
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
-from evalpact_runner.run.sitting import Sitting, concurrency_for
+from evalpact_runner.run.sitting import Sitting, concurrency_for, require_workable
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Job, TrialRunner
 
@@ -99,6 +99,7 @@ class _Resumption:
         bundle, writer = self._bundle, self._writer
         if not (bundle.folder / layout.TRACES).is_file():
             raise Damaged(f"{layout.TRACES} is missing")
+        require_workable(self._contract, self._options)
         left = self._left()
         tasks = [task for task in self._tasks if next(self._numbers(task, left), None) is not None]
         if bundle.digest and not tasks and not left.grade_again:

@@ -4,10 +4,13 @@ import asyncio
 import resource
 from collections.abc import Coroutine, Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
+from evalpact.contract.types import Contract
+from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
 from evalpact.resources import Json
 from evalpact.rig import Failure, Rig
@@ -26,6 +29,21 @@ SYNC_EVERY_S = 1.0
 def concurrency_for(rig: Rig, asked: int) -> int:
     """A check that measures time needs the machine to itself."""
     return 1 if any(getattr(check, "exclusive", False) for check in rig.checks.values()) else asked
+
+
+def require_workable(contract: Contract, options: RunOptions) -> None:
+    """Refuse, before anything is paid for, what workers could not carry out."""
+    if not (options.workers or options.cluster):
+        return
+    if options.workers and options.cluster:
+        raise InputError("--workers and --cluster were both given", "choose one")
+    if find_spec("distributed") is None:
+        raise InputError("workers need Dask", 'in a clone of evalpact: pip install ".[cluster]"')
+    if any("launch" in endpoint.route.options for endpoint in contract.endpoints.values()):
+        raise InputError(
+            "route.launch would start one server for each worker",
+            "start the server yourself, and name it in route.base_url",
+        )
 
 
 @frozen
@@ -55,7 +73,8 @@ class Sitting:
         if options.workers or options.cluster:
             from evalpact_runner.run.cluster import run_on_cluster
 
-            await run_on_cluster(self.runner, self.report, jobs, options, self)
+            spread = evolve(options, concurrency=concurrency)
+            await run_on_cluster(self.runner, self.report, jobs, spread, self)
         else:
             _allow_connections()
             await run_here(self.runner, jobs, concurrency, self)
@@ -83,11 +102,9 @@ class Sitting:
 
     async def _supervise(self, work: Coroutine[Any, Any, None]) -> Failure | None:
         limit = self.runner.rig.contract.budget.run_timeout_s
-        trials, stop, syncing = tasks = (
-            asyncio.create_task(work),
-            asyncio.create_task(self.progress.stop.wait()),
-            asyncio.create_task(self._sync()),
-        )
+        trials, syncing = asyncio.create_task(work), asyncio.create_task(self._sync())
+        stop = asyncio.create_task(self.progress.stop.wait())
+        tasks: set[asyncio.Task[Any]] = {trials, syncing, stop}
         try:
             done, _ = await asyncio.wait(tasks, timeout=limit, return_when="FIRST_COMPLETED")
         finally:

@@ -1,0 +1,72 @@
+"""evalpact adjudicate"""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+from attrs import asdict
+
+from evalpact.resources import Json
+from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.cli.output import json_option, say, say_json
+from evalpact_runner.run.adjudicate import SHEET, Selection, apply_rulings, export_review
+
+_PATH = click.Path(path_type=Path)
+_bundles = click.argument("bundles", nargs=-1, required=True, type=_PATH)
+
+
+@click.group("adjudicate")
+def command() -> None:
+    """Review trials without seeing their scores. The first-pass score never changes."""
+
+
+@command.command("export")
+@_bundles
+@click.option(
+    "--out", required=True, type=_PATH, metavar="DIR", help="A new folder for the review."
+)
+@click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. Repeatable.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only this tag. Repeatable.")
+@click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Only N trials, at random.")
+@json_option
+def export(
+    bundles: tuple[Path, ...],
+    out: Path,
+    tasks: tuple[str, ...],
+    tags: tuple[str, ...],
+    sample: int | None,
+    as_json: bool,
+) -> None:
+    """Write the trials of BUNDLES, shuffled, with no score, verdict or system name."""
+    with ExitStack() as stack:
+        opened = [stack.enter_context(open_bundle(path)) for path in bundles]
+        count = export_review(opened, Selection(tasks, tags, sample), out)
+    if as_json:
+        say_json({"trials": count, "sheet": str(out / SHEET)})
+    else:
+        say(
+            f"{count:,} trials in {out}. Give each a ruling (pass or fail) and a reason in {SHEET},"
+        )
+        say(
+            f"then: evalpact adjudicate apply {' '.join(map(str, bundles))} --rulings {out / SHEET}"
+        )
+
+
+@command.command("apply")
+@_bundles
+@click.option("--rulings", required=True, type=_PATH, metavar="FILE", help="The filled-in sheet.")
+@click.option("--reviewer", metavar="NAME", help="For the rows that name none.")
+@json_option
+def apply(bundles: tuple[Path, ...], rulings: Path, reviewer: str | None, as_json: bool) -> None:
+    """Add rulings to the BUNDLES that they were exported from, and seal each again."""
+    applied = dict(zip(bundles, apply_rulings(bundles, rulings, reviewer), strict=True))
+    if as_json:
+        say_json({"bundles": [{"bundle": str(b), **asdict(each)} for b, each in applied.items()]})
+        return
+    for bundle, each in applied.items():
+        scores = f"first pass {_score(each.first_pass)}, adjudicated {_score(each.adjudicated)}"
+        say(f"{bundle}: {each.rulings:,} rulings added; {scores}")
+
+
+def _score(summary: Json | None) -> str:
+    return "none" if summary is None or summary["score"] is None else f"{summary['score']:.2f}"

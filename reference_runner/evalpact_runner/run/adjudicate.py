@@ -1,0 +1,187 @@
+"""Review that is blind by construction: a reviewer's files are built from traces, not records."""
+
+import csv
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from textwrap import indent
+
+from attrs import asdict, frozen
+
+from evalpact.contract.sheets import Sheet, plain_name
+from evalpact.contract.types import Contract, Gold
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact.rig.submit import SUBMIT
+from evalpact_runner.bundle import layout, provenance
+from evalpact_runner.bundle.encoding import Encoder
+from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.writer import open_writer, require_free
+from evalpact_runner.report.page import run_page
+from evalpact_runner.report.story import transcript
+from evalpact_runner.results import Trial
+
+SHEET = "rulings.csv"
+_COLUMNS = ("item", "ruling", "reviewer", "reason")
+_RULINGS = {"pass": "passed", "passed": "passed", "fail": "failed", "failed": "failed"}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@frozen
+class Selection:
+    tasks: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    sample: int | None = None
+
+
+def item_name(bundle: Bundle, trial: Trial) -> str:
+    """It gives nothing away, and sorting by it shuffles. The letter keeps it text in a sheet."""
+    named = json.dumps([bundle.run["id"], trial.task, trial.trial, trial.attempt])
+    return f"t{hashlib.sha256(named.encode()).hexdigest()[:12]}"
+
+
+def export_review(bundles: Sequence[Bundle], selection: Selection, out: Path) -> int:
+    """Write one text file for each chosen trial, and a sheet to fill in. Return how many."""
+    require_free(out)
+    for bundle in bundles:
+        bundle.require_traces("review")
+        bundle.require_intact()
+    if unknown := [t for t in selection.tasks if not any(t in b.places for b in bundles)]:
+        raise InputError(f"no bundle has a task {unknown[0]!r}", "correct --task")
+    names = sorted({item_name(b, trial) for b in bundles for trial in _chosen(b, selection)})
+    names = names[: selection.sample]
+    if not names:
+        raise InputError("no trial that was sent to a model matches", "widen --task or --tag")
+    out.mkdir(parents=True, exist_ok=True)
+    pages = dict(page for bundle in bundles for page in _pages(bundle, set(names), out))
+    for name in names:  # In shuffled order, so that the files' times say nothing either.
+        (out / f"{name}.txt").write_text(pages[name], encoding="utf-8")
+    with (out / SHEET).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([_COLUMNS, *([name, "", "", ""] for name in names)])
+    return len(names)
+
+
+def _chosen(bundle: Bundle, selection: Selection) -> Iterator[Trial]:
+    for trial in bundle.trials():
+        named = not selection.tasks or trial.task in selection.tasks
+        tagged = not selection.tags or any(tag in trial.tags for tag in selection.tags)
+        if trial.steps and named and tagged:
+            yield trial
+
+
+def _pages(bundle: Bundle, names: set[str], out: Path) -> Iterator[tuple[str, str]]:
+    with bundle.loaded_contract() as contract:
+        for trial, events in bundle.records.traced():
+            if (name := item_name(bundle, trial)) in names:
+                handed_in = [event for event in events if event["event"] == "work"]
+                files = handed_in[-1].get("files", {}) if handed_in else {}
+                for path, blob in files.items():
+                    if blob:
+                        # Flattened, since the path comes from the bundle.
+                        (out / name).mkdir(exist_ok=True)
+                        flat = re.sub(r"[^\w.-]", "_", path).lstrip(".")[-200:] or "file"
+                        (out / name / flat).write_bytes(bundle.blob(blob))
+                yield name, _page(contract, contract.gold[trial.task], events)
+
+
+def _page(contract: Contract, gold: Gold, events: list[Json]) -> str:
+    # Errors and notes name the route, the system message names the scaffold, and what the
+    # submit tool returns is a verdict.
+    shown = [
+        event | {"result": "(handed in)"} if event.get("tool") == SUBMIT.name else event
+        for event in events
+        if event["event"] not in ("error", "retry", "note")
+    ]
+    entries = [
+        (e.title, e.text) for e in transcript(shown) if e.kind not in ("system", "reasoning")
+    ]
+    reference = {
+        key: value
+        for key, value in asdict(gold).items()
+        if value or (key == "answer" and value is not None)
+    }
+    sections = [
+        ("goal", contract.spec.goal),
+        *entries,
+        ("reference", json.dumps(reference, indent=2, ensure_ascii=False)),
+    ]
+    page = "\n".join(f"{title}\n{indent(text, '    ')}\n" for title, text in sections)
+    served = {event.get("model") for event in events if event["event"] == "reply"}
+    for name in sorted(filter(None, {contract.model.id, *served}), key=len, reverse=True):
+        page = re.sub(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", "[model]", page)
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], page)
+
+
+@frozen
+class Applied:
+    rulings: int
+    first_pass: Json
+    adjudicated: Json | None
+
+
+def apply_rulings(folders: Sequence[Path], sheet: Path, reviewer: str | None) -> list[Applied]:
+    """Add a filled-in sheet to the bundles that it was exported from, and seal them again."""
+    rulings = _read_sheet(sheet / SHEET if sheet.is_dir() else sheet, reviewer)
+    matched = []
+    for folder in folders:
+        with open_bundle(folder) as bundle:
+            bundle.require_traces("review")
+            bundle.require_intact()
+            named = ((item_name(bundle, trial), trial) for trial in bundle.trials())
+            matched.append({name: trial for name, trial in named if name in rulings})
+    if strays := [name for name in rulings if not any(name in each for each in matched)]:
+        raise InputError(
+            f"item {strays[0]} is no current trial of these bundles",
+            "name every bundle that the review was exported from",
+        )
+    return [
+        _add(folder, [_key(trial) | rulings[name] for name, trial in found.items()])
+        for folder, found in zip(folders, matched, strict=True)
+    ]
+
+
+def _key(trial: Trial) -> Json:
+    return {"task": trial.task, "trial": trial.trial, "attempt": trial.attempt}
+
+
+def _add(folder: Path, rulings: list[Json]) -> Applied:
+    with open_writer(folder, Encoder()) as writer:
+        if rulings:
+            previous = Bundle(folder).digest
+            writer.unseal()
+            writer.append(layout.RULINGS, rulings)
+            writer.log("rulings", previous=previous, count=len(rulings))
+            writer.seal(run_page)
+        bundle = Bundle(folder)
+        return Applied(len(rulings), bundle.summary(), bundle.adjudicated())
+
+
+def _read_sheet(path: Path, reviewer: str | None) -> dict[str, Json]:
+    rulings: dict[str, Json] = {}
+    for line, row in Sheet(path, wanted=["item", "ruling"]):
+        if isinstance(row, InputError):
+            raise row
+        cells = {plain_name(column): text.strip() for column, text in row.items()}
+        item, ruling, who, reason = (cells.get(column, "") for column in _COLUMNS)
+        where = f"{path}, line {line}"
+        if not (ruling or reason):
+            continue  # Not reviewed.
+        if ruling.lower() not in _RULINGS:
+            raise InputError(f"{where}: the ruling is {ruling!r}", "write pass or fail")
+        if not (who or reviewer):
+            raise InputError(f"{where} has no reviewer", "fill in the column, or give --reviewer")
+        if not reason:
+            raise InputError(f"{where} has no reason", "say why, in a few words")
+        if item.lower() in rulings:
+            raise InputError(f"{where} rules on {item} a second time", "keep one row for it")
+        rulings[item.lower()] = {
+            "outcome": _RULINGS[ruling.lower()],
+            "reviewer": who or reviewer,
+            "reason": reason,
+            "at": provenance.now(),
+        }
+    if not rulings:
+        raise InputError(f"{path} holds no ruling", "write pass or fail in the ruling column")
+    return rulings
