@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import sys
+
+from attrs import evolve
 
 from evalpact.contract.types import Contract, EnvironmentSettings
 from evalpact.errors import InputError
@@ -11,6 +14,8 @@ from evalpact_runner.environments.mcp.options import Options
 
 def build(settings: EnvironmentSettings, contract: Contract) -> Environment:
     options = settings.options_as(Options)
+    if options.command[:1] in (("python",), ("python3",)):
+        options = evolve(options, command=(sys.executable, *options.command[1:]))
     _check(options, contract)
     secrets = {name: _secret(name) for name in (*options.secret_env, *options.headers_env.values())}
     try:
