@@ -1,7 +1,7 @@
 """The one place where a contract's parts are built."""
 
 import importlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -108,18 +108,28 @@ def _offer(
     contract: Contract, own: tuple[Tool, ...], extras: list[ExtraTool]
 ) -> tuple[tuple[Tool, ...], dict[str, ExtraTool]]:
     if (chosen := contract.scaffold.tools) is not None:
-        names = [tool.name for tool in own]
-        if unknown := [name for name in chosen if name not in names]:
-            raise InputError(
-                f"scaffold.tools names {unknown[0]!r}, which the environment does not have",
-                f"choose from: {', '.join(names)}",
-            )
+        _require_known("scaffold.tools", chosen, own)
         own = tuple(tool for tool in own if tool.name in chosen)
     added = [extra.describe(own) for extra in extras]
     tools = (*own, *added, *([SUBMIT] if contract.budget.submissions > 1 else []))
+    _require_known(
+        "scaffold.stop_on_tools", contract.scaffold.options.get("stop_on_tools", ()), tools
+    )
+    for fault in contract.environment.faults:
+        _require_known("environment.faults", fault.tools or (), tools)
     names = [tool.name for tool in tools]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(
             f"two tools are named {twice[0]!r}", "rename one, or leave it out of scaffold.tools"
         )
     return tools, {tool.name: extra for tool, extra in zip(added, extras, strict=True)}
+
+
+def _require_known(key: str, named: Sequence[str], tools: tuple[Tool, ...]) -> None:
+    """Some environments list their tools only once they run, out of the validator's sight."""
+    names = [tool.name for tool in tools]
+    if unknown := [name for name in named if name not in names]:
+        raise InputError(
+            f"{key} names {unknown[0]!r}, which is not one of the tools",
+            f"choose from: {', '.join(names)}",
+        )

@@ -1,11 +1,9 @@
 """Which trials a run is to hold. It is fixed first, so no trial can drop out unnoticed."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-import orjson
-
+from evalpact.contract.digests import task_digests
 from evalpact.contract.types import Contract, Task
 from evalpact.errors import InputError
 from evalpact.resources import Json
@@ -36,8 +34,8 @@ def plan_for(contract: Contract, tasks: Sequence[Task]) -> Plan:
 
 
 def planned_lines(contract: Contract, tasks: Sequence[Task]) -> Iterator[Json]:
-    """Each task with a digest of what it asks, by which two runs can tell that they share it."""
-    for task in tasks:
-        images = [contract.inputs[name] for name in task.images]
-        asked = orjson.dumps([task.prompt, task.setup, images], option=orjson.OPT_SORT_KEYS)
-        yield {"task": task.id, "digest": hashlib.sha256(asked).hexdigest()}
+    """Each task with the digest of what is visible, by which two runs can tell that they share it."""
+    wanted = None if len(tasks) == len(contract.tasks) else {task.id for task in tasks}
+    for task, digest in task_digests(contract):
+        if wanted is None or task in wanted:
+            yield {"task": task, "digest": digest}

@@ -1,7 +1,9 @@
 """Carrying out jobs in this process, and telling a failed trial from an outage."""
 
 import asyncio
+import resource
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from typing import Protocol, TypeVar
 
 from evalpact.causes import causes
@@ -92,3 +94,12 @@ async def _require_alive(runner: TrialRunner, finished: Finished, sink: Sink) ->
 
 async def no_wait(seconds: float) -> None:
     await asyncio.sleep(0)
+
+
+def allow_connections() -> None:
+    """Each trial holds a socket, and the usual soft limit of 1,024 files would fail some."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 < soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

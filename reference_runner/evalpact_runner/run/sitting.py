@@ -1,9 +1,7 @@
 """One unbroken stretch of a run: from its start or a resume, to the seal."""
 
 import asyncio
-import resource
 from collections.abc import Coroutine, Iterator
-from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,7 +17,7 @@ from evalpact_runner.bundle.ledger import Ledger
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.report.page import run_page
-from evalpact_runner.run.local import run_here
+from evalpact_runner.run.local import allow_connections, run_here
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 
@@ -76,7 +74,7 @@ class Sitting:
             spread = evolve(options, concurrency=concurrency)
             await run_on_cluster(self.runner, self.report, jobs, spread, self)
         else:
-            _allow_connections()
+            allow_connections()
             await run_here(self.runner, jobs, concurrency, self)
 
     async def carry_out(self, work: Coroutine[Any, Any, None]) -> RunResult:
@@ -123,12 +121,3 @@ class Sitting:
         while True:
             await asyncio.sleep(SYNC_EVERY_S)
             await asyncio.to_thread(self.ledger.sync)
-
-
-def _allow_connections() -> None:
-    """Each trial holds a socket, and the usual soft limit of 1,024 files would fail some."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-    if 0 < soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -4,8 +4,7 @@ from typing import Literal, Protocol
 
 from attrs import evolve, frozen
 
-from evalpact.errors import InputError
-from evalpact.rig import Episode, Failure, Message, Prompt, Reply, Tool, ToolCall, ToolResult
+from evalpact.rig import Episode, Failure, Message, Prompt, Reply, ToolCall, ToolResult
 from evalpact_runner.scaffolds._prompting import Prompting
 
 DROPPED = ToolResult("[This tool result was dropped to save space.]")
@@ -15,15 +14,6 @@ DROPPED = ToolResult("[This tool result was dropped to save space.]")
 class Acting(Prompting):
     context: Literal["fail", "drop-tool-results"]
     stop_on_tools: tuple[str, ...] = ()
-
-    def check_names(self, tools: tuple[Tool, ...]) -> None:
-        """Some environments list their tools only once they run."""
-        names = [tool.name for tool in tools]
-        if names and (unknown := [name for name in self.stop_on_tools if name not in names]):
-            raise InputError(
-                f"scaffold.stop_on_tools names {unknown[0]!r}, which is not offered",
-                f"choose from: {', '.join(names)}",
-            )
 
 
 class CallForm(Protocol):

@@ -40,7 +40,6 @@ class JsonActions:
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
         if self._cached is None or self._cached[0] is not tools:
-            self._keys.check_names(tools)
             if self._keys.finish and any(tool.name == FINISH.name for tool in tools):
                 raise InputError(
                     "the environment has a tool named finish, as json-actions has",

@@ -22,7 +22,6 @@ class ToolLoop:
         self._opener = Opener(keys, contract, self._turns)
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
-        self._keys.check_names(tools)
         return Prompt(self._opener.messages(task, tools), tools, self._keys.output_schema)
 
     async def solve(self, episode: Episode) -> str:

@@ -1,0 +1,133 @@
+"""A Dask worker's side of a run. It needs no shared disk, and reads keys from its own process."""
+
+import asyncio
+import tempfile
+from contextlib import AsyncExitStack
+from importlib import metadata
+from pathlib import Path
+
+from attrs import asdict, evolve, field, frozen
+from distributed import Worker, WorkerPlugin, get_worker
+
+from evalpact.contract.types import Contract, Gold
+from evalpact.errors import InputError
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.host import host_findings
+from evalpact.resources import Json
+from evalpact.rig import Failure, Rig, SelfChecking
+from evalpact_runner.assemble import assemble
+from evalpact_runner.bundle import provenance
+from evalpact_runner.run.local import allow_connections, run_here
+from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+
+
+@frozen
+class Batch:
+    jobs: list[Job]
+    gold: dict[str, Gold]
+    concurrency: int
+    tokens: int
+    """What the run had spent when the batch was handed out."""
+    cost: float
+
+
+@frozen
+class Outcome:
+    """All that a batch produced. The coordinator alone writes it down."""
+
+    finished: list[Finished] = field(factory=list)
+    entries: list[tuple[str, Json]] = field(factory=list)
+
+    def keep(self, finished: Finished) -> None:
+        self.finished.append(finished)
+
+    def log(self, event: str, details: Json) -> None:
+        self.entries.append((event, details))
+
+
+@frozen
+class Returned:
+    outcome: Outcome
+    worker: Json
+    halt: Failure | None = None
+    tokens: int = 0
+    cost: float = 0.0
+
+
+class RunPlugin(WorkerPlugin):
+    """Holds one run's rig on a worker. Dask gives it to each worker that joins or restarts."""
+
+    def __init__(self, contract: Contract, report: PreflightReport) -> None:
+        self._files = {
+            name: ((contract.root / name).read_bytes(), (contract.root / name).stat().st_mode)
+            for name in contract.inputs
+        }
+        self._contract = evolve(contract, tasks=(), gold={}, task_digests=b"")
+        self._report = evolve(report, exchanges=(), set_aside={}, findings=())
+        self._version = metadata.version("evalpact")
+
+    def setup(self, worker: Worker) -> None:
+        self._stack = AsyncExitStack()
+        self._gold: dict[str, Gold] = {}
+        self._running: set[asyncio.Task[object]] = set()
+        self._about: Json = {"address": worker.address, "host": provenance.host(), "findings": []}
+        self._ready = asyncio.ensure_future(self._start(worker))
+
+    async def teardown(self, worker: Worker) -> None:
+        for task in (self._ready, *self._running):
+            task.cancel()
+        await asyncio.gather(self._ready, *self._running, return_exceptions=True)
+        await self._stack.aclose()
+
+    async def _start(self, worker: Worker) -> Rig:
+        if (version := metadata.version("evalpact")) != self._version:
+            raise InputError(f"it has evalpact {version}, not {self._version}")
+        allow_connections()
+        scratch = tempfile.TemporaryDirectory(dir=worker.local_directory)
+        root = Path(self._stack.enter_context(scratch))
+        for name, (data, mode) in self._files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(data)
+            (root / name).chmod(mode)
+        contract = evolve(self._contract, root=root, gold=self._gold)
+        rig = await self._stack.enter_async_context(assemble(contract))
+        findings = list(host_findings(contract.environment.requires))
+        for part in (
+            rig.environment,
+            rig.scaffold,
+            *rig.checks.values(),
+            *rig.extra_tools.values(),
+        ):
+            if isinstance(part, SelfChecking):
+                findings += await part.preflight(None)
+        self._about["findings"] = [asdict(finding) for finding in findings]
+        for finding in findings:
+            if finding.required and finding.verdict == "unsupported":
+                raise InputError(f"{finding.capability}: {finding.evidence}")
+        if rig.tools != self._report.tools:
+            raise InputError("its environment does not offer the recorded tools")
+        return rig
+
+    async def run(self, batch: Batch) -> Returned:
+        outcome = Outcome()
+        try:
+            rig = await asyncio.shield(self._ready)
+        except InputError as error:
+            halt = Failure("run.worker-failed", f"{self._about['address']}: {error.message}")
+            return Returned(outcome, self._about, halt)
+        self._gold |= batch.gold
+        meter = Meter(rig.contract.budget, batch.tokens, batch.cost)
+        runner = TrialRunner(rig, self._report, meter)
+        task = asyncio.create_task(run_here(runner, iter(batch.jobs), batch.concurrency, outcome))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        await task
+        spent = (meter.tokens - batch.tokens, meter.cost - batch.cost)
+        return Returned(outcome, self._about, meter.closed, *spent)
+
+
+async def run_batch(plugin: str, batch: Batch) -> Returned:
+    held = get_worker().plugins[plugin]
+    assert isinstance(held, RunPlugin)
+    return await held.run(batch)
