@@ -1,0 +1,72 @@
+"""evalpact export"""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import click
+
+from evalpact.errors import InputError
+from evalpact.resources import Json
+from evalpact_runner.bundle.public import export_public
+from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.cli.output import json_option, say, say_json
+from evalpact_runner.cli.report import caveat_lines, force_option
+from evalpact_runner.interchange.csv_export import csv_lines
+from evalpact_runner.interchange.destination import check_outside, write_file
+from evalpact_runner.interchange.junit import junit_lines
+from evalpact_runner.interchange.markdown import markdown_lines
+from evalpact_runner.report.page import reading, run_page
+
+_FORMATS: dict[str, Callable[[Bundle, Json], Iterator[str]]] = {
+    "csv": lambda bundle, _: csv_lines(bundle.trials()),
+    "junit": lambda bundle, summary: junit_lines(bundle.run["name"], bundle.trials(), summary),
+    "markdown": markdown_lines,
+}
+
+
+@click.command("export")
+@click.argument("path", type=click.Path(path_type=Path), metavar="BUNDLE")
+@click.option("--csv", is_flag=True, help="One row for each trial, safe in a spreadsheet.")
+@click.option("--junit", is_flag=True, help="JUnit XML, for a CI system.")
+@click.option("--markdown", is_flag=True, help="A summary for a pull request.")
+@click.option(
+    "--public", is_flag=True, help="A bundle with outcomes and digests, and no task text."
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="The file to write, or a new folder for --public.  [default: standard output]",
+)
+@force_option
+@json_option
+def command(path: Path, out: Path | None, force: bool, as_json: bool, **formats: bool) -> None:
+    """Write BUNDLE in one other form. The bundle is not changed."""
+    chosen = [name for name, given in formats.items() if given]
+    if len(chosen) != 1:
+        raise InputError("an export has one format", "pass --csv, --junit, --markdown or --public")
+    [form] = chosen
+    if out is None and (as_json or form == "public"):
+        flag = "--json" if as_json else "--public"
+        raise InputError(f"with {flag}, the export cannot go to standard output", "add --out PATH")
+    with open_bundle(path) as bundle:
+        bundle.require_intact(allow_unsealed=True)
+        summary = bundle.summary()
+        if out is None:
+            sys.stdout.buffer.writelines(
+                piece.encode() for piece in _FORMATS[form](bundle, summary)
+            )
+        elif form == "public":
+            check_outside(out, path)
+            export_public(bundle, out, run_page)
+        else:
+            write_file(out, _FORMATS[form](bundle, summary), bundle=path, force=force)
+        # A table of rows has no place to say these.
+        doubts = [each for each in reading.provenance(bundle) if each.level != "note"]
+        for line in filter(None, [*caveat_lines(doubts), reading.withheld_because(summary)]):
+            say(line, err=True)
+    if as_json:
+        say_json({"format": form, "path": str(out)})
+    elif out:
+        say(f"wrote {out}")

@@ -1,0 +1,112 @@
+"""evalpact import"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from evalpact_runner.bundle.writer import import_bundle, require_free
+from evalpact_runner.cli import import_thinkingbox
+from evalpact_runner.cli.output import json_option, leave
+from evalpact_runner.cli.report import print_summary, status_of
+from evalpact_runner.interchange.csv_import import FIELDS, Pairs, Reading, read_csv
+from evalpact_runner.interchange.imported import Imported
+from evalpact_runner.report.page import run_page
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_out_option = click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new folder for the bundle.",
+)
+
+
+def _pairs(ctx: click.Context, option: click.Parameter, given: Sequence[str]) -> Pairs:
+    for each in given:
+        if "=" not in each:
+            raise click.BadParameter(f"write {each!r} as {option.metavar}")
+    return [(name.strip(), value) for name, _, value in (each.partition("=") for each in given)]
+
+
+@click.group("import")
+def command() -> None:
+    """Read another tool's results as a bundle, or its tasks as contracts."""
+
+
+@command.command("csv")
+@click.argument("file", type=_FILE)
+@_out_option
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="FIELD=COLUMN",
+    callback=_pairs,
+    help=f"The column that holds one of {', '.join(FIELDS)}. Repeatable.",
+)
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="COLUMN=VALUE",
+    callback=_pairs,
+    help="Read only the rows with this value. Repeatable.",
+)
+@click.option(
+    "--empty",
+    type=click.Choice(["failed", "unscored"]),
+    help="What an empty reward means. Without this, it is a mistake.",
+)
+@json_option
+def csv_command(
+    file: Path,
+    out: Path,
+    columns: Pairs,
+    where: Pairs,
+    empty: Literal["failed", "unscored"] | None,
+    as_json: bool,
+) -> None:
+    """Read a table with the columns task_id, trial and reward.
+
+    A reward is from 0 to 1, and only 1 is a pass. With one trial of each task, the trial column
+    may be left out.
+    """
+    require_free(out)
+    _seal(read_csv(file, Reading(columns, where, empty)), out, as_json)
+
+
+@command.command("inspect")
+@click.argument("log", type=_FILE)
+@_out_option
+@click.option(
+    "--scorer",
+    metavar="NAME",
+    help="Which score to read, as SCORER or SCORER.KEY.  [default: the log's headline]",
+)
+@click.option(
+    "--tag",
+    "tag_keys",
+    multiple=True,
+    metavar="KEY",
+    help="Tag each task with this key of its sample's metadata. Repeatable.",
+)
+@json_option
+def inspect_command(
+    log: Path, out: Path, scorer: str | None, tag_keys: tuple[str, ...], as_json: bool
+) -> None:
+    """Read a .eval or .json log of Inspect AI. A sample is a task, and an epoch is a trial."""
+    from evalpact_runner.interchange.inspect_log import read_inspect
+
+    require_free(out)
+    _seal(read_inspect(log, scorer, tag_keys), out, as_json)
+
+
+command.add_command(import_thinkingbox.command)
+
+
+def _seal(found: Imported, out: Path, as_json: bool) -> None:
+    summary = import_bundle(out, found.name, found.plan, found.trials, found.source, run_page)
+    print_summary(summary, [*found.source["notes"], f"bundle {out}"], as_json)
+    leave(status_of(summary))

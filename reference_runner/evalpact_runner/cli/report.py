@@ -1,0 +1,65 @@
+"""evalpact report"""
+
+from pathlib import Path
+
+import click
+
+from evalpact.resources import Json
+from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.interchange.destination import write_file
+from evalpact_runner.report.page import reading, run_page
+from evalpact_runner.report.text import shortened, summary_text, with_interval
+from evalpact_runner.stats.summary import gates_missed
+
+force_option = click.option("--force", is_flag=True, help="Replace the file if it exists.")
+
+
+@click.command("report")
+@click.argument("path", type=click.Path(path_type=Path), metavar="BUNDLE")
+@click.option(
+    "--html",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Also write the page to this file, outside the bundle.",
+)
+@force_option
+@json_option
+def command(path: Path, html: Path | None, force: bool, as_json: bool) -> None:
+    """Print the summary of BUNDLE, worked out afresh from its trials. It changes nothing.
+
+    Exits 1 if a gate is missed, and 4 if the run has no score.
+    """
+    with open_bundle(path) as bundle:
+        bundle.require_intact(allow_unsealed=True)
+        summary = bundle.summary()
+        if html:
+            write_file(html, [run_page(bundle, summary)], bundle=path, force=force)
+        notes = [
+            f"{label}, beside the first pass: {with_interval(later['score'], later['interval'])}"
+            for label, later in reading.layers(bundle)
+        ]
+        notes += caveat_lines([*reading.provenance(bundle), *reading.conditions(bundle)])
+    print_summary(summary, [*notes, *([f"page {html}"] if html else [])], as_json)
+    leave(status_of(summary))
+
+
+def caveat_lines(caveats: list[reading.Caveat]) -> list[str]:
+    shown = (each for each in caveats if each.level != "fine")
+    return [shortened(f"{each.claim} {each.quote}", 400) for each in shown]
+
+
+def print_summary(summary: Json, notes: list[str], as_json: bool) -> None:
+    """With --json the notes go to standard error, so that they are never lost."""
+    if as_json:
+        say_json(summary)
+    else:
+        say(summary_text(summary))
+    for note in notes:
+        say(note, err=as_json)
+
+
+def status_of(summary: Json) -> Exit:
+    if summary["score"] is None:
+        return Exit.INCOMPLETE
+    return Exit.FAILED if gates_missed(summary) else Exit.DONE

@@ -1,0 +1,238 @@
+"""Reading a table of results, with one row for each trial."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal
+
+from attrs import evolve, frozen
+
+from evalpact.contract.sheets import Sheet, plain_name
+from evalpact.contract.text import Unreadable
+from evalpact.diagnostics import quoted, suggestion
+from evalpact.errors import InputError
+from evalpact_runner.interchange.imported import (
+    Imported,
+    imported_trial,
+    listed,
+    plan_of,
+    source_of,
+    unknown_spend,
+)
+from evalpact_runner.report.text import plural
+from evalpact_runner.results import Trial
+
+FIELDS = ("task_id", "trial", "reward", "tags", "cost")
+ROWS = 2_000_000
+
+_JOINED = ("task_id", "tags")
+_PASSES = dict.fromkeys(("true", "yes", "pass", "passed"), 1.0)
+_FAILS = dict.fromkeys(("false", "no", "fail", "failed"), 0.0)
+_NUMBER = re.compile(r"([-+]?(?:\d{1,20}[.,]?\d{0,60}|[.,]\d{1,60})(?:e[-+]?\d{1,2})?)\s?(%?)")
+_GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+Row = Mapping[str, str]
+Pairs = Sequence[tuple[str, str]]
+
+
+@frozen
+class Reading:
+    """How to read a table."""
+
+    columns: Pairs = ()
+    """Each field with a column that holds it."""
+    where: Pairs = ()
+    """Each column with a value that a row may have there."""
+    empty: Literal["failed", "unscored"] | None = None
+    """What an empty reward means. With None, it is a mistake."""
+
+
+class _BadCell(Exception):
+    """Its arguments are what is wrong, and the fix."""
+
+
+def read_csv(path: Path, reading: Reading) -> Imported:
+    try:
+        table = _Table(path, reading)
+        given = table.trials()
+    except Unreadable as error:
+        raise _unreadable(path, error) from None
+    trials = _renumbered(given)
+    notes = [] if trials == given else ["The trials of each task were renumbered from 0, in order."]
+    if table.blank:
+        count, lines = plural(len(table.blank), "empty reward"), listed(table.blank)
+        notes.append(f"{count} counted as {reading.empty}, on line {lines} of the table.")
+    if partial := sum(0 < (trial.score or 0) < 1 for trial in trials):
+        count = plural(partial, "trial")
+        notes.append(f"{count} had a reward between 0 and 1. It is in the score, and is no pass.")
+    if reading.where:
+        filters = ", ".join(map("=".join, reading.where))
+        notes.append(f"Only the {len(trials):,} of {table.rows:,} rows with {filters} were read.")
+    name = ", ".join([path.stem, *(value for _, value in reading.where)])
+    source = source_of(path, "csv", notes, columns=table.fields, where=table.where)
+    return Imported(name=name, plan=plan_of(trials), trials=trials, source=source)
+
+
+def _renumbered(trials: list[Trial]) -> list[Trial]:
+    """Numbers that tasks share, such as 1 to 4 or a few seeds, stay shared."""
+    own: defaultdict[str, list[int]] = defaultdict(list)
+    for trial in trials:
+        own[trial.task].append(trial.trial)
+    shared = sorted({trial.trial for trial in trials})
+    is_shared = len(shared) == max(map(len, own.values()))
+    for numbers in own.values():
+        numbers.sort()
+    places = (bisect_left(shared if is_shared else own[t.task], t.trial) for t in trials)
+    return [t if t.trial == n else evolve(t, trial=n) for t, n in zip(trials, places, strict=True)]
+
+
+def _unreadable(path: Path, error: Unreadable) -> InputError:
+    fixes = {
+        "missing-column": f"name the right column with --column FIELD=COLUMN; {error.help}",
+        "encoding": 'save it as "CSV UTF-8"',
+    }
+    where = f"{path}, line {error.place.line}: " if error.place and error.place.line else ""
+    return InputError(where + error.message, fixes.get(error.code, error.help))
+
+
+def _mapping(columns: Pairs) -> dict[str, list[str]]:
+    fields: dict[str, list[str]] = {}
+    for field, column in columns:
+        if field not in FIELDS:
+            raise InputError(f"--column has no field {quoted(field)}", suggestion(field, FIELDS))
+        if field in fields and field not in _JOINED:
+            raise InputError(f"--column names {field} twice", "name one column for it")
+        fields.setdefault(field, []).append(column)
+    return {"task_id": ["task_id"], "reward": ["reward"]} | fields
+
+
+class _Table:
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self._path, self._empty = path, reading.empty
+        fields = _mapping(reading.columns)
+        wanted = [name for names in fields.values() for name in names]
+        self._sheet = Sheet(path, wanted)
+        if "trial" in map(plain_name, self._sheet.columns):
+            fields.setdefault("trial", ["trial"])
+        self.fields = {field: list(map(self._column, names)) for field, names in fields.items()}
+        self.where: dict[str, list[str]] = {}
+        for column, value in reading.where:
+            self.where.setdefault(self._column(column), []).append(value.strip())
+        self.rows = 0
+        self.blank: list[str] = []
+        self._problems: list[str] = []
+        self._fixes: dict[str, None] = {}
+
+    def _column(self, name: str) -> str:
+        found = [each for each in self._sheet.columns if plain_name(each) == plain_name(name)]
+        if len(found) > 1:
+            raise InputError(f"two columns are named {quoted(name)}", "rename one of them")
+        if not found:
+            fix = suggestion(name, self._sheet.columns)
+            raise InputError(f"{self._path} has no column {quoted(name)}", fix)
+        return found[0]
+
+    def trials(self) -> list[Trial]:
+        seen: dict[tuple[str, int], tuple[int, Trial]] = {}
+        for line, row in self._kept():
+            try:
+                trial = self._trial(line, row)
+            except _BadCell as error:
+                self._refuse(line, *error.args)
+                continue
+            first, _ = seen.setdefault((trial.task, trial.trial), (line, trial))
+            if first != line:
+                again = f"task {quoted(trial.task)}, trial {trial.trial} is also on line {first}"
+                self._refuse(line, again, self._duplicate_fix())
+        if self._problems:
+            count = plural(len(self._problems), "row")
+            message = f"{self._path} has {count} that cannot be imported:\n  "
+            raise InputError(message + listed(self._problems, "\n  "), "; ".join(self._fixes))
+        if not seen:
+            fix = "check --where" if self.rows else "add a row for each trial under the header"
+            raise InputError(f"{self._path} has no row to import", fix)
+        return [trial for _, trial in seen.values()]
+
+    def _refuse(self, line: int, problem: str, fix: str) -> None:
+        self._problems.append(f"line {line}: {problem}")
+        self._fixes[fix] = None
+
+    def _kept(self) -> Iterator[tuple[int, Row]]:
+        values: dict[str, dict[str, None]] = {column: {} for column in self.where}
+        for line, row in self._sheet:
+            self.rows += 1
+            if self.rows > ROWS:
+                raise InputError(f"{self._path} has more than {ROWS:,} rows", "split it")
+            if isinstance(row, Unreadable):
+                self._refuse(line, row.message, row.help)
+                continue
+            for column, found in values.items():
+                found[row[column].strip()] = None
+            if all(row[column].strip() in allowed for column, allowed in self.where.items()):
+                yield line, row
+        for column, found in values.items():
+            for value in self.where[column]:
+                if found and value not in found:
+                    message = f"no row of {self._path} has {column} = {quoted(value)}"
+                    raise InputError(message, suggestion(value, found))
+
+    def _duplicate_fix(self) -> str:
+        used = {name for names in self.fields.values() for name in names}
+        spare = listed([name for name in self._sheet.columns if name and name not in used])
+        fix = "give each trial of a task its own number"
+        if "trial" not in self.fields:
+            fix += ", in a column named by --column trial=COLUMN"
+        return f"{fix}, or pick one set of rows with --where (on {spare})" if spare else fix
+
+    def _trial(self, line: int, row: Row) -> Trial:
+        cells = {f: [row[name].strip() for name in names] for f, names in self.fields.items()}
+        if not all(cells["task_id"]):
+            raise _BadCell("the task's id is empty", "give every row a task")
+        [reward], [cost] = cells["reward"], cells.get("cost", [""])
+        if not reward:
+            if self._empty is None:
+                fix = "fill in each reward, or pass --empty failed or --empty unscored"
+                raise _BadCell("the reward is empty", fix)
+            self.blank.append(str(line))
+        tags = (tag.strip() for cell in cells.get("tags", ()) for tag in cell.split(","))
+        return imported_trial(
+            "/".join(cells["task_id"]),
+            _trial_number(*cells.get("trial", ["0"])),
+            _reward(reward) if reward else 0.0 if self._empty == "failed" else None,
+            detail="" if reward else "the reward is empty",
+            tags=tuple(dict.fromkeys(filter(None, tags))),
+            usage=unknown_spend(_cost(cost)) if cost else None,
+        )
+
+
+def _number(cell: str) -> float | None:
+    """With a decimal point or a decimal comma, and perhaps a per cent sign."""
+    if not (match := _NUMBER.fullmatch(cell.lower())):
+        return None
+    return float(Decimal(match[1].replace(",", ".")).scaleb(-2 if match[2] else 0)) + 0.0
+
+
+def _reward(cell: str) -> float:
+    reward = _PASSES.get(cell.lower(), _FAILS.get(cell.lower(), _number(cell)))
+    if reward is None or not 0 <= reward <= 1:
+        fix = "write each reward as a number from 0 to 1, or as true or false"
+        raise _BadCell(f"the reward {quoted(cell)} is not from 0 to 1", fix)
+    return reward
+
+
+def _trial_number(cell: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,15})([.,]0{1,2})?", cell)):
+        fix = "number the trials of each task 0, 1, 2 and so on"
+        raise _BadCell(f"the trial {quoted(cell)} is not a whole number from 0", fix)
+    return int(match[1])
+
+
+def _cost(cell: str) -> float:
+    cost = _number(cell)
+    if cost is None or cost < 0 or "%" in cell or _GROUPED.fullmatch(cell):
+        fix = "write each cost with a decimal point, and with no currency or thousands separator"
+        raise _BadCell(f"the cost {quoted(cell)} is not a plain number from 0", fix)
+    return cost

@@ -1,0 +1,35 @@
+"""Writing a file that was derived from a bundle, without harm to the bundle or to other files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalpact.errors import InputError
+
+
+def check_outside(path: Path, bundle: Path) -> None:
+    if Path(os.path.realpath(path)).is_relative_to(bundle.resolve()):
+        raise InputError(
+            f"{path} is inside the bundle, which would then fail evalpact verify",
+            f"name a path outside {bundle}",
+        )
+
+
+def write_file(path: Path, pieces: Iterable[str], *, bundle: Path, force: bool) -> None:
+    """The file appears whole or not at all."""
+    check_outside(path, bundle)
+    target = Path(os.path.realpath(path))
+    if path.exists() and not target.is_file():
+        raise InputError(f"{path} is not a plain file", "name the file to write")
+    if target.exists() and not force:
+        raise InputError(f"{path} already exists", "name another file, or pass --force")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".evalpact-{os.getpid()}.partial")
+    try:
+        with partial.open("x", encoding="utf-8", newline="") as file:
+            file.writelines(pieces)
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,120 @@
+"""A run as Markdown for a pull request.
+
+Text from a bundle appears only in code spans, where no markup, link or mention takes effect.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from evalpact.resources import Json
+from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.interchange.printable import printable
+from evalpact_runner.report.page import reading
+from evalpact_runner.report.page.figures import figure_groups
+from evalpact_runner.report.text import MODEL_MEANS, plural, share, shortened, with_interval
+
+# With these, the whole stays far below the 65,536 characters that a comment on GitHub may have.
+_ROWS = 15
+_FIGURES = 30
+_TEXT = 200
+_ANSWER = 800
+
+
+def markdown_lines(bundle: Bundle, summary: Json) -> Iterator[str]:
+    blocks = [
+        *_headline(bundle, summary),
+        "**How far to trust it**",
+        _bullets([_caveat(each) for each in reading.caveats(bundle, summary)]),
+        *_failures(summary),
+        _folded("By tag", _tags(summary["tags"])),
+        _folded("Figures", _figures(summary)),
+        _folded("Six questions", _questions(bundle)),
+        f"Contract {_code(bundle.run['digest'][:12])}" if bundle.run["digest"] else "",
+    ]
+    yield "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _code(text: object, length: int = _TEXT) -> str:
+    # Renderers disagree on an escaped bar in a table, so one that only looks like it stands in.
+    line = shortened(printable(str(text)), length).replace("|", "\u2502")
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    pad = " " if "`" in line or line.endswith("\\") else ""
+    return f"{fence}{pad}{line}{pad}{fence}" if line else ""
+
+
+def _headline(bundle: Bundle, summary: Json) -> Iterator[str]:
+    counts, withheld = summary["counts"], reading.withheld_because(summary)
+    score = with_interval(summary["score"], summary["interval"])
+    yield f"### {_code(bundle.run['name'])}: {'no score' if withheld else f'score {score}'}"
+    scored = plural(counts["passed"] + counts["failed"], "trial")
+    reach = withheld or f"The 95% interval is over {plural(summary['tasks'], 'task')}."
+    yield f"{counts['passed']:,} of {scored} passed. {reach}"
+    lines = [
+        f"{label}, beside that first pass: {with_interval(later['score'], later['interval'])}"
+        for label, later in reading.layers(bundle)
+    ]
+    for gate in sorted(summary["gates"], key=lambda gate: bool(gate["met"])):
+        rule, value = reading.gate_words(gate)
+        state = {True: "Gate met", False: "**Gate missed**", None: "Gate"}[gate["met"]]
+        lines.append(f"{state}: {_code(rule)}; {value}")
+    yield _bullets(lines)
+
+
+def _caveat(caveat: reading.Caveat) -> str:
+    return f"{caveat.claim} {_code(caveat.quote)}".strip()
+
+
+def _failures(summary: Json) -> Iterator[str]:
+    if not (blame := reading.blame(summary)):
+        return
+    part = f"{blame.count:,} of {blame.among}"
+    yield f"**What to fix**: {_code(blame.component)} ({part}). {blame.fix}"
+    rows = [
+        (
+            f"{each['count']:,}" + ("" if each["outcome"] == "failed" else f" {each['outcome']}"),
+            _code(each["component"], 40),
+            _code(each["cause"], 60),
+            _code("{task} #{trial}".format_map(each["example"]), 80)
+            + f" {_code(each['example']['detail'])}",
+        )
+        for each in summary["failures"]
+    ]
+    yield _table(("Trials", "Component", "Cause", "Example"), rows)
+    if "model" in summary["components"]:
+        yield f"The {MODEL_MEANS}."
+
+
+def _tags(tags: Json) -> str:
+    scored = sorted((each["score"], tag) for tag, each in tags.items() if each["score"] is not None)
+    rows = [
+        (_code(tag, 60), with_interval(score, tags[tag]["interval"]), f"{tags[tag]['tasks']:,}")
+        for score, tag in scored
+    ]
+    return _table(("Tag", "Score, lowest first", "Tasks"), rows)
+
+
+def _figures(summary: Json) -> str:
+    metrics, k = summary["metrics"], str(summary["trials_per_task"])
+    repeats = {f"pass@{k}": metrics["pass_at_k"].get(k), f"pass^{k}": metrics["pass_all_k"].get(k)}
+    rows = [(name, share(value)) for name, value in repeats.items() if value is not None]
+    rows += [row for group in figure_groups(summary).values() for row in group]
+    return _table(("Figure", "Value"), [(_code(name, 80), v) for name, v in rows], _FIGURES)
+
+
+def _questions(bundle: Bundle) -> str:
+    return _bullets([f"{q} {_code(answer, _ANSWER)}" for q, answer in reading.questions(bundle)])
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _ROWS:,} more"] if len(lines) > _ROWS else []
+    return "\n".join(f"- {line}" for line in [*lines[:_ROWS], *more])
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]], most: int = _ROWS) -> str:
+    lines: Iterable[Sequence[str]] = [head, ["---"] * len(head), *rows[:most]]
+    more = f"\n\nand {len(rows) - most:,} more" if len(rows) > most else ""
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) + more if rows else ""
+
+
+def _folded(title: str, body: str) -> str:
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
