@@ -1,6 +1,5 @@
 """`evalpact describe`."""
 
-import asyncio
 import importlib
 import textwrap
 from pathlib import Path
@@ -83,6 +82,8 @@ def _section(title: str, paragraphs: list[str]) -> None:
 
 def _first_request(contract: Contract, task_id: str) -> Json:
     # Imported here, since nothing else in this command builds a part.
+    import asyncio
+
     from evalpact.rig import Request
     from evalpact_runner import assemble
 

@@ -1,5 +1,6 @@
 """A contract's files and overrides, merged into one document that knows where each key is from."""
 
+import datetime
 import os
 import re
 from collections.abc import Sequence
@@ -126,7 +127,7 @@ class Layers:
             raise ValueError(f"{quoted(text.partition('=')[0])} does not have the form KEY=VALUE")
         key = self._key(re.findall(_STEP, match[1]))
         value = _typed(match[2], shape_at(self.document, key))
-        if len(key) > limits.NESTING or too_deep(value):
+        if len(key) > limits.NESTING:
             raise ValueError(f"{dotted(key[:3])} nests more than {limits.NESTING} deep")
         if value is None and member(self.document, *key) is None:
             raise ValueError(f"{dotted(key)} is not set, so it cannot be removed")
@@ -170,7 +171,18 @@ def _parsed(text: str, name: str) -> Json:
         raise Unreadable("not-json", "a whole number has thousands of digits") from None
     if too_deep(data):
         raise deep
-    return data
+    document: Json = _dates_as_text(data)
+    return document
+
+
+def _dates_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _dates_as_text(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_dates_as_text(inner) for inner in value]
+    if isinstance(value, datetime.date | datetime.time):
+        return re.sub(r"\+00:00$", "Z", value.isoformat())
+    return value
 
 
 def _toml_help(line: str) -> str:
@@ -190,8 +202,8 @@ def _typed(text: str, shape: Shape) -> Any:
     if text == "null":
         return None
     try:
-        table = tomli.loads(f"value = {text}")
-    except (ValueError, RecursionError):
+        table = _parsed(f"value = {text}", "--set")
+    except Unreadable:
         return text
     value = table["value"]
     # Where text is wanted, 1.10 and 2024-01-01 are text.

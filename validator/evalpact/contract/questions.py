@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalpact.contract.shapes import member
+from evalpact.contract.shapes import member, shape_at
 from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 
@@ -26,7 +26,7 @@ def six_questions(resolved: Json) -> list[tuple[str, str]]:
         ("What was given at the start?", _sentences(_given(resolved))),
         ("What could be used?", _sentences(_usable(resolved))),
         ("Which system ran it?", _sentences(_system(resolved))),
-        ("How many tries were allowed?", _sentences(_tries(resolved["budget"]))),
+        ("How many tries were allowed?", _sentences(_tries(resolved))),
         ("What counted as a failure?", _sentences(_failure(resolved))),
         ("What did the grader observe, and what not?", _sentences(_observed(resolved["grader"]))),
     ]
@@ -79,15 +79,23 @@ def _usable(resolved: Json) -> Iterable[str]:
     elif resolved["scaffold"]["kind"] == "single-turn" or tools == []:
         yield f"The {environment['kind']} environment, with none of its tools offered"
     elif isinstance(tools, list):
-        names = ", ".join(tool["name"] if isinstance(tool, dict) else tool for tool in tools)
+        names = ", ".join(
+            tool["name"] if isinstance(tool, dict) else tool.rpartition(":")[2] for tool in tools
+        )
         yield f"The {environment['kind']} environment, fresh for each trial, with the tools {names}"
     else:
         yield f"The {environment['kind']} environment, fresh for each trial, with all its tools"
     if extra := environment.get("extra_tools"):
         yield f"Extra tools: {', '.join(tool['kind'] for tool in extra)}"
-    for key in ("sandbox", "network"):
-        if isinstance(environment.get(key), str | bool):
-            yield f"{key.capitalize()}: {quoted(environment[key])}"
+    for table in (environment, *environment.get("extra_tools", ())):
+        if sandbox := table.get("sandbox"):
+            confined = sandbox["engine"] != "none"
+            yield (
+                f"Code ran under {sandbox['engine']}, with no network"
+                if confined
+                else "Code ran with no sandbox"
+            )
+            break
     if user := environment.get("user"):
         who = (
             "A scripted user"
@@ -114,9 +122,10 @@ def _system(resolved: Json) -> Iterable[str]:
     yield f"Sampling: {settings}" if sent else "No sampling setting was sent"
 
 
-def _tries(budget: Json) -> Iterable[str]:
+def _tries(resolved: Json) -> Iterable[str]:
+    budget, single = resolved["budget"], resolved["scaffold"]["kind"] == "single-turn"
     trials, steps = _count(budget["trials"], "trial"), _count(budget["max_steps"], "step")
-    yield f"{trials} of each task, of at most {steps}"
+    yield f"{trials} of each task, of {'one reply' if single else 'at most ' + steps}"
     retries = _count(budget["retries"], "retry", "retries")
     yield f"{retries} of a request after a transient route error"
     if budget["submissions"] > 1:
@@ -141,15 +150,12 @@ def _failure(resolved: Json) -> Iterable[str]:
 
 
 def _observed(grader: Json) -> Iterable[str]:
-    for check in grader["checks"]:
-        name = (
-            check["kind"]
-            if check["name"] == check["kind"]
-            else f"{check['name']} ({check['kind']})"
-        )
+    for number, check in enumerate(grader["checks"]):
+        about = shape_at({"grader": grader}, ("grader", "checks", number)).notes["description"]
+        what = check["kind"] if ":" in check["kind"] else about[0].lower() + about[1:]
         scope = f", on tasks tagged {' or '.join(check['tags'])}" if check.get("tags") else ""
         ignored = f", ignoring {', '.join(check['ignore'])}" if check.get("ignore") else ""
-        yield f"The check {name}{scope}{ignored}"
+        yield f"Check {check['name']}{scope}{ignored}: {what}"
     if judge := grader.get("judge"):
         yield f"The judge was {judge['model']['id']}"
     unseen = "; ".join(grader.get("not_checked", ()))

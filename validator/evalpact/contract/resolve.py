@@ -1,6 +1,5 @@
 """One walk over a value that checks it, writes its defaults and links the files that it names."""
 
-import datetime
 import math
 from collections.abc import Callable
 from typing import Any
@@ -28,18 +27,15 @@ class Resolver:
     def resolve(self, value: Any, shape: Shape, key: Key) -> Any:
         """A resolved copy. Whatever is wrong is reported, and comes back as None."""
         kind = type(value)
-        if kind is not dict and kind is not list and not (kind is str and value.isascii()):
-            if not self._is_json(value, key):
-                return None
-            if isinstance(value, datetime.date | datetime.time):
-                value = value.isoformat()
+        plain = kind is dict or kind is list or (kind is str and value.isascii())
+        if not (plain or self._is_json(value, key)):
+            return None
         general, shape = shape, shape.of(value)
-        error = shape.error(value)
-        if error:
-            description = shape.notes.get("description", "")
-            code, message, help = complaint(error, label(key), description)
+        if broken := shape.broken_rule(value):
+            about = shape.notes.get("description", "")
+            code, message, help = complaint(*broken, value, label(key), about)
             self._problems.add(code, key, message, help)
-            if kind is not dict or error.validator == "type":
+            if kind is not dict or broken[0] in ("type", "enum", "const"):
                 return None
         if kind is dict:
             value = self._table(value, shape, general, key)

@@ -1,21 +1,25 @@
 """The schemas as a tree that can be walked beside a value.
 
-`jsonschema` judges each value, but has no way to say which subschemas applied to it. The loader
+A validator judges each value, but has no way to say which subschemas applied to it. The loader
 needs those for defaults, annotations and unknown keys.
 """
 
+import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema_rs import Draft202012Validator
 
 from evalpact.diagnostics import Key
 from evalpact.resources import Json, schema
 
-_WALKED = {
+# The keywords that the walk itself follows, and those that assert nothing.
+_NOT_TESTED = {
     *("allOf", "if", "then", "else", "required"),
     *("properties", "additionalProperties", "unevaluatedProperties", "items"),
+    *("$schema", "title", "description", "default", "format"),
 }
 _TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
@@ -38,20 +42,16 @@ class Shape:
         self.notes: Json = {key: value for part in self.parts for key, value in part.items()}
         """Annotations, such as `default` and `x-path`."""
         self.required = list(dict.fromkeys(k for p in self.parts for k in p.get("required", ())))
-        self._own = [
-            {k: v for k, v in part.items() if k in Draft202012Validator.VALIDATORS.keys() - _WALKED}
-            for part in self.parts
-        ]
 
     def of(self, value: Any) -> "Shape":
         """This shape with each `if` decided for a value, as by the value's kind."""
         if not self._conditions:
             return self
-        met = tuple(test.is_valid(value) for test, _, _ in self._conditions)
+        met = tuple(_holds(test, value) for test, _, _, _ in self._conditions)
         if met not in self._narrowed:
             chosen = Shape(
                 then if held else other
-                for held, (_, then, other) in zip(met, self._conditions, strict=True)
+                for held, (_, _, then, other) in zip(met, self._conditions, strict=True)
             )
             narrowed = Shape(self.parts + chosen.parts, settled=True)
             narrowed._conditions = chosen._conditions
@@ -88,7 +88,7 @@ class Shape:
     @cached_property
     def branches(self) -> list[tuple[Json, "Shape"]]:
         """Each `if` that is still open, with what it would add."""
-        return [(dict(test.schema), Shape([then])) for test, then, _ in self._conditions]  # type: ignore[arg-type]
+        return [(test, Shape([then])) for _, test, then, _ in self._conditions]
 
     @cached_property
     def types(self) -> set[type]:
@@ -98,25 +98,30 @@ class Shape:
             allowed &= {kind for name in listed for kind in _TYPES[name]}
         return allowed
 
-    def error(self, value: Any) -> ValidationError | None:
-        """The first thing wrong with the value itself, as opposed to its members."""
-        if type(value) in self._plain_types and (value or not self._needs_text):
-            return None
-        return next((e for test in self._tests for e in test.iter_errors(value)), None)
+    def broken_rule(self, value: Any) -> tuple[str, Any] | None:
+        """The first keyword that the value itself, as opposed to its members, does not meet."""
+        for word, rule, test in self._tests:
+            if not _holds(test, value):
+                return word, rule
+        return None
 
     @cached_property
-    def _plain_types(self) -> set[type]:
-        # Most of a task needs only the right type, which is 50 times quicker to check here.
-        rest = [(k, v) for own in self._own for k, v in own.items() if k not in ("type", "format")]
-        return self.types if all(each == ("minLength", 1) for each in rest) else set()
+    def _tests(self) -> list[tuple[str, Any, Draft202012Validator]]:
+        rules = [pair for part in self.parts for pair in part.items()]
+        return [
+            (word, rule, Draft202012Validator({word: rule}))
+            for word, rule in sorted(rules, key=lambda pair: pair[0] != "type")
+            if word not in _NOT_TESTED and not word.startswith("x-")
+        ]
 
-    @cached_property
-    def _needs_text(self) -> bool:
-        return "minLength" in self.notes
 
-    @cached_property
-    def _tests(self) -> list[Draft202012Validator]:
-        return [Draft202012Validator(own) for own in self._own if own]
+def _holds(test: Draft202012Validator, value: Any) -> bool:
+    with suppress(ValueError):
+        return test.is_valid(value)
+    # The validator takes no subclass of str, which a linked path is.
+    with suppress(ValueError):
+        return test.is_valid(json.loads(json.dumps(value)))
+    return False  # Half of a surrogate pair, which is reported when the walk reaches it.
 
 
 def _flattened(part: Json | bool) -> Iterator[Json]:
@@ -128,11 +133,11 @@ def _flattened(part: Json | bool) -> Iterator[Json]:
     yield {key: value for key, value in part.items() if key != "allOf"}
 
 
-def _conditions(parts: list[Json]) -> list[tuple[Draft202012Validator, Json, Json]]:
+def _conditions(parts: list[Json]) -> list[tuple[Draft202012Validator, Json, Json, Json]]:
     found = [(p["if"], p.get("then", {}), p.get("else", {})) for p in parts if "if" in p]
     # An alternative that holds gives its annotations too.
     found += [(one, one, {}) for p in parts for one in (*p.get("anyOf", ()), *p.get("oneOf", ()))]
-    return [(Draft202012Validator(test), then, other) for test, then, other in found]
+    return [(Draft202012Validator(test), test, then, other) for test, then, other in found]
 
 
 ANY = Shape()

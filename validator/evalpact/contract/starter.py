@@ -80,7 +80,7 @@ def contract_text(name: str, tasks: str, guess: Guess) -> str:
     if guess.unused:
         lines.append(f"# Not used: {', '.join(map(_text, guess.unused))}")
     values = {
-        "name": _text(re.sub(r"[^\w.-]+", "-", name).strip(".-")[:100] or "evaluation"),
+        "name": _text(re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:100] or "evaluation"),
         "tasks": _text(tasks),
         "fields": "".join(f"\n{line}" for line in lines),
     }

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from jsonschema import ValidationError
-
 from evalpact.diagnostics import quoted, suggestion
 
 _TYPE_NAMES = {
@@ -24,11 +22,10 @@ _BOUNDS = {
 }
 
 
-def complaint(error: ValidationError, name: str, description: str) -> tuple[str, str, str]:
-    """The code, the message and the help line."""
-    word = error.validator
-    value: Any = error.instance
-    rule: Any = error.validator_value
+def complaint(
+    word: str, rule: Any, value: Any, name: str, description: str
+) -> tuple[str, str, str]:
+    """The code, the message and the help line for a value that does not meet a keyword."""
     if word == "type":
         types = [rule] if isinstance(rule, str) else rule
         wanted = " or ".join(_TYPE_NAMES[each] for each in types)
@@ -42,11 +39,11 @@ def complaint(error: ValidationError, name: str, description: str) -> tuple[str,
         help = suggestion(str(value), map(str, rule))
         return "bad-value", f"{name} cannot be {quoted(value)}", help
     if word in _BOUNDS:
-        wanted = _BOUNDS[str(word)].format(quoted(rule))
+        wanted = _BOUNDS[word].format(quoted(rule))
         return "bad-value", f"{name} must be {wanted}, not {quoted(value)}", description
     if word in ("anyOf", "oneOf") and all(set(one) == {"required"} for one in rule):
         keys = " or ".join(" with ".join(one["required"]) for one in rule)
-        if not error.context:
+        if any(all(key in value for key in one["required"]) for one in rule):
             return "conflicting-keys", f"{name} takes {keys}, but only one", "keep one of them"
         return "missing-key", f"{name} needs {keys}", description
     if word == "not" and set(rule) == {"required"}:
@@ -55,14 +52,18 @@ def complaint(error: ValidationError, name: str, description: str) -> tuple[str,
     if word == "dependentRequired":
         key, needs = next((k, n) for k in rule if k in value for n in rule[k] if n not in value)
         return "missing-key", f"{name} needs {needs}, since it has {key}", f"add {needs}"
-    return "bad-value", f"{name} {_fault(str(word), rule, value)}", description
+    return "bad-value", f"{name} {_fault(word, rule, value)}", description
 
 
 def _fault(word: str, rule: Any, value: Any) -> str:
     if word in ("minLength", "minItems", "minProperties"):
-        return "is empty" if rule == 1 else f"needs at least {rule}, and has {len(value)}"
+        return (
+            "is empty" if rule == 1 else f"needs a length of at least {rule}, and has {len(value)}"
+        )
     if word in ("maxLength", "maxItems", "maxProperties"):
         return f"may have a length of {rule} at most, and has {len(value)}"
+    if word == "propertyNames":
+        return f"has a key that does not have the form {rule.get('pattern', rule)}"
     if word == "uniqueItems":
         return "holds the same value twice"
     if word == "pattern":
