@@ -38,10 +38,8 @@ def plural(count: int, noun: str) -> str:
 
 
 def share(value: float, sign: str = "") -> str:
-    """Two decimals, or as many as it takes not to be read as exactly 0 or 1."""
-    digits = 2
-    while digits < 6 and abs(round(value, digits)) in (0, 1) and abs(value) not in (0, 1):
-        digits += 1
+    """Two decimals, or up to six, so as not to be read as exactly 0 or 1."""
+    digits = next((n for n in range(2, 7) if abs(round(value, n)) not in (0, 1)), 2)
     return f"{value:{sign}.{digits}f}"
 
 
@@ -124,7 +122,7 @@ def _other_scores(summary: Json) -> Rows:
     yield "trouble", [f"{100 * rate:.3g}% {what}" for what, rate in rates.items() if rate]
     if curve := metrics["submission_curve"]:
         ends = f"first {share(curve[0])}, final {share(summary['score'])}"
-        yield "submissions", [ends, f"after each {shortened(' '.join(map(share, curve)), 84)}"]
+        yield "submissions", [ends, f"after each {shortened(' '.join(map(share, curve)), 80)}"]
 
 
 def _repeats(summary: Json) -> Rows:
