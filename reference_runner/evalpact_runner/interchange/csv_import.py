@@ -91,11 +91,11 @@ def _renumbered(trials: list[Trial]) -> list[Trial]:
 
 def _unreadable(path: Path, error: Unreadable) -> InputError:
     fixes = {
-        "missing-column": f"name the right column with --column FIELD=COLUMN; {error.help}",
+        "missing-column": f"name the right column with --column FIELD=COLUMN; {error.fix}",
         "encoding": 'save it as "CSV UTF-8"',
     }
     where = f"{path}, line {error.place.line}: " if error.place and error.place.line else ""
-    return InputError(where + error.message, fixes.get(error.code, error.help))
+    return InputError(where + error.message, fixes.get(error.code, error.fix))
 
 
 def _mapping(columns: Pairs) -> dict[str, list[str]]:
@@ -167,7 +167,7 @@ class _Table:
             if self.rows > ROWS:
                 raise InputError(f"{self._path} has more than {ROWS:,} rows", "split it")
             if isinstance(row, Unreadable):
-                self._refuse(line, row.message, row.help)
+                self._refuse(line, row.message, row.fix)
                 continue
             for column, found in values.items():
                 found[row[column].strip()] = None

@@ -169,7 +169,7 @@ def _planned(header: Json, epochs: int) -> int:
 
 def _values(sample: _Sample) -> dict[str, _Score]:
     """A sample's scores by name. A scorer that gives a dict gives one SCORER.KEY for each key."""
-    values = {}
+    values: dict[str, _Score] = {}
     for name, score in (sample.scores or {}).items():
         if isinstance(score.value, dict):
             values |= {f"{name}.{k}": _Score(v, score.answer) for k, v in score.value.items()}
@@ -189,7 +189,7 @@ def _chosen(scorer: str | None, names: Sequence[str], header: Json) -> str:
     if scorer is None:
         headline = (header.get("results") or {}).get("headline") or {}
         owner, key = headline.get("scorer"), headline.get("score")
-        return next((name for name in (f"{owner}.{key}", owner) if name in names), names[0])
+        return next((name for name in (f"{owner}.{key}", str(owner)) if name in names), names[0])
     if scorer not in names:
         raise InputError(f"the log has no score {quoted(scorer)}", suggestion(scorer, names))
     return scorer
