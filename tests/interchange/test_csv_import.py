@@ -1,0 +1,176 @@
+import os
+
+import pytest
+
+from tests.support.commands import ROOT, call, call_json, lines
+
+CLEAN = "task_id,trial,reward\nalpha,0,1\nalpha,1,0.25\nbéta,0,0\nbéta,1,1\n"
+READ = [("alpha", 0, 1.0), ("alpha", 1, 0.25), ("béta", 0, 0.0), ("béta", 1, 1.0)]
+
+
+def published(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists() and not os.environ.get("CI"):
+        pytest.skip(f"{path} is absent")
+    return path
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Import a table, and return its records. With a status, return what was said instead."""
+
+    def read(table, *options, status=0):
+        path, out = tmp_path / "results.csv", tmp_path / "bundle"
+        path.write_bytes(table if isinstance(table, bytes) else table.encode())
+        result = call("import", "csv", path, "--out", out, *options, status=status)
+        if status == 2:
+            assert not out.exists()
+            return result.stderr
+        read.said = result.stdout
+        return lines(out / "trials.jsonl")
+
+    return read
+
+
+def brief(records):
+    return [(record["task"], record["trial"], record["score"]) for record in records]
+
+
+def test_tau_bench_published_values_are_reproduced(tmp_path):
+    table = published("taubench_gpt-4o_airline.csv")
+    summary = call_json("import", "csv", table, "--out", tmp_path / "tau")
+    metrics = summary["metrics"]
+    assert [round(v, 3) for v in metrics["pass_all_k"].values()] == [0.420, 0.273, 0.220, 0.200]
+    assert [*metrics["pass_all_k_plugin"].values()] == pytest.approx([0.42, 0.31, 0.2625, 0.23875])
+    assert [*metrics["pass_at_k"].values()] == pytest.approx([0.42, 0.566667, 0.66, 0.72], abs=1e-6)
+    assert metrics["score_by_pass"] == pytest.approx([0.42, 0.44, 0.40, 0.42])
+    assert summary["standard_error"] == pytest.approx(0.052216, abs=1e-6)
+    assert summary["components"] == {"unknown": 116}
+    assert call_json("report", tmp_path / "tau") == summary
+    call("verify", tmp_path / "tau")
+
+
+@pytest.mark.parametrize(
+    ("domain", "passed", "flipped", "p_value"),
+    [
+        ("airline", [10, 13], (3, 6), 0.5078125),
+        ("retail", [34, 34], (6, 6), 1.0),
+        ("telecom", [18, 30], (0, 12), 0.00048828125),
+    ],
+)
+def test_tau2_split_by_system_and_domain_compares(tmp_path, domain, passed, flipped, p_value):
+    table, systems = published("tau2_paired_1trial.csv"), ("gpt-4.1", "gpt-4.1-sft")
+    for system in systems:
+        where = ("--where", f"system={system}", "--where", f"domain={domain}")
+        call("import", "csv", table, "--out", tmp_path / system, *where)
+    comparison = call_json("compare", *(tmp_path / system for system in systems))
+    [pair] = comparison["pairs"]
+    assert [system["counts"]["passed"] for system in comparison["systems"]] == passed
+    assert (len(pair["lost"]), len(pair["gained"])) == flipped
+    assert pair["p_value"] == pytest.approx(p_value)
+    assert comparison["attributable_to"] is None
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "Results of Monday\n\n" + CLEAN.replace("\nb", "\n,,\n\nb") + ",,\n",
+        CLEAN.replace("task_id,trial,reward", "Task ID,TRIAL,Reward").replace(",", " , "),
+        "task_id,trial,reward\nalpha,0.0,100%\nalpha,1.0,25 %\nbéta,0,FALSE\nbéta,1,Pass\n",
+        "task_id,trial,reward\nalpha,0,1.0E+00\nalpha,1,.25\nbéta,0,-0.0\nbéta,1,+1\n",
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(read, table):
+    assert brief(read(table)) == READ
+
+
+def test_a_partial_reward_is_in_the_score_and_is_no_pass(read):
+    records = read(CLEAN)
+    assert [record["outcome"] for record in records] == ["passed", "failed", "failed", "passed"]
+    assert "score 0.56" in read.said
+    assert "1 trial had a reward between 0 and 1" in read.said
+
+
+def test_columns_are_mapped_and_joined(read):
+    table = 'suite,case,ok,usd,skills\nair,1,yes,0.5,"a, b"\nrail,1,no,1250.25,\n'
+    pairs = ("task_id=suite", "task_id=case", "reward=OK", "cost=usd", "tags=skills", "tags=suite")
+    first, second = read(table, *(f"--column={pair}" for pair in pairs))
+    assert brief([first, second]) == [("air/1", 0, 1.0), ("rail/1", 0, 0.0)]
+    assert (first["tags"], second["tags"]) == (["a", "b", "air"], ["rail"])
+    assert (second["usage"]["cost"], second["usage"]["input_tokens"]) == (1250.25, None)
+
+
+def test_values_of_one_column_are_alternatives_and_columns_must_all_hold(read):
+    table = "m,d,task_id,reward\nx,a,1,1\nx,b,2,0\nx,c,3,1\ny,a,1,junk\n"
+    records = read(table, "--where", "m=x", "--where", "d=a", "--where", "d=b")
+    assert brief(records) == [("1", 0, 1.0), ("2", 0, 0.0)]
+    assert "Only the 2 of 4 rows" in read.said
+
+
+@pytest.mark.parametrize(
+    ("rows", "numbers"),
+    [
+        ("a,1,1\na,2,1\nb,2,0", [0, 1, 1]),
+        ("a,42,1\na,7,1\nb,7,0\nb,42,0", [1, 0, 0, 1]),
+        ("a,10,1\nb,11,1\na,12,0\nb,13,0", [0, 0, 1, 1]),
+    ],
+)
+def test_trials_are_renumbered_from_zero_and_that_is_said(read, rows, numbers):
+    assert [record["trial"] for record in read(f"task_id,trial,reward\n{rows}\n")] == numbers
+    assert "renumbered" in read.said
+
+
+def test_every_bad_row_is_named_and_nothing_is_written(read):
+    rows = "a,0,1\na,0,1\nb,0,\nc,0,1.5\nd,0,-1\ne,0,nan\n,0,1\nf,x,1\ng,0,1,9\n"
+    said = read(f"task_id,trial,reward\n{rows}", status=2)
+    assert "8 rows that cannot be imported" in said
+    for problem in (
+        'line 3: task "a", trial 0 is also on line 2',
+        "line 4: the reward is empty",
+        'line 5: the reward "1.5" is not from 0 to 1',
+        'line 6: the reward "-1"',
+        'line 7: the reward "nan"',
+        "line 8: the task's id is empty",
+        'line 9: the trial "x"',
+        "line 10: the row has 4 cells",
+    ):
+        assert problem in said
+
+
+@pytest.mark.parametrize(("meaning", "score"), [("failed", 0.0), ("unscored", None)])
+def test_an_empty_reward_means_what_the_user_says(read, meaning, score):
+    records = read("task_id,reward\na,1\nb,\n", "--empty", meaning)
+    assert (records[1]["outcome"], records[1]["score"]) == (meaning, score)
+    assert f"1 empty reward counted as {meaning}, on line 3" in read.said
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        ("system,task_id,reward\nx,1,1\ny,1,0\n", [], "--where (on system)"),
+        ("task_id,score\na,1\n", [], "--column FIELD=COLUMN"),
+        (CLEAN, ["--column", "rewrd=x"], 'did you mean "reward"'),
+        (CLEAN, ["--column", "reward=trial", "--column", "reward=reward"], "names reward twice"),
+        (CLEAN, ["--column", "reward"], "FIELD=COLUMN"),
+        (CLEAN, ["--where", "task_id=alpah"], 'did you mean "alpha"'),
+        (CLEAN, ["--where", "trail=0"], 'did you mean "trial"'),
+        (CLEAN, ["--where", "task_id=alpha", "--where", "reward=0"], "no row to import"),
+        ("task_id,trial,Trial,reward\na,0,1,1\n", [], "two columns are named"),
+        ("task_id,reward,c\na,1,\"1,250\"\n", ["--column", "cost=c"], "thousands separator"),
+        ("task_id,trial,reward\n", [], "no row to import"),
+        ("", [], "is empty"),
+        (CLEAN.encode("cp1252"), [], "UTF-8"),
+    ],
+)
+def test_a_mistake_is_named_with_its_fix(read, table, options, message):
+    assert message in read(table, *options, status=2)
+
+
+def test_a_bundle_is_never_overwritten(read, tmp_path):
+    records = read(CLEAN)
+    call("import", "csv", tmp_path / "results.csv", "--out", tmp_path / "bundle", status=2)
+    assert lines(tmp_path / "bundle" / "trials.jsonl") == records
