@@ -127,7 +127,9 @@ def test_a_public_export_is_compared_by_its_digests(runs, tmp_path):
 def test_the_page_is_written_but_never_into_a_bundle(runs, tmp_path):
     call("compare", runs / "strong", runs / "weak", "--html", tmp_path / "new" / "page.html")
     assert "model.id" in (tmp_path / "new" / "page.html").read_text(encoding="utf-8")
-    call("compare", runs / "strong", runs / "weak", "--html", runs / "weak/report.html", status=2)
+    both = "compare", runs / "strong", runs / "weak", "--html"
+    call(*both, tmp_path / "new" / "page.html", status=2)
+    call(*both, runs / "weak" / "report.html", "--force", status=2)
     call("verify", runs / "weak")
 
 

@@ -136,7 +136,8 @@ def test_a_signal_seals_the_arm_under_way_and_starts_no_other(tmp_path):
         call_ = ["sweep", contract, "--vary", "model.id=small,large,huge", "--json"]
         command = [sys.executable, "-m", "evalpact_runner", *call_, "--out", tmp_path / "out"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            reached.wait(120)
+            while process.poll() is None and not reached.wait(0.1):
+                pass
             process.send_signal(signal.SIGTERM)
             arms = json.loads(process.communicate()[0])["arms"]
     assert process.returncode == 4

@@ -6,9 +6,11 @@ import click
 
 from evalpact.errors import InputError
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import is_bundle
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.cli.report import force_option
+from evalpact_runner.interchange.destination import check_outside, write_file
 from evalpact_runner.report.comparison_text import comparison_text
+from evalpact_runner.report.page import comparison_page
 from evalpact_runner.run.systems import read_systems
 from evalpact_runner.stats.comparison import compare
 from evalpact_runner.stats.system import System
@@ -18,10 +20,11 @@ from evalpact_runner.stats.system import System
 @click.argument("bundles", nargs=-1, type=click.Path(path_type=Path), metavar="DIR DIR...")
 @click.option(
     "--html",
-    type=click.Path(path_type=Path, dir_okay=False),
+    type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Also write the comparison as one page.",
+    help="Also write the comparison as one page, outside the bundles.",
 )
+@force_option
 @click.option(
     "--fail-on-regression",
     is_flag=True,
@@ -29,7 +32,11 @@ from evalpact_runner.stats.system import System
 )
 @json_option
 def command(
-    bundles: tuple[Path, ...], html: Path | None, fail_on_regression: bool, as_json: bool
+    bundles: tuple[Path, ...],
+    html: Path | None,
+    force: bool,
+    fail_on_regression: bool,
+    as_json: bool,
 ) -> None:
     """Say what differs between two or more bundles, and whether their scores do.
 
@@ -37,16 +44,13 @@ def command(
     """
     if len(bundles) < 2:
         raise InputError("a comparison needs two or more bundles", "evalpact compare DIR DIR")
-    if html and any(map(is_bundle, html.resolve().parents)):
-        raise InputError(f"{html} lies in a bundle, which is never changed", "write it elsewhere")
     systems = read_systems(bundles)
     comparison = compare(systems)
     _require_shared_tasks(systems, comparison["pairs"], fail_on_regression)
     if html:
-        from evalpact_runner.report.page import comparison_page
-
-        html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(comparison_page(comparison), encoding="utf-8")
+        for bundle in bundles:
+            check_outside(html, bundle)
+        write_file(html, [comparison_page(comparison)], bundle=bundles[0], force=force)
     if as_json:
         say_json(comparison)
     else:
