@@ -34,7 +34,7 @@ def plan_for(contract: Contract, tasks: Sequence[Task]) -> Plan:
 
 
 def planned_lines(contract: Contract, tasks: Sequence[Task]) -> Iterator[Json]:
-    """Each task with the digest of what is visible, by which two runs can tell that they share it."""
+    """Each task with the digest of what is visible, by which two runs know it for the same."""
     wanted = None if len(tasks) == len(contract.tasks) else {task.id for task in tasks}
     for task, digest in task_digests(contract):
         if wanted is None or task in wanted:

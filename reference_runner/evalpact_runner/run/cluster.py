@@ -35,7 +35,7 @@ async def run_on_cluster(
     async with AsyncExitStack() as stack:
         try:
             client = await stack.enter_async_context(_connected(options))
-            await client.wait_for_workers(options.workers or 1, timeout=WAIT_FOR_WORKERS_S)
+            await client.wait_for_workers(options.workers or 1, WAIT_FOR_WORKERS_S)  # type: ignore[misc, func-returns-value]
         except (OSError, ValueError, RuntimeError) as error:
             runner.meter.close(Failure("run.worker-failed", f"no worker can be reached: {error}"))
             return
