@@ -160,7 +160,7 @@ def test_an_empty_reward_means_what_the_user_says(read, meaning, score):
         (CLEAN, ["--where", "trail=0"], 'did you mean "trial"'),
         (CLEAN, ["--where", "task_id=alpha", "--where", "reward=0"], "no row to import"),
         ("task_id,trial,Trial,reward\na,0,1,1\n", [], "two columns are named"),
-        ("task_id,reward,c\na,1,\"1,250\"\n", ["--column", "cost=c"], "thousands separator"),
+        ('task_id,reward,c\na,1,"1,250"\n', ["--column", "cost=c"], "thousands separator"),
         ("task_id,trial,reward\n", [], "no row to import"),
         ("", [], "is empty"),
         (CLEAN.encode("cp1252"), [], "UTF-8"),

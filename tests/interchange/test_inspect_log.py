@@ -94,7 +94,9 @@ def test_a_value_that_is_not_from_0_to_1_is_named(tmp_path, value):
 
 def test_another_reducer_than_the_mean_is_called_out(tmp_path):
     log = edited(tmp_path, lambda log: log["results"]["scores"][0].update(reducer="max"))
-    assert "reducing epochs by max" in call("import", "inspect", log, "--out", tmp_path / "b").stdout
+    assert (
+        "reducing epochs by max" in call("import", "inspect", log, "--out", tmp_path / "b").stdout
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
-from evalpact_runner.interchange.printable import printable
+from evalpact_runner.report.printable import printable
 from evalpact_runner.results import Trial
 
 _OF_TRIAL = ("outcome", "component", "cause", "detail", "tags", "steps")

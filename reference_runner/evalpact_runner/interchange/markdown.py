@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.interchange.printable import printable
 from evalpact_runner.report.page import reading
 from evalpact_runner.report.page.figures import figure_groups
+from evalpact_runner.report.printable import printable
 from evalpact_runner.report.text import MODEL_MEANS, plural, share, shortened, with_interval
 
 # With these, the whole stays far below the 65,536 characters that a comment on GitHub may have.

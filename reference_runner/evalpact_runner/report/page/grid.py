@@ -136,7 +136,9 @@ def _stories(bundle: Bundle, trials: list[Trial]) -> list[Json]:
 
 def _story(trial: Trial, events: list[Json]) -> Json:
     whole = story(trial, events)
-    entries: list[tuple[str, str, str]] = [(e.kind, _clipped(e.title, _DETAIL), _clipped(e.text, _ENTRY)) for e in whole]
+    entries: list[tuple[str, str, str]] = [
+        (e.kind, _clipped(e.title, _DETAIL), _clipped(e.text, _ENTRY)) for e in whole
+    ]
     cut = any(len(entry.text) > _ENTRY for entry in whole)
     # The task is at the start and the verdict at the end, so it is the middle that goes.
     head, tail = _fitting(entries), _fitting(reversed(entries))

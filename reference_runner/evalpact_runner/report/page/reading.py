@@ -21,6 +21,7 @@ QUESTIONS = (
     "What did the grader observe, and what not?",
 )
 _FINDINGS = 3
+_WIDE = 0.3
 _NARROWING = {"limit": "limit", "tasks": "task"}
 
 
@@ -43,6 +44,7 @@ class Blame:
     cause: str
     meaning: str
     fix: str
+    example: Json
 
 
 def withheld_because(summary: Json) -> str:
@@ -65,16 +67,21 @@ def blame(summary: Json) -> Blame | None:
     if summary["score"] is None and not summary["counts"]["pending"]:
         order = ["unscored", "unsupported", "failed"]
     for outcome in order:
-        failures = [each for each in summary["failures"] if each["outcome"] == outcome]
-        totals: dict[str, int] = {}
-        for each in failures:
-            totals[each["component"]] = totals.get(each["component"], 0) + each["count"]
-        if totals:
-            component = max(totals, key=totals.__getitem__)
-            cause = next(each["cause"] for each in failures if each["component"] == component)
-            among = plural(sum(totals.values()), f"{outcome} trial")
-            return Blame(component, totals[component], among, cause, *explained(cause))
+        if failures := [each for each in summary["failures"] if each["outcome"] == outcome]:
+            component, count, [first, *_] = by_component(failures)[0]
+            among = plural(summary["counts"][outcome], f"{outcome} trial")
+            cause = first["cause"]
+            return Blame(component, count, among, cause, *explained(cause), first["example"])
     return None
+
+
+def by_component(failures: list[Json]) -> list[tuple[str, int, list[Json]]]:
+    """Each component with its number of trials and its causes, the most trials first."""
+    own: dict[str, list[Json]] = {}
+    for each in failures:
+        own.setdefault(each["component"], []).append(each)
+    counted = [(name, sum(each["count"] for each in rows), rows) for name, rows in own.items()]
+    return sorted(counted, key=lambda row: -row[1])
 
 
 def explained(code: str) -> tuple[str, str]:
@@ -104,7 +111,7 @@ def layers(bundle: Bundle) -> list[tuple[str, Json]]:
 
 def caveats(bundle: Bundle, summary: Json) -> list[Caveat]:
     """The gravest first."""
-    found = [*provenance(bundle), *_denominator(summary), *conditions(bundle)]
+    found = [*provenance(bundle), *_of_the_score(summary), *conditions(bundle)]
     levels = ("bad", "doubt", "note", "fine")
     return sorted(found, key=lambda caveat: levels.index(caveat.level))
 
@@ -179,8 +186,11 @@ def _preflight(preflight: Json | None) -> Iterator[Caveat]:
         yield Caveat("fine", f"The preflight confirmed {supported:,} of {checked}.")
 
 
-def _denominator(summary: Json) -> Iterator[Caveat]:
+def _of_the_score(summary: Json) -> Iterator[Caveat]:
     counts, metrics, score = summary["counts"], summary["metrics"], summary["score"]
+    if score is not None and (width := summary["interval"][1] - summary["interval"][0]) > _WIDE:
+        tasks = plural(summary["tasks"], "task")
+        yield Caveat("doubt", f"With {tasks} the score is rough: its interval is {width:.2f} wide.")
     if counts["unscored"]:
         claim = f"{plural(counts['unscored'], 'trial')} went unscored."
         if summary["bounds"]:

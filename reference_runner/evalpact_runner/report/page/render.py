@@ -12,6 +12,7 @@ from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.report import text
 from evalpact_runner.report.page import figures, reading
 from evalpact_runner.report.page.grid import grid_of
+from evalpact_runner.report.printable import printable
 
 if TYPE_CHECKING:
     import jinja2
@@ -38,6 +39,7 @@ def run_page(bundle: Bundle, summary: Json) -> str:
         withheld=reading.withheld_because(summary),
         caveats=reading.caveats(bundle, summary),
         blame=reading.blame(summary),
+        components=reading.by_component(summary["failures"]),
         layers=reading.layers(bundle),
         groups=figures.figure_groups(summary),
     )
@@ -81,7 +83,7 @@ def _environment() -> "jinja2.Environment":
         "share": text.share,
         "with_interval": text.with_interval,
         "plural": text.plural,
-        "short": text.shortened,
+        "short": lambda words, length: printable(text.shortened(words, length)),
         "amount": figures.amount,
         "curve": figures.curve,
         "setting": figures.setting,

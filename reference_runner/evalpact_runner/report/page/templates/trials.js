@@ -20,10 +20,15 @@ let matching = [];
 let drawn = 0;
 let opened = null;
 
+// A control character, or one that reorders the text around it, is spelled out.
+const HIDDEN = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const spelled = (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
+const printable = (child) => typeof child === "string" ? child.replace(HIDDEN, spelled) : child;
+
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
   element.className = className;
-  element.append(...children.filter(Boolean));
+  element.append(...children.filter(Boolean).map(printable));
   return element;
 }
 
@@ -94,7 +99,9 @@ function* account(trial) {
     make("span", "", `${SIGNS[status] ?? "–"} ${name}`, seconds >= 0.005 && ` ${seconds.toFixed(2)} s`)
   )));
   for (const [type, title, text] of story.entries) {
-    yield make("div", `entry ${type}`, make("h3", "", title), text && make("pre", "", text));
+    const entry = make("div", "entry", make("h3", "", title), text && make("pre", "", text));
+    entry.dataset.kind = type;
+    yield entry;
   }
 }
 
@@ -107,7 +114,7 @@ function neighbour(step) {
 function open(trial) {
   if (!trial) return;
   opened = trial;
-  byId("trial-title").textContent = `${trial.task} #${trial.number}`;
+  byId("trial-title").textContent = printable(`${trial.task} #${trial.number}`);
   byId("trial").replaceChildren(...account(trial));
   byId("previous").disabled = !neighbour(-1);
   byId("next").disabled = !neighbour(1);
