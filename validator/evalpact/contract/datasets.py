@@ -110,8 +110,8 @@ class Dataset:
                 return row, end
             fault = Unreadable("too-deep", _DEEP)
         except json.JSONDecodeError as error:
-            help = 'JSON needs "double quotes", lower-case true, false and null, and no comments'
-            fault, at = Unreadable("syntax", f"this is not JSON: {error.msg}", help), error.pos
+            message = f"this is not JSON: {error.msg}"
+            fault, at = Unreadable("syntax", message, _json_help(text, error.pos)), error.pos
         except RecursionError:
             fault = Unreadable("too-deep", _DEEP)
         except ValueError:
@@ -137,6 +137,18 @@ class Dataset:
             if match := re.compile(rf"(?<!\\){name}(?=\s*:)").search(text, span[1], end):
                 span = match.span()
         return place_in(self._name, text, span, first)
+
+
+def _json_help(text: str, at: int) -> str:
+    if text.startswith("```", at):
+        return "remove the Markdown fence"
+    if text.startswith(("#", "//", "/*"), at):
+        return "remove the comment: JSON has none"
+    if re.search(r",\s*[]}]", text[max(0, at - 80) : at + 80]):
+        return "remove the comma before the closing bracket"
+    if at >= len(text):
+        return "the task is cut short: it must be whole, and in JSONL on one line"
+    return 'JSON needs "double quotes", and true, false and null in lower case'
 
 
 def _skip(text: str, at: int) -> int:

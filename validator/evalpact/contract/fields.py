@@ -60,10 +60,14 @@ class Fields:
                 record[name] = value.strip() if trim else _as_text(value) if name == "id" else value
         if self._template:
             record["prompt"] = self._prompt(self._template, row)
+        for name in ("prompt", "id") if self._has_ids or self.has(row, "id") else ("prompt",):
+            if name not in record:
+                message = f"the row has nothing in the column {quoted(self._columns[name][0])}"
+                raise Unreadable("missing-key", message, "fill it in, or remove the row")
         gold = {name: record.pop(name) for name in GOLD if name in record}
         if data := {c: value for c in self._data if (value := self._cell(row, c)) is not _ABSENT}:
             gold["data"] = data
-        if "id" not in record and not self._has_ids and not self.has(row, "id"):
+        if "id" not in record:
             record["id"] = self._new_id(record)
         return record | {"gold": gold}
 

@@ -96,6 +96,9 @@ class Layers:
     def _read(self, path: Path, folder: Path, named: Place | None) -> Layer | None:
         try:
             text = read_text(path, limits.CONTRACT_BYTES)
+            if not text.strip() and named is None:
+                message = f"{shown(path)} is empty"
+                raise Unreadable("missing-key", message, "`evalpact init` writes a contract")
             return Layer(shown(path), folder, _parsed(text, shown(path)), text or "\n")
         except Unreadable as error:
             place = error.place or named or Place(shown(path))
@@ -190,6 +193,8 @@ def _toml_help(line: str) -> str:
         return "replace the curly quotes with straight ones"
     if odd := re.search("[\xa0\u2000-\u200f\u202f\ufeff]", line):
         return f"replace the invisible character U+{ord(odd[0]):04X} with a plain space"
+    if line.startswith("```"):
+        return "remove the Markdown fence"
     if "\\" in line:
         return "a backslash starts an escape between double quotes: use 'single quotes'"
     if re.search(r"=\s*(True|False|TRUE|FALSE)\b", line):

@@ -19,7 +19,9 @@ SECRET = re.compile(
 
 # The same mistake in every row of a dataset is one mistake.
 _REPEATS = 3
-_MOST = 100
+# Past these, the file is not what it was taken for, and reading on would only take time.
+_MOST_KINDS = 100
+_MOST_ERRORS = 1000
 _USER_INFO = re.compile(r"(?<=://)[^/\s\"']+(?=@)")
 
 
@@ -56,6 +58,7 @@ class Problems:
         """Keys whose values cannot be relied on."""
         self.secrets: set[str] = set()
         """Text that no message may show."""
+        self._gave_up = False
         self._found: dict[tuple[str, Key], list[_Problem]] = {}
         self._counts: Counter[tuple[str, Key]] = Counter()
 
@@ -64,23 +67,28 @@ class Problems:
     ) -> None:
         if key in self.broken and place is None:
             return
-        if explanations()[code].severity == "error":
+        is_error = explanations()[code].severity == "error"
+        named = tuple(step for step in key if isinstance(step, str))
+        kind = code, named if in_task(key) else key
+        if not is_error and kind not in self._found and len(self._found) >= _MOST_KINDS:
+            return
+        self._counts[kind] += 1
+        if len(same := self._found.setdefault(kind, [])) < _REPEATS:
+            same.append(_Problem(code, key, message, help, place))
+        if is_error:
             self.errors += 1
             self.broken.add(TASKS if in_task(key) else key)
-        kind = code, tuple(step for step in key if isinstance(step, str)) if in_task(key) else key
-        if kind in self._found or len(self._found) < _MOST or key[:1] == ("waive",):
-            self._counts[kind] += 1
-            if len(same := self._found.setdefault(kind, [])) < _REPEATS:
-                same.append(_Problem(code, key, message, help, place))
+            if self.errors >= _MOST_ERRORS or len(self._found) > _MOST_KINDS:
+                self._gave_up = True
+                self.stop_on_errors()
 
     def diagnostics(self, waived: Collection[str] = ()) -> list[Diagnostic]:
         found = []
         for kind, same in self._found.items():
             if more := self._counts[kind] - len(same):
-                same = [
-                    *same[:-1],
-                    evolve(same[-1], message=f"{same[-1].message} (and {more:,} more like it)"),
-                ]
+                count = f"{'at least ' * self._gave_up}{more:,}"
+                last = evolve(same[-1], message=f"{same[-1].message} (and {count} more like it)")
+                same = [*same[:-1], last]
             found += [self._diagnostic(problem) for problem in same]
         files = list(dict.fromkeys(each.place.file for each in found))
         found.sort(key=lambda each: (files.index(each.place.file), each.place.line or 0))

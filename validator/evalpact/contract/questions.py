@@ -7,6 +7,15 @@ from evalpact.contract.shapes import member, shape_at
 from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 
+QUESTIONS = (
+    "What was given at the start?",
+    "What could be used?",
+    "Which system ran it?",
+    "How many tries were allowed?",
+    "What counted as a failure?",
+    "What did the grader observe, and what not?",
+)
+
 _SAMPLING = ("temperature", "top_p", "seed", "reasoning_effort")
 _LIMITS = {
     "request_timeout_s": "{:g} s a request",
@@ -22,14 +31,8 @@ _FEEDBACK = {
 
 
 def six_questions(resolved: Json) -> list[tuple[str, str]]:
-    return [
-        ("What was given at the start?", _sentences(_given(resolved))),
-        ("What could be used?", _sentences(_usable(resolved))),
-        ("Which system ran it?", _sentences(_system(resolved))),
-        ("How many tries were allowed?", _sentences(_tries(resolved))),
-        ("What counted as a failure?", _sentences(_failure(resolved))),
-        ("What did the grader observe, and what not?", _sentences(_observed(resolved["grader"]))),
-    ]
+    answers = (_given, _usable, _system, _tries, _failure, _observed)
+    return [(q, _sentences(answer(resolved))) for q, answer in zip(QUESTIONS, answers, strict=True)]
 
 
 def not_recorded(resolved: Json) -> list[tuple[str, str]]:
@@ -149,9 +152,10 @@ def _failure(resolved: Json) -> Iterable[str]:
     yield f"A score needs {coverage * 100:g}% of trials to be scored"
 
 
-def _observed(grader: Json) -> Iterable[str]:
+def _observed(resolved: Json) -> Iterable[str]:
+    grader = resolved["grader"]
     for number, check in enumerate(grader["checks"]):
-        about = shape_at({"grader": grader}, ("grader", "checks", number)).notes["description"]
+        about = shape_at(resolved, ("grader", "checks", number)).notes["description"]
         what = check["kind"] if ":" in check["kind"] else about[0].lower() + about[1:]
         scope = f", on tasks tagged {' or '.join(check['tags'])}" if check.get("tags") else ""
         ignored = f", ignoring {', '.join(check['ignore'])}" if check.get("ignore") else ""

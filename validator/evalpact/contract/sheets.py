@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -37,10 +38,8 @@ class Sheet:
             cell != cell.strip() for cell in cells[1:-1]
         )
         self.columns = _trimmed(_cells(self.place.source, self.separator, padded=True))
-        names = [plain_name(name) for name in self.columns]
-        if twice := [name for name in map(plain_name, wanted) if names.count(name) > 1] or [
-            name for name in self.columns if name and self.columns.count(name) > 1
-        ]:
+        counts = Counter(plain_name(name) for name in self.columns if name)
+        if twice := [name for name, count in counts.items() if count > 1]:
             message = f"two columns are named {quoted(twice[0])}"
             raise Unreadable("duplicate-key", message, "rename one of them", self.place)
 

@@ -4,6 +4,7 @@ import re
 
 from attrs import evolve
 
+from evalpact.contract.inputs import Link
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import quoted
@@ -83,4 +84,12 @@ def _holds_solution(text: str, gold: Gold) -> bool:
     return len(solution) >= _LONG_SOLUTION and solution in text
 
 
-RULES = (tasks_are_ready, same_input_same_gold, answers_are_hidden)
+@reads("environment.kind", "environment.setup")
+def gold_is_out_of_reach(draft: Draft) -> None:
+    folder, tasks = draft.get("environment.setup"), draft.get("spec.tasks")
+    if isinstance(folder, Link) and isinstance(tasks, Link) and folder.path in tasks.path.parents:
+        message = f"the folder that the agent works in holds {tasks.path.name}"
+        draft.report("gold-in-workspace", ("environment", "setup"), message)
+
+
+RULES = (tasks_are_ready, same_input_same_gold, answers_are_hidden, gold_is_out_of_reach)
