@@ -115,7 +115,7 @@ def quoted(value: object) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A help line: the nearest of the known words, or else a list of them."""
     by_case = {each.casefold(): each for each in known}
-    if near := difflib.get_close_matches(word[:100].casefold(), by_case, n=1, cutoff=0.7):
+    if near := difflib.get_close_matches(word[:100].casefold(), by_case, n=1, cutoff=0.65):
         return f"did you mean {quoted(by_case[near[0]])}?"
     listed = ", ".join(list(by_case.values())[:30]) + (", …" if len(by_case) > 30 else "")
     return f"use one of: {listed}" if listed else "remove it"

@@ -40,6 +40,7 @@ def _is_moment(text: str) -> bool:
 def _is_url(text: str) -> bool:
     try:
         parts = urlsplit(text)
-        return bool(parts.hostname) and parts.port != 0 and not re.search(r"\s", text)
+        _ = parts.port  # Reading it checks it.
+        return bool(parts.hostname) and not re.search(r"\s", text)
     except ValueError:
         return False

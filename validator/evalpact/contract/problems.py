@@ -58,7 +58,6 @@ class Problems:
         """Keys whose values cannot be relied on."""
         self.secrets: set[str] = set()
         """Text that no message may show."""
-        self._gave_up = False
         self._found: dict[tuple[str, Key], list[_Problem]] = {}
         self._counts: Counter[tuple[str, Key]] = Counter()
 
@@ -78,15 +77,18 @@ class Problems:
         if is_error:
             self.errors += 1
             self.broken.add(TASKS if in_task(key) else key)
-            if self.errors >= _MOST_ERRORS or len(self._found) > _MOST_KINDS:
-                self._gave_up = True
+            if len(self._found) > _MOST_KINDS:
                 self.stop_on_errors()
+
+    @property
+    def has_enough(self) -> bool:
+        return self.errors >= _MOST_ERRORS
 
     def diagnostics(self, waived: Collection[str] = ()) -> list[Diagnostic]:
         found = []
         for kind, same in self._found.items():
             if more := self._counts[kind] - len(same):
-                count = f"{'at least ' * self._gave_up}{more:,}"
+                count = f"{'at least ' * self.has_enough}{more:,}"
                 last = evolve(same[-1], message=f"{same[-1].message} (and {count} more like it)")
                 same = [*same[:-1], last]
             found += [self._diagnostic(problem) for problem in same]

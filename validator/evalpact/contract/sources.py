@@ -7,6 +7,7 @@ from evalpact.contract.datasets import Dataset
 from evalpact.contract.fields import GOLD, VISIBLE, Fields
 from evalpact.contract.inputs import Link
 from evalpact.contract.problems import TASKS, Problems
+from evalpact.contract.shapes import task_shape
 from evalpact.contract.sheets import Sheet, plain_name
 from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import Key, Place, quoted, suggestion
@@ -47,6 +48,12 @@ def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[t
     if table is not None and not dataset.sheet:
         _need_columns(Dataset(link.path), table, problems)
     for number, row in enumerate(dataset):
+        if problems.has_enough:
+            return
+        if number == 0 and not mapped and _is_foreign(row):
+            message = f"the rows are not tasks: their keys are {quoted(list(row))}"
+            fix = "`evalpact init --tasks FILE` guesses which is which"
+            raise Unreadable("missing-column", message, fix, dataset.place(0, ()))
         try:
             if isinstance(row, Unreadable):
                 raise row
@@ -56,6 +63,14 @@ def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[t
             problems.add(fault.code, (*TASKS, number), fault.message, fault.fix, fault.place)
         else:
             yield number, row
+
+
+def _is_foreign(row: Any) -> bool:
+    """Whether a row is from a dataset with columns of its own, which is one mistake in all."""
+    shape = task_shape()
+    if not isinstance(row, dict) or "gold" in row:
+        return False
+    return bool(row.keys() - shape.properties.keys() and shape.required - row.keys())
 
 
 def _note_unused(sheet: Sheet, problems: Problems) -> None:

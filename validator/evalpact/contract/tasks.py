@@ -34,6 +34,8 @@ class TaskSet:
     def read(self, records: Iterable[tuple[int, Any]], *, keep: bool) -> None:
         problems, shape = self._problems, task_shape()
         for number, raw in records:
+            if problems.has_enough:
+                return
             errors, links = problems.errors, self._inputs.links
             record = self._resolver.resolve(raw, shape, (*TASKS, number))
             if problems.errors > errors:

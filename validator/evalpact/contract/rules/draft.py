@@ -51,10 +51,11 @@ class Draft:
                 yield place, item
 
     def endpoints(self) -> Iterator[tuple[Key, Json, Json]]:
-        """Each sound model with its route, and the key of the table that holds the two."""
+        """Each model with its route, and the key of the table that holds the two."""
         for key in ((), ("grader", "judge"), ("environment", "user")):
             model, route = (member(self.document, *key, name) for name in ("model", "route"))
-            if model and route and self.is_sound((*key, "model"), (*key, "route")):
+            read = [("model", "id"), ("model", "revision"), ("route", "api"), ("route", "price")]
+            if model and route and self.is_sound(*((*key, *inner) for inner in read)):
                 yield key, model, route
 
 

@@ -25,7 +25,7 @@ def floating_models(draft: Draft) -> None:
 
 def _floats(name: str, route: Json) -> bool:
     if route["api"] == "embedded":
-        return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and "path" not in route
+        return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name))
     return bool(re.search(r"\blatest$", name) or (_HOSTED.match(name) and not _DATED.search(name)))
 
 

@@ -1,6 +1,7 @@
 """Rules on tools: who may call them, their schemas, and the calls that the contract spells out."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NoReturn
 
 import jsonschema_rs
@@ -90,13 +91,17 @@ def calls_are_possible(draft: Draft) -> None:
     tools = _declared(draft)
     if tools is None:
         return
+
+    @cache
+    def help(name: str) -> str:
+        return suggestion(name, tools) if tools else "give the environment tools, or remove this"
+
     for key, name, arguments in _uses(draft, set(tools)):
         if name not in tools:
             place = key if arguments is None else (*key, "tool")
-            help = (
-                suggestion(name, tools) if tools else "give the environment tools, or remove this"
+            draft.report(
+                "unknown-tool", place, f"the environment has no tool {quoted(name)}", help(name)
             )
-            draft.report("unknown-tool", place, f"the environment has no tool {quoted(name)}", help)
         elif arguments is not None and (test := tools[name]) and not test.is_valid(arguments):
             error = next(test.iter_errors(arguments))
             message = f"the arguments do not fit the tool {name}: {_first_line(error)}"
