@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact_runner.report.text import plural, share, shortened, table, with_interval
+from evalpact_runner.report.text import ID_LENGTH, plural, share, shortened, table, with_interval
 
 _KEYS = 20
 _TASKS = 8
@@ -18,9 +18,8 @@ def comparison_text(comparison: Json) -> str:
     lines += ["", *table([_system(system) for system in comparison["systems"]], indent=""), ""]
     for pair in pairs:
         lines += _pair(pair, alone=len(pairs) == 1)
-    if len(pairs) > 1:
-        lines.append(f"(intervals and p are adjusted for {plural(len(pairs), 'comparison')})")
-    lines += ["", "groups that the data cannot tell apart, highest first"]
+    lines += _adjustment(pairs, "comparison")
+    lines += ["", "groups, highest first (the data cannot tell apart the systems on one line)"]
     lines += [f"  {', '.join(group)}" for group in comparison["groups"]]
     for each in comparison["saturated_tags"]:
         which = f"tag {each['tag']}" if each["tag"] else "the whole suite"
@@ -54,8 +53,7 @@ def sweep_text(sweep: Json) -> str:
             lines.append(
                 f"  from {effect['arm_pairs']} of {planned} of arms: the rest lack a score"
             )
-    if len(sweep["effects"]) > 1:
-        lines.append(f"(intervals and p are adjusted for {len(sweep['effects'])} effects)")
+    lines += _adjustment(sweep["effects"], "effect")
     for each in sweep["interactions"]:
         first, second = each["keys"]
         lines.append(
@@ -63,6 +61,11 @@ def sweep_text(sweep: Json) -> str:
             "so each effect above is only an average: read the arms"
         )
     return "\n".join(lines)
+
+
+def _adjustment(results: list[Json], noun: str) -> list[str]:
+    tested = sum(result["tasks"] > 0 for result in results)
+    return [f"(intervals and p are adjusted for {plural(tested, noun)})"] if tested > 1 else []
 
 
 def _standing(arm: Json) -> str:
@@ -120,7 +123,8 @@ def _pair(pair: Json, alone: bool) -> Iterator[str]:
         yield f"  the order flips if route failures are left out: {flattered}"
     for how in ("gained", "lost"):
         if flipped := pair[how]:
-            names = ", ".join(shortened(each["task"], 40) for each in flipped[:_TASKS])
+            ids = [shortened(each["task"], ID_LENGTH) for each in flipped[:_TASKS]]
+            names = (", " if sum(map(len, ids)) < 100 else "\n    ").join(ids)
             more = f" and {len(flipped) - _TASKS:,} more" if len(flipped) > _TASKS else ""
             yield f"  {how} {len(flipped):,}: {names}{more}"
 

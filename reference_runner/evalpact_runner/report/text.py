@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalpact.resources import Json
 
 MODEL_MEANS = 'component "model" means that no other cause was found'
+ID_LENGTH = 300
 _SHOWN = 12
 _DETAIL = 110
 
@@ -94,7 +95,7 @@ def _failures(summary: Json) -> list[str]:
 
 
 def _example(example: Json) -> str:
-    where = f"{shortened(example['task'], 60)} #{example['trial']}"
+    where = f"{shortened(example['task'], ID_LENGTH)} #{example['trial']}"
     return f"{where}: {shortened(example['detail'], _DETAIL)}" if example["detail"] else where
 
 
