@@ -87,9 +87,10 @@ def _explain(
     partners: dict[int, int],
     gold: Gold,
     cause: str,
-) -> tuple[str | None, int | None]:
+) -> _Signature:
     """The first signature whose rule holds, and the earliest step that any rule points to."""
-    last_step = calls[-1].step if calls else 0
+    if cause.startswith("route."):
+        return "other", None
     found: list[_Signature] = []
     if (error := _unrecovered(calls, grades)) is not None:
         found.append(("unrecovered-tool-error", error.step))
@@ -97,11 +98,10 @@ def _explain(
         found.insert(0 if cause.startswith("budget.") else len(found), ("loop", step))
     if cause.startswith("state."):
         found += _state_signatures(calls, keys, partners, gold)
-    if not found:
-        # Nothing points to a call, so the fault lies in the reply that came after the last one.
-        return None, None if cause.startswith("route.") else last_step + 1
-    steps = [step for _, step in found if step is not None]
-    return found[0][0], min(steps, default=last_step + 1)
+    # If no rule points to a call, the fault lies in the reply that came after the last one.
+    after_last = calls[-1].step + 1 if calls else 1
+    first = min((step for _, step in found if step is not None), default=after_last)
+    return found[0][0] if found else "other", first
 
 
 def _unrecovered(calls: Sequence[Call], grades: Sequence[Grade]) -> Call | None:

@@ -80,8 +80,9 @@ class McpWorld:
     async def _send(self, tool: str, arguments: Json, code: str) -> tuple[ToolResult, Any]:
         """Call once, and never again: a tool may not be safe to repeat."""
         connection, options = self._connection, self._options
+        seconds = options.call_timeout_s if code == _CRASHED else options.start_timeout_s
         try:
-            reply = await connection.client.call_tool(tool, arguments, options.call_timeout_s)
+            reply = await connection.client.call_tool(tool, arguments, seconds)
         except Exception as error:
             if isinstance(error, MCPError) and error.code not in _SERVER_FAULTS:
                 return ToolResult(connection.scrubbed(error.message), is_error=True), None

@@ -1,5 +1,6 @@
 """Comparing two JSON states, against the state that both began in."""
 
+import difflib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -40,26 +41,21 @@ def pattern(path: str) -> Pattern:
     return () if path == "." else tuple(path.split("."))
 
 
-def reaches(path: Pattern, value: Any, kind: type = object) -> bool:
-    """Whether `path` leads to a value of this kind, or into something empty that may hold one."""
-    if not path:
-        return isinstance(value, kind)
-    if value in (None, [], {}):
-        return True
-    return any(
-        reaches(path[1:], child, kind)
-        for step, child in _items(value)
-        if path[0] in ("*", str(step))
-    )
-
-
 def check_paths(key: str, paths: Sequence[str], states: Sequence[Any]) -> None:
-    kind = list if key == "unordered" else object
+    """Refuse a path that is plainly a mistake. One for a field that this task lacks is none."""
     for path in paths:
-        if not any(reaches(pattern(path), state, kind) for state in states):
-            what = "no list" if kind is list else "nothing"
-            detail = f"{key} names {path}, which is {what} in the first state or the gold's"
-            raise Failure("grader.crashed", detail)
+        values = list(states)
+        for depth, step in enumerate(pattern(path)):
+            below = [(str(name), child) for value in values for name, child in _items(value)]
+            values = [child for name, child in below if step in ("*", name)]
+            if below and not values:
+                near = difflib.get_close_matches(step, {name for name, _ in below}, 1, 0.8)
+                if near or depth == 0:
+                    hint = f"did you mean {near[0]}?" if near else "a path starts at the top"
+                    raise Failure("grader.crashed", f"{key} names {path}, which is not there: {hint}")
+        kinds = {type(value) for value in values if value is not None}
+        if key == "unordered" and kinds and list not in kinds:
+            raise Failure("grader.crashed", f"unordered names {path}, which is not a list")
 
 
 def differences(

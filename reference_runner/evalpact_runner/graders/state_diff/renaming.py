@@ -16,7 +16,7 @@ class NewId(NamedTuple):
 
 
 Fact = tuple[Any, ...]
-"""A table's name, and then the values of one of its rows."""
+"""A table's name, and then the key and the values of one of its rows."""
 Colours = dict[NewId, int]
 
 
@@ -35,8 +35,8 @@ def renaming(facts: Iterable[Fact], ours: str, order: Sequence[str]) -> dict[New
     for table in order:
         left = [new for new in holders if new.table == table and not (new in pairs or new in taken)]
         pairs |= closest(
-            {new: _features(holders[new], pairs) for new in left if new.side == ours},
-            {new: _features(holders[new], pairs) for new in left if new.side != ours},
+            {new: _features(new, holders[new], pairs) for new in left if new.side == ours},
+            {new: _features(new, holders[new], pairs) for new in left if new.side != ours},
         )
     return pairs
 
@@ -101,9 +101,11 @@ def _linked(colours: Colours, holders: dict[NewId, list[Fact]]) -> Iterable[list
             yield group
 
 
-def _features(facts: list[Fact], pairs: dict[NewId, NewId]) -> Counter[Any]:
-    return Counter(
-        (fact[0], place, pairs.get(value, value))
-        for fact in facts
-        for place, value in enumerate(fact)
-    )
+def _features(own: NewId, facts: list[Fact], pairs: dict[NewId, NewId]) -> Counter[Any]:
+    features: Counter[Any] = Counter()
+    for fact in facts:
+        # A row's own fields say more about which row it is than those of rows that point to it.
+        weight = 10 if fact[0] == own.table and own in fact[1:3] else 1
+        for place, value in enumerate(fact):
+            features[fact[0], place, pairs.get(value, value)] += weight
+    return features
