@@ -59,7 +59,9 @@ def test_a_polite_wrong_ending_and_an_extra_refund_fail(tmp_path):
     with scripted_route(play) as route:
         places = ("route", "environment.user.route", "grader.judge.route")
         changes = [f"--set={place}.base_url={route.url}" for place in places]
-        summary = call_json("run", CONTRACT, "--out", tmp_path / "out", "--set=budget.trials=1", *changes)
+        summary = call_json(
+            "run", CONTRACT, "--out", tmp_path / "out", "--set=budget.trials=1", *changes
+        )
     trials = {trial["task"]: trial for trial in lines(tmp_path / "out/trials.jsonl")}
     assert {name: trial["cause"] for name, trial in trials.items()} == {
         "cracked-jug": None,
@@ -68,8 +70,15 @@ def test_a_polite_wrong_ending_and_an_extra_refund_fail(tmp_path):
     }
     parcel = trials["lost-parcel"]
     assert parcel["detail"] == 'tickets["T-2"].status is "resolved", expected "on_hold"'
-    assert [check["cause"] for check in parcel["checks"]] == ["state.wrong-value", None, "rubric.unmet"]
-    assert {role: spend["requests"] for role, spend in parcel["side_usage"].items()} == {"judge": 1, "user": 1}
+    assert [check["cause"] for check in parcel["checks"]] == [
+        "state.wrong-value",
+        None,
+        "rubric.unmet",
+    ]
+    assert {role: spend["requests"] for role, spend in parcel["side_usage"].items()} == {
+        "judge": 1,
+        "user": 1,
+    }
     assert summary["diagnosis"]["ended_cleanly"] == 2
     findings = json.loads((tmp_path / "out/preflight.json").read_text())["findings"]
     held = {each["capability"] for each in findings if each["verdict"] == "supported"}

@@ -25,12 +25,18 @@ def pages(tool, **arguments):
 
 
 def find(table, name):
-    return next(row["id"] for row in (yield from pages(f"find_{table}", text=name)) if row["name"] == name)
+    return next(
+        row["id"] for row in (yield from pages(f"find_{table}", text=name)) if row["name"] == name
+    )
 
 
 def orders(name, status=None):
     customer = yield from find("customers", name)
-    return (yield from pages("list_orders", customer_id=customer, **({"status": status} if status else {})))
+    return (
+        yield from pages(
+            "list_orders", customer_id=customer, **({"status": status} if status else {})
+        )
+    )
 
 
 def set_status(rows, status, key="id"):
@@ -113,7 +119,10 @@ def close_account():
     rows = yield from orders("Pike Bakery")
     yield "delete_orders", {"order_ids": [row["id"] for row in rows if row["status"] == "draft"]}
     yield set_status([row for row in rows if row["status"] in ("pending", "on_hold")], "cancelled")
-    yield "update_customer", {"customer_id": (yield from find("customers", "Pike Bakery")), "active": False}
+    yield (
+        "update_customer",
+        {"customer_id": (yield from find("customers", "Pike Bakery")), "active": False},
+    )
 
 
 def recall_product():
@@ -162,7 +171,10 @@ def test_the_world_is_large_and_consistent(tasks):
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript((CONTRACT.parent / "world.sql").read_text())
         names = db.execute("SELECT name FROM main.sqlite_master WHERE type = 'table'").fetchall()
-        assert sum(db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for (name,) in names) >= 75_000
+        assert (
+            sum(db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for (name,) in names)
+            >= 75_000
+        )
         assert db.execute("PRAGMA foreign_key_check").fetchall() == []
     assert list(Counter(tag for task in tasks for tag in task.tags).values()) == [2] * 6
 
@@ -179,6 +191,10 @@ def test_planted_mistakes_are_diagnosed(tmp_path, tasks):
     assert {name: (t["cause"], t["diagnosis"]["signature"]) for name, t in trials.items()} == {
         name: (f"state.{cause}", signature) for name, (_, cause, signature) in PLANTED.items()
     }
-    assert trials["hold-all-pending"]["checks"][0]["data"]["counts"] == {"wrong": 0, "missing": 6, "extra": 0}
+    assert trials["hold-all-pending"]["checks"][0]["data"]["counts"] == {
+        "wrong": 0,
+        "missing": 6,
+        "extra": 0,
+    }
     assert summary["diagnosis"]["ended_cleanly"] == 6
     assert "].amount_cents is" in call("show", tmp_path / "out", "rebate-on-march").output

@@ -16,16 +16,27 @@ TASKS = "dataset/test_case/desk/desk_tasks.py"
 
 
 def function(name, status, **config):
-    golden = {"tool_interactions": [{"tool": "set_status", "parameters": {"id": "T-1", "status": status}}]}
+    golden = {
+        "tool_interactions": [{"tool": "set_status", "parameters": {"id": "T-1", "status": status}}]
+    }
     init = {"desk": {"data_patch": {"T-1": "open"}, "golden_test_case": golden, **config}}
-    block = yaml.dump({"query": f"Please see to {name}.", "user_context": "Be brief.", "init": init})
-    body = f'"""!\n{block}"""\nvalidate_database(x)\n' + "validate_rubrics_yesno(x, judge)\n" * bool(config)
+    block = yaml.dump(
+        {"query": f"Please see to {name}.", "user_context": "Be brief.", "init": init}
+    )
+    body = (
+        f'"""!\n{block}"""\nvalidate_database(x)\n'
+        + "validate_rubrics_yesno(x, judge)\n" * bool(config)
+    )
     return f"def test_case_{name}(x, judge):\n{textwrap.indent(body, '    ')}\n"
 
 
 @pytest.fixture
 def checkout(tmp_path):
-    world = {"sources": [{"name": "policy"}], "data_patch": {"T-0": "open"}, "golden_test_case": None}
+    world = {
+        "sources": [{"name": "policy"}],
+        "data_patch": {"T-0": "open"},
+        "golden_test_case": None,
+    }
     server = ["{python}", "-S", str(ROOT / "tests/support/small_mcp.py")]
     files = {
         LIST: yaml.dump([f"desk_tasks.py:test_case_{name}" for name in ("hold", "close", "idle")]),
@@ -36,7 +47,11 @@ def checkout(tmp_path):
         + function("unlisted", "open"),
         "dataset/agent/think.yaml": "system_instructions: Help people.",
         "dataset/scenario/desk.yaml": yaml.dump(
-            {"world_state": {"desk": world}, "tools": [{"name": "set_status"}], "bot_instructions": 'Say """hi""".'}
+            {
+                "world_state": {"desk": world},
+                "tools": [{"name": "set_status"}],
+                "bot_instructions": 'Say """hi""".',
+            }
         ),
         "servers/servers.yaml": yaml.dump({"servers": {"desk": {"command": server}}}),
     }
@@ -48,7 +63,9 @@ def checkout(tmp_path):
 
 def imported(checkout, status=0):
     out = checkout.parent / "contracts"
-    return call("import", "thinkingbox", checkout, "--python", sys.executable, "--out", out, status=status)
+    return call(
+        "import", "thinkingbox", checkout, "--python", sys.executable, "--out", out, status=status
+    )
 
 
 def test_the_contract_holds_the_listed_tasks_and_says_what_differs(checkout):
@@ -63,7 +80,9 @@ def test_the_contract_holds_the_listed_tasks_and_says_what_differs(checkout):
 
 def test_a_run_is_graded_by_the_servers_hashes(checkout, tmp_path):
     imported(checkout)
-    moves = script({"Please see to": [[("set_status", {"id": "T-1", "status": "solved"})], "Done. <DONE>"]})
+    moves = script(
+        {"Please see to": [[("set_status", {"id": "T-1", "status": "solved"})], "Done. <DONE>"]}
+    )
 
     def play(body):
         judging = str(body["messages"][-1]["content"]).startswith('{"material"')
@@ -98,7 +117,9 @@ def test_a_run_is_graded_by_the_servers_hashes(checkout, tmp_path):
     ],
     ids=lambda value: value[-20:],
 )
-def test_a_checkout_of_another_shape_is_refused_and_nothing_is_written(checkout, file, old, new, message):
+def test_a_checkout_of_another_shape_is_refused_and_nothing_is_written(
+    checkout, file, old, new, message
+):
     (checkout / file).write_text((checkout / file).read_text("utf-8").replace(old, new), "utf-8")
     assert message in imported(checkout, status=2).output
     assert not (checkout.parent / "contracts").exists()

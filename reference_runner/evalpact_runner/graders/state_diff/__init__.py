@@ -1,16 +1,17 @@
 """The `state-diff` check: the agent's change to the state equals the gold's."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
 
 import orjson
 from attrs import frozen
 
-from evalpact.contract.types import CheckSettings, Contract
+from evalpact.contract.types import CheckSettings, Contract, Task
 from evalpact.errors import InputError
-from evalpact.rig import Case, Failure, Verdict
-from evalpact.rig.reference import idle_work, reference_work
+from evalpact.rig import Case, Environment, Failure, Tool, Verdict, World
+from evalpact.rig.reference import reference_work
 from evalpact.rig.tables import Relational, Table
 from evalpact_runner.graders.state_diff import documents, rows
 from evalpact_runner.graders.state_diff.differences import verdict
@@ -66,11 +67,11 @@ class StateDiff:
         """The first state and the gold's, as JSON text, which is compact and easy to bound."""
         if (known := self._baselines.get(case.task.id)) is not None:
             return known
-        began: Any = {} if relational else await _idle_state(case)
-        reference = await reference_work(case.environment, case.task, case.gold)
+        environment = _Watched(case.environment)
+        reference = await reference_work(environment, case.task, case.gold)
         if reference is None:
             raise Failure("grader.unsound-task", "this environment cannot carry out gold.sql")
-        expected = reference.observed.state
+        began, expected = environment.began, reference.observed.state
         if not relational:
             documents.check_paths("ignore", self._options.ignore, (began, expected))
             documents.check_paths("unordered", self._options.unordered, (began, expected))
@@ -84,11 +85,23 @@ class StateDiff:
         return baseline
 
 
-async def _idle_state(case: Case) -> Any:
-    state = (await idle_work(case.environment, case.task)).observed.state
-    if state is None:
-        raise Failure("grader.crashed", "the environment shows no state: set environment.state")
-    return state
+class _Watched:
+    """An environment that notes how its world began, which saves starting a server twice."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self.began: Any = None
+
+    async def tools(self) -> tuple[Tool, ...]:
+        return await self._environment.tools()
+
+    @asynccontextmanager
+    async def open(self, task: Task) -> AsyncIterator[World]:
+        async with self._environment.open(task) as world:
+            self.began = (await world.observe()).state
+            if self.began is None:
+                raise Failure("grader.crashed", "there is no state to read: set environment.state")
+            yield world
 
 
 def build(settings: CheckSettings, contract: Contract) -> StateDiff:

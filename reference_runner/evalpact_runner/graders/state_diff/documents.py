@@ -52,7 +52,9 @@ def check_paths(key: str, paths: Sequence[str], states: Sequence[Any]) -> None:
                 near = difflib.get_close_matches(step, {name for name, _ in below}, 1, 0.8)
                 if near or depth == 0:
                     hint = f"did you mean {near[0]}?" if near else "a path starts at the top"
-                    raise Failure("grader.crashed", f"{key} names {path}, which is not there: {hint}")
+                    raise Failure(
+                        "grader.crashed", f"{key} names {path}, which is not there: {hint}"
+                    )
         kinds = {type(value) for value in values if value is not None}
         if key == "unordered" and kinds and list not in kinds:
             raise Failure("grader.crashed", f"unordered names {path}, which is not a list")
