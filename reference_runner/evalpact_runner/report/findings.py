@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.plan import Planned
+from evalpact.preflight.wording import counted, listed
 from evalpact.rig import Finding
 
 _MARKS = {"supported": "✓", "inconclusive": "?", "unsupported": "✗"}
-_TASKS_NAMED = 5
 
 
 def findings_text(findings: Sequence[Finding], *, everything: bool) -> str:
@@ -24,12 +26,54 @@ def findings_text(findings: Sequence[Finding], *, everything: bool) -> str:
             f"  {mark} {owner:{owner_width}}  {finding.capability:{name_width}}  {evidence}"
         )
         if finding.tasks and finding.verdict == "unsupported":
-            more = len(finding.tasks) - _TASKS_NAMED
-            rest = f" and {more:,} more" if more > 0 else ""
-            lines.append(f"{margin}tasks: {', '.join(finding.tasks[:_TASKS_NAMED])}{rest}")
+            lines.append(f"{margin}tasks: {listed(finding.tasks)}")
         if finding.fix and finding.verdict != "supported":
             lines.append(f"{margin}fix: {finding.fix}")
     return "\n".join(lines)
+
+
+def verdict_text(report: PreflightReport, tasks: int) -> str:
+    if report.verdict == "refused":
+        lacking = any(f.required and f.verdict == "unsupported" for f in report.findings)
+        why = "" if lacking else ', as route.on_inconclusive is "refuse"'
+        return f"preflight refused: no task was sent{why}"
+    open_ = sum(f.required and f.verdict == "inconclusive" for f in report.findings)
+    aside = f": {len(report.set_aside):,} of {counted(tasks, 'task')} set aside"
+    doubts = f", with {counted(open_, 'finding')} inconclusive" if open_ else ""
+    return f"preflight {report.verdict}{aside if report.set_aside else ''}{doubts}"
+
+
+def spend_text(report: PreflightReport) -> str:
+    """What the probes themselves used, on each route."""
+    lines = []
+    for role, spent in report.routes.items():
+        parts = [counted(spent.requests, "request")]
+        if spent.input_tokens and spent.output_tokens is not None:
+            parts.append(f"{spent.input_tokens:,} input and {spent.output_tokens:,} output tokens")
+        if spent.cost is not None:
+            parts.append(f"cost {spent.cost:.4f}")
+        whose = "" if role == "model" else f" of the {role}'s route"
+        lines.append(f"probes{whose}: {', '.join(parts)}")
+    return "\n".join(lines)
+
+
+def plan_text(planned: Sequence[Planned]) -> str:
+    rows = [("route", "probe", "requests", "input, about", "output, at most")]
+    figures = [(each.requests, each.input_tokens, each.output_tokens) for each in planned]
+    names = [*((each.role, each.capability) for each in planned), ("total", "")]
+    totals = tuple(map(sum, zip(*figures, strict=True)))
+    for (role, name), (requests, read, written) in zip(names, [*figures, totals], strict=True):
+        rows.append((role, name, f"{requests:,}", f"{read:,}", f"{written:,}"))
+    width = max(len(row[1]) for row in rows)
+    lines = [f"  {a:5}  {b:{width}}  {c:>8}  {d:>12}  {e:>15}" for a, b, c, d, e in rows]
+    costs = [each.cost for each in planned]
+    cost = (
+        "set route.price to see the cost"
+        if None in costs
+        else f"cost at most about {sum(filter(None, costs)):.4f}"
+    )
+    heading = "preflight plan: nothing was sent. A fault or a retry takes more requests"
+    return "\n".join([heading, *lines, cost])
 
 
 def _matters(finding: Finding) -> bool:

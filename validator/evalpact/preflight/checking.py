@@ -3,34 +3,117 @@
 from collections.abc import Sequence
 from functools import partial
 
+from evalpact.causes import Component
 from evalpact.contract.types import Task
+from evalpact.errors import InputError
 from evalpact.preflight.decision import decide
 from evalpact.preflight.host import host_findings
-from evalpact.preflight.report import PreflightReport
+from evalpact.preflight.needs import Needs, needs_of
+from evalpact.preflight.probing import Probing
+from evalpact.preflight.report import Exchange, PreflightReport
+from evalpact.preflight.sending import Down, Rejected, Unanswered
 from evalpact.preflight.soundness import Soundness
-from evalpact.preflight.synthetic import alive_request
-from evalpact.rig import Failure, Finding, Rig, SelfChecking
-from evalpact.rig.retry import retrying
+from evalpact.rig import Ask, Failure, Finding, Prompt, Reply, Rig, SelfChecking
+from evalpact.rig.failure import blame
 
 
-async def preflight(rig: Rig, tasks: Sequence[Task] | None = None) -> PreflightReport:
-    """Check the rig for `tasks`, which are all of the contract's unless given."""
-    contract = rig.contract
-    settled = [t for t in (contract.tasks if tasks is None else tasks) if not t.open_questions]
-    findings = list(host_findings(contract.environment.requires))
-    for part in (rig.environment, rig.scaffold, *rig.checks.values(), *rig.extra_tools.values()):
-        if isinstance(part, SelfChecking):
-            findings += await part.preflight(None)
+async def preflight(
+    rig: Rig, tasks: Sequence[Task] | None = None, *, probe_routes: bool = True
+) -> PreflightReport:
+    """Check the rig for `tasks`, which are all of the contract's unless given.
+
+    Without `probe_routes`, only the evaluator's side is checked, and no route is used.
+    """
+    contract, settled = rig.contract, settled_tasks(rig, tasks)
+    exchanges: list[Exchange] = []
+    probings: dict[str, Probing] = {}
+    findings: list[Finding] = []
+    own = [*host_findings(contract.environment.requires), *await _lists_tools(rig)]
+    # Without its tools, a contract's needs are not known.
+    if probe_routes and not any(finding.capability == "tool-list" for finding in own):
+        for role, needs in needs_of_rig(rig, settled).items():
+            probings[role] = Probing(rig.routes[role], needs, role, exchanges)
+            findings += await probings[role].findings()
+    judge = probings.get("judge")
+    if not _refuses(own):
+        own += await _self_checks(rig, partial(_ask, judge) if judge and judge.usable else None)
     soundness = Soundness(rig)
-    findings += await soundness.check(settled)
-    for role, endpoint in contract.endpoints.items():
-        about = partial(Finding, component="route", capability="answers", role=role)
-        try:
-            await retrying(partial(rig.routes[role].send, alive_request(endpoint)), 3)
-            findings.append(about(verdict="supported", evidence="a small request was answered"))
-        except Failure as failure:
-            findings.append(about(verdict="unsupported", evidence=str(failure)))
+    if not _refuses(own):
+        own += await soundness.check(settled)
+    findings += own
     verdict, set_aside = decide(findings, contract.endpoints, soundness.set_aside, len(settled))
     return PreflightReport(
-        verdict=verdict, findings=tuple(findings), set_aside=set_aside, tools=rig.tools
+        verdict=verdict,
+        findings=tuple(findings),
+        set_aside=set_aside,
+        routes={role: probing.record() for role, probing in probings.items()},
+        tools=rig.tools,
+        exchanges=tuple(exchanges),
     )
+
+
+def settled_tasks(rig: Rig, tasks: Sequence[Task] | None) -> list[Task]:
+    chosen = rig.contract.tasks if tasks is None else tasks
+    return [task for task in chosen if not task.open_questions]
+
+
+def needs_of_rig(rig: Rig, tasks: Sequence[Task]) -> dict[str, Needs]:
+    try:
+        blank = rig.scaffold.opening(Task("", ""), rig.tools)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"the scaffold could not open a task with an empty prompt: {error!r}",
+            "mend its opening(), from which the preflight learns what the route must carry",
+        ) from error
+    return needs_of(rig.contract, blank, tasks, acts=bool(rig.tools))
+
+
+async def _lists_tools(rig: Rig) -> list[Finding]:
+    if rig.tools:
+        return []
+    try:
+        with blame("environment.setup-failed"):
+            await rig.environment.tools()
+    except Failure as failure:
+        return [_broken("environment", "tool-list", failure)]
+    return []
+
+
+async def _self_checks(rig: Rig, ask_judge: Ask | None) -> list[Finding]:
+    parts: list[tuple[Component, object]] = [("environment", rig.environment)]
+    parts += [("environment", tool) for tool in rig.extra_tools.values()]
+    parts += [("scaffold", rig.scaffold), *(("grader", check) for check in rig.checks.values())]
+    findings: list[Finding] = []
+    for component, part in parts:
+        if isinstance(part, SelfChecking):
+            try:
+                with blame("grader.crashed"):
+                    findings += await part.preflight(ask_judge)
+            except Failure as failure:
+                findings.append(_broken(component, "self-check", failure))
+    # Parts that share a sandbox each report on it.
+    return list(dict.fromkeys(findings))
+
+
+async def _ask(judge: Probing, prompt: Prompt) -> Reply:
+    judge.prober.sender.capability = "self-check"
+    try:
+        return await judge.prober.ask(prompt)
+    except (Rejected, Unanswered, Down) as error:
+        raise Failure("grader.judge-failed", str(error)) from error
+
+
+def _broken(component: Component, capability: str, failure: Failure) -> Finding:
+    return Finding(
+        component=component,
+        capability=capability,
+        verdict="unsupported",
+        evidence=failure.detail,
+        fix=f"mend the {component}, or its settings in the contract",
+    )
+
+
+def _refuses(findings: Sequence[Finding]) -> bool:
+    return any(f.required and f.verdict == "unsupported" and f.tasks is None for f in findings)

@@ -7,7 +7,7 @@ import cattrs
 from attrs import field, frozen
 
 from evalpact.resources import Json
-from evalpact.rig import Finding, Tool
+from evalpact.rig import Finding, Tool, Usage
 
 
 @frozen
@@ -27,8 +27,9 @@ class Exchange:
     request: Json
     reply: Any = None
     """As the route sent it."""
+    usage: Usage | None = None
     failure: str | None = None
-    seconds: float
+    seconds: float = 0.0
 
 
 @frozen(kw_only=True)
@@ -37,6 +38,8 @@ class Probed:
 
     models: tuple[str, ...] = ()
     providers: tuple[str, ...] = ()
+    names_stops: bool = True
+    """Its replies say why they ended, so one that does not is out of the ordinary."""
     requests: int = 0
     input_tokens: int | None = 0
     output_tokens: int | None = 0

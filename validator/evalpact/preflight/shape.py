@@ -16,17 +16,27 @@ _MARKUP = re.compile(
     r"|<\|tool_calls?(?:_section)?(?:_begin)?\|>|to=functions\.|<invoke name=|<function_calls?>"
     r"|```tool_(?:code|call)"
 )
+_LONGEST_TOKEN = 12
+"""In characters, on average over a reply."""
 _REACH = 200
 """How far after its opening a call names its tool, in characters."""
 
 
-def cut_below_cap(request: Request, reply: Reply) -> str | None:
-    cap, written = request.model.max_output_tokens, reply.usage.output_tokens
-    if reply.stop != "length" or written is None:
+def tokens_written(reply: Reply) -> int | None:
+    """The output count, unless it is missing or too small for the text to be a count at all."""
+    count = reply.usage.output_tokens
+    if not count or len(reply.message.text) > _LONGEST_TOKEN * (count + 1):
         return None
-    # Some routes leave reasoning out of the count, and some round the count.
-    written += reply.usage.reasoning_tokens or 0
-    if written + max(8, cap // 20) >= cap:
+    # Some routes leave reasoning out of it.
+    thought = reply.usage.reasoning_tokens or 0
+    return count + thought if thought > count else count
+
+
+def cut_below_cap(request: Request, reply: Reply) -> str | None:
+    if reply.stop != "length":
+        return None
+    cap, written = request.model.max_output_tokens, tokens_written(reply)
+    if written is None or written + max(8, cap // 20) >= cap:
         return None
     return f"the reply was cut off after {written} tokens, below the cap of {cap}"
 
@@ -42,10 +52,10 @@ def call_cut_at_cap(request: Request, reply: Reply) -> str | None:
 
 def broken_call(reply: Reply) -> str | None:
     calls = reply.message.calls
-    if not calls:
+    if reply.stop == "length" or not (calls or reply.defects):
         return None
-    if reply.defects:
-        return reply.defects[0]
+    if reported := defects(reply, "call"):
+        return f"a malformed call: {reported[0]}"
     ids = [call.id for call in calls]
     if not all(ids):
         return "a call has no id"
@@ -71,6 +81,12 @@ def call_left_as_text(request: Request, reply: Reply) -> str | None:
     if "{" in call and "<parameter" not in call and _first_value(call[call.index("{") :]) is None:
         return None
     return f"the reply holds call markup as text: {call[:80]!r}"
+
+
+def defects(reply: Reply, subject: str) -> list[str]:
+    """What the client saw wrong with the envelope's `call`, `usage` or `stream`."""
+    start = f"{subject}: "
+    return [each.removeprefix(start) for each in reply.defects if each.startswith(start)]
 
 
 def parsed(text: str) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from evalpact.causes import Component, causes
 from evalpact.contract.types import Gold, Task
@@ -15,6 +16,11 @@ WORKERS = 4
 RESETS_CHECKED = 3
 """Each costs one more start of the environment, and a leak is seldom particular to one task."""
 _TASKS_PER_TURN = 256
+_VERDICTS: dict[bool | None, Literal["supported", "inconclusive", "unsupported"]] = {
+    True: "supported",
+    None: "inconclusive",
+    False: "unsupported",
+}
 
 _CHECKS: dict[str, tuple[Component, str, str, str]] = {
     "setup": ("environment", "the environment starts", "the environment does not start", ""),
@@ -62,7 +68,9 @@ class Soundness:
                     await asyncio.sleep(0)
 
         if ("reset", False) not in self._groups:
-            await asyncio.gather(*(work() for _ in range(WORKERS)))
+            # A check that measures time must have the machine to itself.
+            alone = any(getattr(check, "exclusive", False) for check in self._rig.checks.values())
+            await asyncio.gather(*(work() for _ in range(1 if alone else WORKERS)))
         return list(self._findings(tasks))
 
     async def _check(self, task: Task, *, reset: bool) -> None:
@@ -133,7 +141,7 @@ class Soundness:
 
     def _findings(self, tasks: Sequence[Task]) -> Iterator[Finding]:
         for capability, (component, held, _, unknown) in _CHECKS.items():
-            for result in (True, None, False):
+            for result in _VERDICTS:
                 if not (ids := self._groups.get((capability, result))):
                     continue
                 share = f"{len(ids)} of {counted(len(tasks), 'task')}"
@@ -146,7 +154,7 @@ class Soundness:
                 yield Finding(
                     component=component,
                     capability=capability,
-                    verdict={True: "supported", None: "inconclusive", False: "unsupported"}[result],  # type: ignore[arg-type]
+                    verdict=_VERDICTS[result],
                     evidence=evidence,
                     fix=_FIXES[capability] if result is False else None,
                     tasks=None if everyone or result else tuple(sorted(ids)),

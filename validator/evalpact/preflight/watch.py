@@ -20,8 +20,8 @@ class Watch:
             raise Failure("route.model-changed", f"{reply.model} answered, not {expected}")
         providers = self._seen.providers
         if reply.provider and providers and reply.provider not in providers:
-            detail = f"the provider {reply.provider} answered, not {', '.join(providers)}"
-            raise Failure("route.model-changed", detail)
+            other = f"the provider {reply.provider} answered, not {', '.join(providers)}"
+            raise Failure("route.model-changed", other)
         if detail := shape.cut_below_cap(request, reply):
             raise Failure("route.output-cut", detail)
         if detail := shape.call_cut_at_cap(request, reply):
@@ -30,6 +30,8 @@ class Watch:
             raise Failure("route.malformed-call", detail)
         if detail := shape.call_left_as_text(request, reply):
             raise Failure("route.unparsed-call", detail)
+        if reply.stop == "unknown" and self._seen.names_stops and not reply.message.calls:
+            raise Failure("route.malformed-reply", "the reply ended for no reason that its API has")
 
     def _is_declared(self, name: str) -> bool:
         # Once the preflight has seen one snapshot of a model, another snapshot is a change.

@@ -1,0 +1,132 @@
+"""`evalpact preflight`."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from attrs import asdict, evolve
+
+from evalpact import Contract
+from evalpact.contract.load import load_resolved
+from evalpact.preflight import PreflightReport, preflight
+from evalpact.preflight.checking import needs_of_rig, settled_tasks
+from evalpact.preflight.client import CARD_TIMEOUT_S, capability_card, card_needs
+from evalpact.preflight.plan import Planned, plan
+from evalpact.rig import Reply, Request
+from evalpact_runner.assemble import assemble
+from evalpact_runner.cli import output
+from evalpact_runner.cli.contracts import load_contract
+from evalpact_runner.report.findings import findings_text, plan_text, spend_text, verdict_text
+
+_CARD_CAP = 1024
+
+
+@click.command("preflight")
+@click.argument("path", metavar="[CONTRACT]", required=False, type=click.Path(path_type=Path))
+@click.option("--plan", "only_plan", is_flag=True, help="List the probes, and send none.")
+@click.option("--base-url", metavar="URL", help="Without a contract: the route to describe.")
+@click.option("--model", metavar="ID", help="Without a contract: the model to ask for.")
+@click.option("--api", metavar="API", help="Without a contract: its API. [default: openai-chat]")
+@click.option("--api-key-env", metavar="NAME", help="Without a contract: the key's variable.")
+@output.set_option
+@output.json_option
+def command(
+    path: Path | None,
+    only_plan: bool,
+    model: str | None,
+    overrides: Sequence[str],
+    as_json: bool,
+    **route: str | None,
+) -> None:
+    """Prove that a route can carry out CONTRACT, before any task is sent.
+
+    With --base-url and --model in place of a contract, print a card of what the route can do.
+    """
+    given = {key: value for key, value in route.items() if value is not None}
+    if path and (given or model):
+        raise click.UsageError(
+            "give a contract or a route, not both; to point a contract at another route, "
+            "use --set route.base_url=URL --set model.id=ID"
+        )
+    if path:
+        contract = load_contract(path, overrides)
+    elif model and ("base_url" in given or given.get("api") == "embedded"):
+        contract = _card_contract(model, given, overrides)
+    else:
+        raise click.UsageError("give a contract, or both --base-url and --model")
+    if only_plan:
+        planned = asyncio.run(_plan(contract, card=path is None))
+        _show_plan(planned, as_json)
+        return
+    report = asyncio.run(_check(contract, card=path is None))
+    if as_json:
+        output.say_json(report.to_json())
+    else:
+        _show(report, contract, card=path is None)
+    if report.verdict == "refused":
+        output.leave(output.Exit.REFUSED)
+
+
+def _card_contract(model: str, route: dict[str, str], overrides: Sequence[str]) -> Contract:
+    """A contract around the route, so that its keys are checked and `--set` reaches them."""
+    document = {
+        "format": 1,
+        "name": "card",
+        "spec": {"goal": "None.", "tasks": [{"id": "-", "prompt": "-", "gold": {"answer": "-"}}]},
+        "model": {"id": model, "max_output_tokens": _CARD_CAP},
+        "route": {"api": "openai-chat"} | route,
+        "scaffold": {"kind": "single-turn"},
+        "environment": {"kind": "none"},
+        "budget": {"request_timeout_s": CARD_TIMEOUT_S},
+        "grader": {"checks": [{"kind": "exact"}]},
+    }
+    return load_resolved(document, Path.cwd(), overrides)
+
+
+async def _check(contract: Contract, *, card: bool) -> PreflightReport:
+    async with assemble(contract) as rig:
+        if card:
+            return await capability_card(rig.routes["model"], contract.endpoints["model"])
+        return await preflight(rig)
+
+
+class _Unused:
+    """Stands where a route would be built, so that a plan needs no key and no model."""
+
+    async def send(self, request: Request) -> Reply:
+        raise AssertionError("a plan sends nothing")
+
+
+async def _plan(contract: Contract, *, card: bool) -> list[Planned]:
+    if card:
+        return await plan({"model": card_needs(contract.endpoints["model"])})
+    async with assemble(contract, dict.fromkeys(contract.endpoints, _Unused())) as rig:
+        return await plan(needs_of_rig(rig, settled_tasks(rig, None)))
+
+
+def _show_plan(planned: list[Planned], as_json: bool) -> None:
+    if not as_json:
+        output.say(plan_text(planned))
+        return
+    costs = [each.cost for each in planned]
+    totals = {
+        key: sum(getattr(each, key) for each in planned)
+        for key in ("requests", "input_tokens", "output_tokens")
+    }
+    cost = None if None in costs else sum(filter(None, costs))
+    output.say_json(totals | {"cost": cost, "probes": [asdict(each) for each in planned]})
+
+
+def _show(report: PreflightReport, contract: Contract, *, card: bool) -> None:
+    findings = report.findings
+    if card:
+        where = contract.route.options.get("base_url", "this machine")
+        output.say(f"{contract.model.id} on {where} ({contract.route.api})")
+        # Nothing is required of a card, so what is missing is a plain no, not a warning.
+        findings = tuple(evolve(finding, required=True) for finding in findings)
+    else:
+        output.say(verdict_text(report, len(contract.tasks)))
+    output.say(findings_text(findings, everything=True))
+    if report.routes:
+        output.say(spend_text(report))

@@ -1,0 +1,164 @@
+"""What a contract needs from each route. Of its tasks, only ids, sizes and counts get this far."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from attrs import evolve, field, frozen
+
+from evalpact.contract.types import Contract, Endpoint, Requires, Task
+from evalpact.resources import Json
+from evalpact.rig import Prompt, Tool
+
+CHARACTERS_PER_TOKEN = 4.5
+"""High for English, so that an estimate errs towards admitting a task."""
+
+_VERDICT: Json = {
+    "type": "object",
+    "properties": {"reason": {"type": "string"}, "met": {"type": "boolean"}},
+    "required": ["reason", "met"],
+    "additionalProperties": False,
+}
+_NOTHING = Requires()
+
+
+@frozen
+class Demand:
+    """How much of one thing is needed, and by whom."""
+
+    everyone: int = 0
+    more: Mapping[int, Sequence[str]] = field(factory=dict)
+    """Ids of the tasks that need more than `everyone`, by amount."""
+    declared: bool = False
+    """The largest amount was written in a `requires` table, not derived."""
+
+    @property
+    def levels(self) -> list[int]:
+        return sorted({self.everyone, *self.more} - {0})
+
+    @property
+    def most(self) -> int:
+        return max(self.more, default=self.everyone)
+
+    def tasks_over(self, limit: float) -> tuple[str, ...] | None:
+        """The tasks that need more than `limit`. None means all of them."""
+        if self.everyone > limit:
+            return None
+        return tuple(sorted(t for amount, ids in self.more.items() if amount > limit for t in ids))
+
+
+@frozen(kw_only=True)
+class Needs:
+    """All that a probe can know of a contract."""
+
+    endpoint: Endpoint
+    system: bool = False
+    later_system: bool = False
+    turns: bool = False
+    """Earlier user and assistant messages must arrive."""
+    tools: tuple[Tool, ...] = ()
+    example_calls: bool = False
+    """The history holds calls that the model did not make."""
+    schema: Json | None = None
+    context: Demand = Demand()
+    output: Demand = Demand()
+    images: Demand = Demand()
+    parallel_calls: Demand = Demand()
+    repeats: bool = False
+    """The same request is sent more than once, and must be answered afresh."""
+    metered: bool = False
+    survey: bool = False
+    """Also probe what no scaffold relies on, for a capability card."""
+
+
+def needs_of(
+    contract: Contract, blank: Prompt, tasks: Sequence[Task], *, acts: bool
+) -> dict[str, Needs]:
+    """By role. `blank` opens a task with no text; `acts` says that there are tools to use."""
+    budget = contract.budget
+    metered = bool(budget.run_tokens or budget.run_cost)
+    found = {
+        role: evolve(
+            needs_for(endpoint, Prompt(())),
+            system=True,
+            turns=role == "user",
+            schema=_VERDICT if role == "judge" and _judge_gets_schema(contract) else None,
+            metered=metered,
+        )
+        for role, endpoint in contract.endpoints.items()
+    }
+    own = needs_for(contract.endpoints["model"], blank, tasks)
+    found["model"] = evolve(
+        own,
+        turns=own.turns or (acts and not blank.tools) or contract.environment.user is not None,
+        repeats=budget.trials > 1,
+        metered=metered or bool(budget.trial_tokens or budget.trial_cost),
+    )
+    return found
+
+
+def needs_for(endpoint: Endpoint, blank: Prompt, tasks: Sequence[Task] = ()) -> Needs:
+    shared, cap = endpoint.route.requires, endpoint.model.max_output_tokens
+    asking = [(task.id, task.requires) for task in tasks if task.requires]
+    output = _demand(
+        min(shared.output_tokens or 0, cap),
+        ((name, min(own.output_tokens or 0, cap)) for name, own in asking),
+        len(tasks),
+    )
+    images = (
+        (task.id, max(len(task.images), (task.requires or _NOTHING).images or 0))
+        for task in tasks
+        if task.images or task.requires
+    )
+    parallel = ((name, 2 * bool(own.parallel_tool_calls)) for name, own in asking)
+    roles = [message.role for message in blank.messages]
+    return Needs(
+        endpoint=endpoint,
+        system=roles[:1] == ["system"],
+        later_system="system" in roles[1:],
+        turns="assistant" in roles,
+        tools=blank.tools,
+        example_calls=any(message.calls for message in blank.messages),
+        schema=blank.schema,
+        context=_context(shared, blank, tasks),
+        output=evolve(output, declared=True) if output.most else Demand(cap),
+        images=_demand(shared.images or 0, images, len(tasks)),
+        parallel_calls=_demand(2 * bool(shared.parallel_tool_calls), parallel, len(tasks)),
+    )
+
+
+def _context(shared: Requires, blank: Prompt, tasks: Sequence[Task]) -> Demand:
+    fixed = sum(
+        len(message.text) + sum(len(call.arguments) for call in message.calls)
+        for message in blank.messages
+    ) + sum(len(t.name + t.description + json.dumps(t.parameters)) for t in blank.tools)
+    declared = shared.context_tokens or 0
+    amounts = (
+        (
+            task.id,
+            max(
+                int((fixed + len(task.prompt)) / CHARACTERS_PER_TOKEN),
+                (task.requires or _NOTHING).context_tokens or 0,
+            ),
+        )
+        for task in tasks
+    )
+    demand = _demand(max(declared, int(fixed / CHARACTERS_PER_TOKEN)), amounts, len(tasks))
+    written = {declared, *(task.requires.context_tokens for task in tasks if task.requires)}
+    return evolve(demand, declared=demand.most in written)
+
+
+def _demand(everyone: int, amounts: Iterable[tuple[str, int]], tasks: int) -> Demand:
+    more = defaultdict(list)
+    for name, amount in amounts:
+        if amount > everyone:
+            more[amount].append(name)
+    if more and sum(map(len, more.values())) == tasks:
+        everyone = min(more)
+        del more[everyone]
+    return Demand(everyone, dict(more))
+
+
+def _judge_gets_schema(contract: Contract) -> bool:
+    said = [c.options["send_schema"] for c in contract.grader.checks if "send_schema" in c.options]
+    return any(said) or not said

@@ -1,0 +1,22 @@
+"""Do earlier turns reach the model? Examples, action results and a user's replies rest on it."""
+
+from evalpact.preflight.counting import delivery
+from evalpact.preflight.prober import Findings, Prober, probe
+from evalpact.preflight.synthetic import CODES, opener
+from evalpact.rig import Message, Prompt
+
+
+@probe(
+    "history",
+    when=lambda needs: needs.turns,
+    fix="serve a chat template that renders every turn of a conversation",
+)
+async def history(route: Prober) -> Findings:
+    def turns(asked: str, said: str) -> Prompt:
+        messages = (opener(asked), Message("assistant", said), Message("user", CODES))
+        return Prompt(messages, route.small_tools)
+
+    earlier = await delivery(route, lambda text: turns(text, "Noted."), "an earlier user message")
+    yield earlier
+    if earlier.verdict != "unsupported":
+        yield await delivery(route, lambda text: turns("Hello.", text), "an earlier reply")

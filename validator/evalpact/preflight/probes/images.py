@@ -1,0 +1,119 @@
+"""Do images reach the model as images, as many as are needed, and from a tool too?"""
+
+import itertools
+import random
+from collections.abc import Callable
+
+from attrs import evolve
+
+from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, count
+from evalpact.preflight.pictures import COLOURS, picture
+from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
+from evalpact.preflight.sending import Rejected
+from evalpact.preflight.synthetic import after_call, asking, invented_calls
+from evalpact.preflight.wording import counted
+from evalpact.rig import Finding, Image, Prompt
+
+Place = Callable[[tuple[Image, ...]], Prompt]
+
+_QUESTION = "Name the colour of each image, in order."
+_LEAST_COST = 16
+"""Tokens. Less is a placeholder that stands where the image was."""
+_PADDING = 8_000
+
+
+@probe(
+    "images",
+    when=lambda needs: needs.images.most,
+    fix="serve a model with vision, and raise the server's limit on images in a request",
+)
+async def images(route: Prober) -> Findings:
+    demand = route.needs.images
+    finding = await _last_of(route, _in_message, demand.most)
+    if finding.verdict != "unsupported":
+        yield evolve(
+            finding, tasks=demand.tasks_over(0) if finding.verdict != "supported" else None
+        )
+        return
+    carried, lost = 0, demand.most
+    while lost - carried > 1:
+        middle = (carried + lost) // 2 if carried else 1
+        if (await _last_of(route, _in_message, middle)).verdict == "unsupported":
+            lost = middle
+        else:
+            carried = middle
+    if not carried:
+        route.lacks.add("images")
+    limit = f"; it carries at most {carried}" if carried else ""
+    yield evolve(finding, evidence=finding.evidence + limit, tasks=demand.tasks_over(carried))
+
+
+@probe(
+    "tool-result-images",
+    when=lambda needs: needs.tools and needs.endpoint.route.requires.images,
+    after=("images", "tools", "second-turn", "tool-results"),
+    fix="use a route that passes on the images in tool results",
+)
+async def tool_result_images(route: Prober) -> Findings:
+    def in_result(shown: tuple[Image, ...]) -> Prompt:
+        return _with(after_call(route.call or invented_calls(), _QUESTION), shown)
+
+    try:
+        await route.glance(in_result(()))
+    except Rejected as rejected:
+        yield inconclusive(f"the route rejects the result of a made-up call: {rejected}")
+        return
+    finding = await _last_of(route, in_result, 1)
+    if finding.verdict == "supported" and route.scale:
+        extra = await _cost_of_bytes(route, in_result)
+        if extra > _PADDING / 8 and await _cost_of_bytes(route, _in_message) < extra / 2:
+            evidence = f"{_PADDING:,} more bytes of the same picture cost {extra:,} tokens"
+            finding = unsupported(f"{evidence}: the route hands the model its base64 as text")
+    yield finding
+
+
+def _in_message(shown: tuple[Image, ...]) -> Prompt:
+    return _with(asking(_QUESTION), shown)
+
+
+def _with(prompt: Prompt, shown: tuple[Image, ...]) -> Prompt:
+    *earlier, last = prompt.messages
+    return evolve(prompt, messages=(*earlier, evolve(last, images=shown)))
+
+
+async def _last_of(route: Prober, place: Place, number: int) -> Finding:
+    """Whether image `number` of as many arrives. A route at its limit drops one or another."""
+    shown = tuple(map(picture, itertools.islice(itertools.cycle(COLOURS), number)))
+    try:
+        reply = await route.glance(place(shown))
+    except Rejected as rejected:
+        return unsupported(f"the route rejects {counted(number, 'image')}: {rejected}")
+    if route.scale and reply.usage.input_tokens is not None:
+        added = reply.usage.input_tokens - await count(route, place(shown[:-1]))
+        if added < _LEAST_COST:
+            added = await count(route, place(shown)) - await count(route, place(shown[:-1]))
+        evidence = f"image {number} of {number} added {added} input tokens"
+        if added >= _LEAST_COST:
+            return supported(evidence)
+    else:
+        added, evidence = _LEAST_COST, f"{counted(number, 'image')} accepted, but {NO_COUNTS}"
+    if await _names_colours(route, place, number):
+        return supported(f"the model named the colours in {counted(number, 'image')}")
+    if added < _LEAST_COST and route.step < _LEAST_COST:
+        return unsupported(f"{evidence}: the route drops it silently")
+    return inconclusive(f"{evidence}, and the model did not name the colours", fix=COUNTS_FIX)
+
+
+async def _names_colours(route: Prober, place: Place, number: int) -> bool:
+    """Each image is in turn one colour among others, which a model cannot guess every time."""
+    for odd, usual in itertools.pairwise(random.SystemRandom().sample(list(COLOURS), 4)):
+        colours = [*[usual] * (number - 1), odd][:: 1 if odd < usual else -1]
+        text = (await route.elicit(place(tuple(map(picture, colours))))).message.text.lower()
+        if {colour for colour in COLOURS if colour in text} != set(colours):
+            return False
+    return True
+
+
+async def _cost_of_bytes(route: Prober, place: Place) -> int:
+    heavy = await count(route, place((picture("red", _PADDING),)), large=True)
+    return heavy - await count(route, place((picture("red"),)))

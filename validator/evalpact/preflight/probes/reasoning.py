@@ -1,0 +1,51 @@
+"""Is the model shown its own reasoning from the step before?"""
+
+from attrs import evolve
+
+from evalpact.preflight.counting import count, delivery
+from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported
+from evalpact.preflight.rewriting import with_more_reasoning
+from evalpact.preflight.sending import Rejected
+from evalpact.preflight.synthetic import after_call
+from evalpact.rig import Message
+
+
+@probe(
+    "replayed-reasoning",
+    when=lambda needs: needs.tools,
+    after=("tools", "second-turn"),
+    fix="use a route and template that keep reasoning between tool calls, or turn reasoning off",
+)
+async def reasoning(route: Prober) -> Findings:
+    """Only within a tool loop: many templates drop the reasoning of older turns by design."""
+    said = route.call
+    if said is None or not said.reasoning:
+        if route.thinks:
+            yield inconclusive("no call came with readable reasoning to trace", required=False)
+        return
+    try:
+        finding = await delivery(
+            route, lambda text: after_call(with_more_reasoning(said, text)), "replayed reasoning"
+        )
+    except Rejected:
+        yield supported("the route takes its reasoning back unchanged, and rejects it altered")
+        return
+    if finding.verdict == "unsupported" and _is_sealed(said):
+        # What we can read may be a summary, and the model is given the sealed original.
+        if await _removal_shows(route, said):
+            finding = supported("leaving the sealed reasoning out changes what the route reads")
+        elif route.step > 1:
+            finding = inconclusive("the input counts are too coarse to trace sealed reasoning")
+    yield finding
+
+
+def _is_sealed(said: Message) -> bool:
+    return any(word in str(said.wire) for word in ("signature", "encrypted", "redacted"))
+
+
+async def _removal_shows(route: Prober, said: Message) -> bool:
+    whole = await count(route, after_call(said))
+    try:
+        return await count(route, after_call(evolve(said, reasoning="", wire=None))) < whole
+    except Rejected:
+        return True

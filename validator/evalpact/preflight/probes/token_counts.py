@@ -1,0 +1,44 @@
+"""Can the route's input counts serve as evidence? Every probe of delivery starts from this."""
+
+from evalpact.preflight.counting import (
+    CONFIRMING,
+    COUNTS_FIX,
+    FILLER,
+    NO_COUNTS,
+    growth,
+    user_slot,
+)
+from evalpact.preflight.needs import Needs
+from evalpact.preflight.prober import Findings, Prober, Scale, inconclusive, probe, supported
+from evalpact.preflight.probes.context import needs_room
+from evalpact.preflight.sending import Rejected, Unanswered
+from evalpact.preflight.synthetic import carrying, new_code
+
+_CONTROL = "the user's message"
+
+
+def _counts_matter(needs: Needs) -> bool:
+    slots = needs.system or needs.later_system or needs.turns or needs.tools or needs.images.most
+    return bool(slots) or needs_room(needs)
+
+
+@probe("token-counts", when=_counts_matter, fix=COUNTS_FIX)
+async def token_counts(route: Prober) -> Findings:
+    first = route.sender.replies[0].usage.input_tokens
+    # A flat count may only be rounded, by as much as the first count itself.
+    sizes = () if first is None else (FILLER, CONFIRMING, *[4096] * (first >= CONFIRMING))
+    for words in sizes:
+        route.scale = Scale(words=words, growth=words)
+        try:
+            added, route.echoes[_CONTROL] = await growth(route, user_slot, words)
+        except (Rejected, Unanswered):
+            break
+        if added >= words / 4:
+            route.scale = Scale(words=words, growth=added)
+            evidence = f"{words} words of filler raised the input by {added} tokens"
+            yield supported(evidence, required=False)
+            return
+    route.scale, code = None, new_code()
+    route.echoes[_CONTROL] = code in (await route.glance(user_slot(carrying(code)))).message.text
+    evidence = f"{NO_COUNTS}, so only an echo from the model can prove delivery"
+    yield inconclusive(evidence, required=False, fix=COUNTS_FIX)

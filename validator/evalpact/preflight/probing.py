@@ -1,0 +1,80 @@
+"""Running the probes that one route's needs call for."""
+
+from attrs import evolve
+
+from evalpact.preflight.needs import Needs
+from evalpact.preflight.prober import Probe, Prober, inconclusive, unsupported
+from evalpact.preflight.probes import PROBES
+from evalpact.preflight.report import Exchange, Probed
+from evalpact.preflight.sending import Down, Rejected, Sender, Unanswered
+from evalpact.rig import Finding, Route
+
+_NEEDED_BY_ALL = {"answers", "parameters"}
+
+
+class Probing:
+    def __init__(self, route: Route, needs: Needs, role: str, exchanges: list[Exchange]) -> None:
+        self.prober = Prober(needs, Sender(route, role, exchanges))
+        self.usable = True
+        """Whether the route answers a request with the contract's settings."""
+        self._role = role
+        self._exchanges = exchanges
+
+    async def findings(self) -> list[Finding]:
+        found: list[Finding] = []
+        for probe in PROBES:
+            possible = self.usable and self.prober.lacks.isdisjoint(probe.after)
+            if possible and probe.when(self.prober.needs):
+                found += await self._run(probe)
+        return found
+
+    def record(self) -> Probed:
+        replies = self.prober.sender.replies
+        reads = [reply.usage.input_tokens for reply in replies]
+        writes = [reply.usage.output_tokens for reply in replies]
+        costs = [reply.usage.cost(self.prober.needs.endpoint.route.price) for reply in replies]
+        named = self.prober.named_replies
+        return Probed(
+            models=tuple(sorted({reply.model for reply in named if reply.model})),
+            providers=tuple(sorted({reply.provider for reply in named if reply.provider})),
+            names_stops=all(reply.stop != "unknown" for reply in replies),
+            requests=sum(exchange.role == self._role for exchange in self._exchanges),
+            input_tokens=None if None in reads else sum(filter(None, reads)),
+            output_tokens=None if None in writes else sum(filter(None, writes)),
+            cost=None if None in costs or not costs else sum(filter(None, costs)),
+        )
+
+    async def _run(self, probe: Probe) -> list[Finding]:
+        start, found = len(self._exchanges), []
+        self.prober.sender.capability = probe.capability
+        try:
+            async for finding in probe.run(self.prober):
+                found.append(finding)
+        except Rejected as rejected:
+            if rejected.overflow:
+                found.append(inconclusive(f"the probe did not fit the context: {rejected}"))
+            else:
+                found.append(unsupported(f"the route rejects it: {rejected}"))
+        except Unanswered as unanswered:
+            found.append(inconclusive(str(unanswered)))
+        except Down as down:
+            self.usable = False
+            found.append(self._stopped(down))
+        evidence = tuple(range(start, len(self._exchanges)))
+        found = [self._completed(finding, probe, evidence) for finding in found]
+        if any(f.verdict == "unsupported" and f.required and f.tasks is None for f in found):
+            self.prober.lacks.add(probe.capability)
+            self.usable &= probe.capability not in _NEEDED_BY_ALL
+        return found
+
+    def _stopped(self, down: Down) -> Finding:
+        failure, answered = down.failure, bool(self.prober.sender.replies)
+        busy = failure.code == "route.rate-limit" or (answered and failure.code == "route.timeout")
+        evidence = f"the probes had to stop: {failure}" if answered or busy else str(failure)
+        fix = failure.cause.fix.replace(", and resume", "")
+        return (inconclusive if busy else unsupported)(evidence, capability="answers", fix=fix)
+
+    def _completed(self, finding: Finding, probe: Probe, exchanges: tuple[int, ...]) -> Finding:
+        fix = finding.fix or (probe.fix if finding.verdict == "unsupported" else None)
+        capability = finding.capability or probe.capability
+        return evolve(finding, capability=capability, fix=fix, role=self._role, exchanges=exchanges)
