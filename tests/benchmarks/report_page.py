@@ -36,7 +36,8 @@ def make(out):
         subprocess.run(command, check=True)
 
 
-def opening_seconds(html, slowdown):
+def opening_seconds(html):
+    """For each of five openings, the wall time to the first frame, and the page's CPU time."""
     from playwright.sync_api import sync_playwright
 
     from tests.support.programs import program
@@ -47,10 +48,12 @@ def opening_seconds(html, slowdown):
         for _ in range(5):
             with browser.new_page() as page:
                 session = page.context.new_cdp_session(page)
-                session.send("Emulation.setCPUThrottlingRate", {"rate": slowdown})
+                session.send("Performance.enable", {"timeDomain": "threadTicks"})
                 page.goto(f"file://{file.name}")
                 page.wait_for_selector("#grid .cell", state="attached")
-                yield page.evaluate(DRAWN) / 1000
+                wall = page.evaluate(DRAWN) / 1000
+                metrics = session.send("Performance.getMetrics")["metrics"]
+                yield wall, next(m["value"] for m in metrics if m["name"] == "TaskDuration")
 
 
 def main(folder):
@@ -63,10 +66,9 @@ def main(folder):
     seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"{bundle.plan.planned:,} trials: a page of {len(html.encode()) / 1e6:.2f} MB")
     print(f"made in {seconds:.2f} s of CPU; peak memory {before >> 10} MB, then {peak >> 10} MB")
-    for slowdown in (1, 4):
-        times = list(opening_seconds(html, slowdown))
-        median = statistics.median(times)
-        print(f"CPU slowed {slowdown}x: drawn in {median:.2f} s (slowest of 5: {max(times):.2f} s)")
+    wall, cpu = zip(*opening_seconds(html), strict=True)
+    print(f"drawn in {statistics.median(wall):.2f} s (slowest of 5: {max(wall):.2f} s)")
+    print(f"with {statistics.median(cpu):.2f} s of CPU on the page's thread")
 
 
 if __name__ == "__main__":

@@ -92,6 +92,7 @@ def _renumbered(trials: list[Trial]) -> list[Trial]:
 def _unreadable(path: Path, error: Unreadable) -> InputError:
     fixes = {
         "missing-column": f"name the right column with --column FIELD=COLUMN; {error.fix}",
+        "no-tasks": "write the header task_id,trial,reward and a row for each trial",
         "encoding": 'save it as "CSV UTF-8"',
     }
     where = f"{path}, line {error.place.line}: " if error.place and error.place.line else ""
