@@ -12,6 +12,7 @@ from evalpact.errors import InputError
 from evalpact_runner.routes._secrets import secret
 from evalpact_runner.routes._wire import Api
 
+PORT = "{{port}}"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _FRAMING = ("content-length", "transfer-encoding", "connection")
 
@@ -37,6 +38,12 @@ def base_url(options: HttpOptions) -> URL:
         raise InputError(
             f"route.base_url is not usable: {error}", "write it like http://127.0.0.1:8000/v1"
         ) from None
+    is_told = any(PORT in word for word in options.launch)
+    if url.explicit_port == 0 and not (is_told and is_loopback(url)):
+        raise InputError(
+            f"port 0 in route.base_url needs a loopback host, and {PORT} in route.launch",
+            f"pass {PORT} to the server's port option, or name a port in route.base_url",
+        )
     return url
 
 

@@ -1,11 +1,9 @@
-"""The Chat Completions format, which the embedded engine speaks too."""
+"""The tools and replies of Chat Completions, which the embedded engine has too."""
 
-from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact.rig import Failure, Image, Message, Reply, Request, Tool, Usage
+from evalpact.rig import Failure, Message, Reply, Request, Tool, Usage
 from evalpact_runner.routes import _wire as wire
 from evalpact_runner.routes._errors import from_body
 
@@ -40,21 +38,6 @@ _SENT_BACK = (
 )
 
 
-def messages(history: tuple[Message, ...]) -> Iterator[Json]:
-    for are_results, run in groupby(history, lambda message: message.role == "tool"):
-        if not are_results:
-            yield from map(_message, run)
-            continue
-        # A tool message holds text only, so its images follow the turn's last result.
-        shown: list[Json] = []
-        for result in run:
-            yield {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
-            if result.images:
-                shown += _parts(f"Images from tool call {result.call_id}:", result.images)
-        if shown:
-            yield {"role": "user", "content": shown}
-
-
 def tool(offered: Tool) -> Json:
     function = {
         "name": offered.name,
@@ -62,33 +45,6 @@ def tool(offered: Tool) -> Json:
         "parameters": offered.parameters,
     }
     return {"type": "function", "function": function}
-
-
-def _message(message: Message) -> Json:
-    content = _parts(message.text, message.images) if message.images else message.text
-    written: Json = {"role": message.role, "content": content}
-    if message.calls:
-        written["content"] = content or None
-        written["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-            }
-            for call in message.calls
-        ]
-    if message.wire:
-        written |= message.wire["message"]
-        for call, more in zip(written.get("tool_calls", ()), message.wire["calls"], strict=False):
-            call |= more
-    elif message.reasoning:
-        written["reasoning_content"] = message.reasoning
-    return written
-
-
-def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
-    shown = [{"type": "image_url", "image_url": {"url": wire.data_url(each)}} for each in images]
-    return [{"type": "text", "text": text}, *shown] if text else shown
 
 
 def reply(document: Json, request: Request) -> Reply:

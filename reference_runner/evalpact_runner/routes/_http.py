@@ -19,7 +19,7 @@ from evalpact_runner.routes._errors import from_status
 from evalpact_runner.routes._launch import Server
 from evalpact_runner.routes._reading import read_error, read_json, read_stream
 from evalpact_runner.routes._secrets import Scrubber
-from evalpact_runner.routes._wire import Api, malformed
+from evalpact_runner.routes._wire import UNSTREAMED, Api, malformed
 
 # Servers drop an idle connection after as little as 2 s, and a request that meets the drop is lost.
 KEEP_IDLE_S = 1.5
@@ -134,7 +134,7 @@ class HttpRoute:
             failure.raw = document
             raise
         if request.stream and not streamed:
-            return evolve(reply, defects=(*reply.defects, "stream: the reply came unstreamed"))
+            return evolve(reply, defects=(*reply.defects, UNSTREAMED))
         return reply
 
     def _broken(self, error: Exception) -> Failure:

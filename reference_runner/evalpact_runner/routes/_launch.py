@@ -7,23 +7,16 @@ from pathlib import Path
 
 from yarl import URL
 
-from evalpact.errors import InputError
 from evalpact.rig import Failure
-from evalpact_runner.routes._address import HttpOptions, is_loopback
+from evalpact_runner.routes._address import PORT, HttpOptions
 from evalpact_runner.routes._child import Child
 
-PORT = "{{port}}"
 POLL_S = 0.1
 
 
 class Server:
     def __init__(self, options: HttpOptions, url: URL, folder: Path) -> None:
         if url.explicit_port == 0:
-            if not is_loopback(url) or not any(PORT in word for word in options.launch):
-                raise InputError(
-                    f"port 0 in route.base_url needs a loopback host, and {PORT} in route.launch",
-                    f"pass {PORT} to the server's port option, or name a port in route.base_url",
-                )
             with socket.create_server(("127.0.0.1", 0)) as free:
                 url = url.with_port(free.getsockname()[1])
         self.url = url

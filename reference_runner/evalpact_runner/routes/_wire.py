@@ -16,6 +16,7 @@ T = TypeVar("T")
 Stop = Literal["stop", "length", "tool_calls", "refusal", "unknown"]
 
 DEEPEST = 100
+UNSTREAMED = "stream: the reply came unstreamed"
 
 
 class Joiner(Protocol):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,8 +12,8 @@ from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Failure, Reply, Request, RouteFacts
-from evalpact_runner.routes import _chat
 from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes._chat import reply, tool
 
 PRECISIONS = (
     *("F32", "F16", "BF16"),
@@ -71,10 +70,7 @@ def _local_folder(name: str, beside: Path) -> Path | None:
 def body(request: Request, endpoint: Endpoint) -> Json:
     """The arguments of the engine's request."""
     model, prompt = request.model, request.prompt
-    # The engine takes no null in a message.
-    messages = [
-        each | {"content": each["content"] or ""} for each in _chat.messages(prompt.messages)
-    ]
+    messages = [{"role": each.role, "content": each.text} for each in prompt.messages]
     written = {"model": model.id, "messages": messages} | wire.given(
         max_tokens=model.max_output_tokens,
         temperature=model.temperature,
@@ -82,7 +78,7 @@ def body(request: Request, endpoint: Endpoint) -> Json:
         reasoning_effort=model.reasoning_effort,
     )
     if prompt.tools:
-        written["tool_schemas"] = [json.dumps(_chat.tool(each)) for each in prompt.tools]
+        written["tool_schemas"] = [json.dumps(tool(each)) for each in prompt.tools]
     if prompt.schema is not None:
         written |= {"grammar_type": "json_schema", "grammar": json.dumps(prompt.schema)}
     return written | model.extra
@@ -137,7 +133,7 @@ class EmbeddedRoute:
                 raise Failure("route.context-overflow", detail)
             code = "route.rejected" if answer.get("refused") else "route.server-error"
             raise Failure(code, _brief(error))
-        return _chat.reply(answer | {"system_fingerprint": self._commit}, request)
+        return reply(answer | {"system_fingerprint": self._commit}, request)
 
     async def _ready(self) -> None:
         if not self._engine and not self._problem:
@@ -198,6 +194,8 @@ class EmbeddedRoute:
 def _check_request(request: Request, endpoint: Endpoint) -> None:
     unmet = {
         "take images": any(message.images for message in request.prompt.messages),
+        # The engine passes on only the text of a message, whatever the model's template.
+        "send earlier tool calls back": any(message.calls for message in request.prompt.messages),
         "stream": request.stream,
         "force a tool": request.force_tool,
         "take a seed": request.model.seed is not None,
@@ -209,4 +207,4 @@ def _check_request(request: Request, endpoint: Endpoint) -> None:
 
 
 def _brief(error: str) -> str:
-    return re.sub(r"\s+", " ", error).strip()[:300]
+    return " ".join(error.split())[:300]

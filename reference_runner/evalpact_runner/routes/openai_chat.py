@@ -1,10 +1,13 @@
 """OpenAI's Chat Completions API."""
 
+from collections.abc import Iterator
+from itertools import groupby
+
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
-from evalpact.rig import Request
-from evalpact_runner.routes import _chat
+from evalpact.rig import Image, Message, Request
 from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes._chat import reply, tool
 from evalpact_runner.routes._errors import from_body
 from evalpact_runner.routes._http import HttpRoute
 from evalpact_runner.routes._schemas import openai_format
@@ -14,9 +17,7 @@ _PIECEWISE = ("content", "refusal", "reasoning_content", "reasoning", "text", "s
 
 
 def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
-    api = wire.Api(
-        path="chat/completions", body=body, reply=_chat.reply, joiner=_Joiner, has_seed=True
-    )
+    api = wire.Api(path="chat/completions", body=body, reply=reply, joiner=_Joiner, has_seed=True)
     return HttpRoute(api, endpoint, contract)
 
 
@@ -24,7 +25,7 @@ def body(request: Request, endpoint: Endpoint) -> Json:
     model, prompt = request.model, request.prompt
     written = {
         "model": model.id,
-        "messages": list(_chat.messages(prompt.messages)),
+        "messages": list(_messages(prompt.messages)),
         endpoint.route.options["max_tokens_field"]: model.max_output_tokens,
     } | wire.given(
         temperature=model.temperature,
@@ -33,7 +34,7 @@ def body(request: Request, endpoint: Endpoint) -> Json:
         reasoning_effort=model.reasoning_effort,
     )
     if prompt.tools:
-        written["tools"] = [_chat.tool(each) for each in prompt.tools]
+        written["tools"] = [tool(each) for each in prompt.tools]
     if request.force_tool:
         written["tool_choice"] = {"type": "function", "function": {"name": request.force_tool}}
     if prompt.schema is not None:
@@ -42,6 +43,48 @@ def body(request: Request, endpoint: Endpoint) -> Json:
     if request.stream:
         written |= {"stream": True, "stream_options": {"include_usage": True}}
     return wire.with_extra(written, model.extra)
+
+
+def _messages(history: tuple[Message, ...]) -> Iterator[Json]:
+    for are_results, run in groupby(history, lambda message: message.role == "tool"):
+        if not are_results:
+            yield from map(_message, run)
+            continue
+        # A tool message holds text only, so its images follow the turn's last result.
+        shown: list[Json] = []
+        for result in run:
+            yield {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
+            if result.images:
+                shown += _parts(f"Images from tool call {result.call_id}:", result.images)
+        if shown:
+            yield {"role": "user", "content": shown}
+
+
+def _message(message: Message) -> Json:
+    content = _parts(message.text, message.images) if message.images else message.text
+    written: Json = {"role": message.role, "content": content}
+    if message.calls:
+        written["content"] = content or None
+        written["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments},
+            }
+            for call in message.calls
+        ]
+    if message.wire:
+        written |= message.wire["message"]
+        for call, more in zip(written.get("tool_calls", ()), message.wire["calls"], strict=False):
+            call |= more
+    elif message.reasoning:
+        written["reasoning_content"] = message.reasoning
+    return written
+
+
+def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
+    shown = [{"type": "image_url", "image_url": {"url": wire.data_url(each)}} for each in images]
+    return [{"type": "text", "text": text}, *shown] if text else shown
 
 
 class _Joiner:
