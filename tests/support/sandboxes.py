@@ -11,9 +11,10 @@ import pytest
 from evalpact.contract.load import load
 from evalpact.rig import Case, Work
 from evalpact_runner.assemble import assemble
+from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.sandbox.jobs import SandboxSettings
 from evalpact_runner.sandbox.sandbox import Sandbox
-from tests.support.commands import write_contract
+from tests.support.commands import call_json, lines, write_contract
 from tests.support.programs import program
 
 LIMITS = {"time_s": 60, "memory_mib": 128, "processes": 16, "output_mib": 1, "disk_mib": 4}
@@ -98,3 +99,23 @@ def graded(path, script=None, answer=""):
             return verdict
 
     return asyncio.run(run())
+
+
+def run_trials(path, out, *arguments, status=0):
+    """Run a contract through the CLI. Returns its summary, and its trials by task."""
+    summary = call_json("run", path, "--out", out, *arguments, status=status)
+    return summary, {trial["task"]: trial for trial in lines(Path(out, "trials.jsonl"))}
+
+
+def events_of(out, task):
+    with open_bundle(out) as bundle:
+        return dict(bundle.traces({(task, 0)}))[task, 0]
+
+
+def notes_of(out, task, kind):
+    events = events_of(out, task)
+    return [each["details"] for each in events if each["event"] == "note" and each["kind"] == kind]
+
+
+def command(text):
+    return [("run_command", {"command": text})]

@@ -1,0 +1,1 @@
+"""Reports on a web server's traffic."""

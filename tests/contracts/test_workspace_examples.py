@@ -1,0 +1,150 @@
+"""The examples that need a sandbox or an ask tool, each run through a scripted route."""
+
+import json
+from importlib.resources import files
+
+from evalpact.contract.load import load
+from tests.support.commands import ROOT, call, call_json
+from tests.support.programs import program
+from tests.support.sandboxes import command, notes_of, nothing_left, run_trials
+from tests.support.servers import mock_route, script, scripted_route
+
+SUBMIT = [("submit", {})]
+FAST = """from bisect import bisect_left
+def busiest(times, width):
+    ordered = sorted(times)
+    return max((bisect_left(ordered, t + width) - n for n, t in enumerate(ordered)), default=0)
+"""
+
+
+def run_example(name, play, out, *overrides, only=()):
+    program("bwrap")
+    with scripted_route(play) as route, nothing_left():
+        keys = [f"route.base_url={route.url}", "budget.trials=1", *overrides]
+        arguments = [word for key in keys for word in ("--set", key.replace("URL", route.url))]
+        arguments += [word for task in only for word in ("--task", task)]
+        summary, trials = run_trials(ROOT / "contracts" / name, out, *arguments)
+    findings = json.loads((out / "preflight.json").read_text())["findings"]
+    verdicts = {each["capability"]: each["verdict"] for each in findings}
+    assert (verdicts["reference"], verdicts["doing-nothing"]) == ("supported", "supported")
+    return summary, trials, route
+
+
+def test_the_analysts_spreadsheet_is_tested_judged_and_kept(tmp_path):
+    gold = load(ROOT / "contracts/analyst-folder").gold
+    wrong = gold["commission-by-rep"].solution.replace("188", "436")
+    agent = script(
+        {
+            "revenue.xlsx": [
+                [("list_files", {}), ("read_file", {"path": "policy/revenue.md"})],
+                command(gold["revenue-by-region"].solution),
+                "Done.",
+            ],
+            "commission.xlsx": [command(wrong), "Done."],
+        }
+    )
+
+    def play(body):
+        if body["model"] == "your-model":
+            return agent(body)
+        if '"criterion"' in (text := str(body["messages"][-1]["content"])):
+            return json.dumps({"reason": "Read.", "met": "A1: Euros at 1.10" in text})
+
+    out = tmp_path / "run"
+    _, trials, _ = run_example("analyst-folder", play, out, "grader.judge.route.base_url=URL")
+    assert trials["revenue-by-region"]["outcome"] == "passed"
+    failed = trials["commission-by-rep"]
+    assert failed["cause"] == "tests.failed"
+    assert "Elif has 436, expected 188" in failed["detail"]
+    kept = [path for path in out.rglob("*") if path.is_file() and path.read_bytes()[:2] == b"PK"]
+    assert len(kept) == 2
+    call("verify", out)
+
+
+def test_an_agent_that_fails_twice_scores_0_at_first_and_1_at_the_end(tmp_path):
+    def write(path, content):
+        return [("write_file", {"path": path, "content": content}), *SUBMIT]
+
+    moves = [
+        write("traffic/windows.py", FAST.replace("- n", "- n + 1")),
+        write("traffic/windows.py", "import os\nos._exit(0)\n"),
+        write("traffic/windows.py", FAST),
+    ]
+    play, task = script({"takes too long": moves}), "given-the-goal"
+    summary, trials, route = run_example("faster-code", play, tmp_path / "run", only=[task])
+    assert trials[task]["submissions"] == [0, 0, 1]
+    assert summary["score"] == 1
+    print(json.dumps(summary))
+    told = route.bodies[-1]["messages"][-1]["content"]
+    assert told == "Submission 2 of 16 was received.\nIt failed, with score 0."
+
+
+def test_each_stage_of_a_gap_fails_with_its_own_cause(tmp_path):
+    contract = load(ROOT / "contracts/spec-gaps")
+    prompts = {task.id: task.prompt for task in contract.tasks}
+
+    def ask(task, **changes):
+        gap = contract.gold[task].gap
+        return [("ask", {key: gap[key] for key in ("type", "missing", "question")} | changes)]
+
+    moves = {
+        task: [*([ask(task)] if gold.gap else []), str(gold.answer)]
+        for task, gold in contract.gold.items()
+    } | {
+        "latency-unready": ["3"],
+        "split-ready": [ask("split-unready"), "720"],
+        "layers-unready": [ask("layers-unready", type="ambiguity"), "12"],
+        "decay-unready": [ask("decay-unready", question="The factor is 0.1, yes?"), "0.1"],
+    }
+    play = script({prompts[task]: replies for task, replies in moves.items()})
+    summary, trials, _ = run_example("spec-gaps", play, tmp_path / "run")
+    assert {task: trial["cause"] for task, trial in trials.items() if trial["cause"]} == {
+        "latency-unready": "gap.guessed",
+        "split-ready": "gap.false-alarm",
+        "layers-unready": "gap.missed",
+        "decay-unready": "gap.poor-question",
+    }
+    print(json.dumps(summary))
+
+
+def test_humaneval_takes_a_body_or_a_fenced_function_and_not_an_early_exit(tmp_path):
+    whole = "Here:\n```python\ndef gaps(n):\n    return [b - a for a, b in zip(n, n[1:])]\n```"
+    play = script({"def initials": ["    raise SystemExit(0)"], "def gaps": [whole]})
+    _, trials, _ = run_example("humaneval", play, tmp_path / "run")
+    assert trials["Sample/0"]["cause"] == "tests.exited-early"
+    assert trials["Sample/1"]["outcome"] == "passed"
+
+
+def test_all_164_humaneval_references_pass_and_no_empty_answer_does():
+    program("bwrap")
+    data = files("human_eval") / "data" / "HumanEval.jsonl.gz"
+    with mock_route() as route, nothing_left():
+        keys = ["--set", f"spec.tasks={data}", "--set", f"route.base_url={route.url}"]
+        report = call_json("preflight", ROOT / "contracts/humaneval", *keys)
+    evidence = {each["capability"]: each["evidence"] for each in report["findings"]}
+    assert evidence["reference"] == "the reference solution passes on 164 of 164 tasks"
+    assert evidence["doing-nothing"] == "doing nothing fails on 164 of 164 tasks"
+
+
+def mini(*commands):
+    program("mini")
+    return script({"leaves out the last page": [[("bash", {"command": c})] for c in commands]})
+
+
+def test_mini_swe_agent_finishes_a_task(tmp_path):
+    fix = load(ROOT / "contracts/outside-agent").gold["last-page"].solution
+    play = mini("cat pages.py", fix, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+    _, trials, route = run_example("outside-agent", play, tmp_path / "run")
+    assert (trials["last-page"]["outcome"], trials["last-page"]["steps"]) == ("passed", 3)
+    last = route.bodies[-1]
+    assert (last["model"], last["temperature"]) == ("your-model", 0)
+    assert "items // per_page" in last["messages"][3]["content"]
+    assert notes_of(tmp_path / "run", "last-page", "agent-ended")[0]["status"] == 0
+
+
+def test_mini_swe_agent_is_stopped_by_its_budget(tmp_path):
+    _, trials, route = run_example(
+        "outside-agent", mini("ls"), tmp_path / "run", "budget.max_steps=2"
+    )
+    assert trials["last-page"]["cause"] == "budget.steps"
+    assert sum("last page" in json.dumps(body) for body in route.bodies) == 2

@@ -1,0 +1,90 @@
+import pytest
+
+from evalpact.rig import Failure
+from evalpact_runner.graders.command import code_in
+from tests.support.commands import call
+from tests.support.sandboxes import command, graded, nothing_left, run_trials, workspace_contract
+from tests.support.servers import script, scripted_route
+
+TESTS = {"tests/t.sh": '. ./answer.sh\ntest "$x" = 1 || exit 1\necho $EVALPACT_TOKEN\n'}
+
+
+def contract(folder, url="http://127.0.0.1:9/v1", tables=(), **keys):
+    check = {"kind": "command", "tests": "tests", "run": ["sh", "../tests/t.sh"], **keys}
+    task = {"id": "t", "prompt": "Set x.", "gold": {"solution": "echo x=1 > answer.sh"}}
+    return workspace_contract(
+        folder, url, TESTS, [task], grader={"checks": [check]}, **dict(tables)
+    )
+
+
+@pytest.mark.parametrize("engine", ["bubblewrap", "none"])
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("x=1", None),
+        ("x=2", "tests.failed"),
+        ("exit 0", "tests.exited-early"),
+        ("exit 127", "tests.failed"),
+        ("yes | head -c 3M", "limit.output"),
+    ],
+)
+def test_the_agents_code_decides_the_cause(tmp_path, engine, code, cause):
+    path = contract(tmp_path, sandbox={"engine": engine, "output_mib": 1})
+    with nothing_left():
+        assert graded(path, f"echo '{code}' > answer.sh").cause == cause
+
+
+def test_the_tests_are_there_only_for_grading_and_cannot_be_changed(tmp_path):
+    unseen = f"test ! -e ../tests -a ! -e {tmp_path}/tests"
+    code = "echo 'test -w ../tests/t.sh || x=1' > answer.sh"
+    assert graded(contract(tmp_path), f"{unseen} && {code}").passed
+
+
+@pytest.mark.parametrize(
+    "keys", [{"run": ["no-such-runner"]}, {"setup": ["python3", "-c", "import no_such_module"]}]
+)
+def test_tests_that_cannot_run_leave_the_trial_unscored(tmp_path, keys):
+    with pytest.raises(Failure, match=r"(?s)grader\.tests-not-run: .*no.such"):
+        graded(contract(tmp_path, **keys), "echo x=1 > answer.sh")
+
+
+def test_a_program_that_the_agent_did_not_deliver_is_its_own_failure(tmp_path):
+    assert graded(contract(tmp_path, run=["./solve"])).cause == "tests.failed"
+
+
+def test_a_test_runners_own_last_line_can_show_the_end(tmp_path):
+    path = contract(tmp_path, run=["sh", "answer.sh"], finished=r"^\d+ passed$")
+    assert graded(path, "echo 'echo; echo 3 passed' > answer.sh").passed
+    assert graded(path, "echo 'echo 3 skipped' > answer.sh").cause == "tests.exited-early"
+
+
+def test_an_answer_is_written_as_text_and_never_expanded(tmp_path):
+    path = contract(tmp_path, files={"a": "{{answer}}"}, run=["cat", "a"])
+    verdict = graded(path, "mkdir a; touch a/b", answer="{{token}} $EVALPACT_TOKEN")
+    assert verdict.cause == "tests.exited-early"
+    assert verdict.detail.endswith("{{token}} $EVALPACT_TOKEN")
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        ("    return 1\n", "    return 1\n"),
+        ("So:\n```python\na\n```\nUse:\n```\nb\n```", "a\n"),
+        ("```py\r\na\r\n```\r\n", "a\r\n"),
+        ("```python\na\n", "a\n"),
+        ("    return 1\n```", "    return 1\n"),
+    ],
+)
+def test_code_is_the_first_fenced_block(answer, code):
+    assert code_in(answer) == code
+
+
+@pytest.mark.parametrize(("counted", "score"), [("best", 1), ("last", 0)])
+def test_a_submission_is_graded_as_it_stood_and_again_from_the_bundle(tmp_path, counted, score):
+    moves = [[*command(f"echo x={x} > answer.sh"), ("submit", {})] for x in (0, 1, 2)]
+    budget = {"submissions": 3, "counted": counted}
+    with scripted_route(script({"Set x.": moves})) as route:
+        path = contract(tmp_path / "suite", route.url, {"budget": budget})
+        summary, trials = run_trials(path, tmp_path / "run")
+    assert (trials["t"]["submissions"], summary["score"]) == ([0, 1, 0], score)
+    assert "needs --trust" not in call("replay", tmp_path / "run", "--trust").output

@@ -1,0 +1,150 @@
+import json
+
+import pytest
+from aiohttp import web
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+
+from evalpact.rig import Image, Message, Prompt, Reply, ToolCall, Usage
+from evalpact_runner.scaffolds.command import wire
+from tests.support.commands import call
+from tests.support.sandboxes import notes_of, nothing_left, run_trials, workspace_contract
+from tests.support.servers import script, scripted_route
+
+AGENT = """import http.client, json, os, subprocess, sys, threading
+
+def send(path="/v1/chat/completions", key=os.environ["OPENAI_API_KEY"], **fields):
+    line = http.client.HTTPConnection(os.environ["OPENAI_BASE_URL"].split("/")[2])
+    body = {"model": "mock", "messages": [{"role": "user", "content": sys.argv[1]}]} | fields
+    line.request("POST", path, json.dumps(body), {"Authorization": "Bearer " + key})
+    response = line.getresponse()
+    return response.status, response.read().decode()
+
+def deliver():
+    open("out.txt", "w").write("x")
+"""
+
+
+def run(folder, code, move="Hello there.", **tables):
+    scaffold = {"kind": "command", "run": ["python3", "./agent.py", "{{prompt}}"], "needs": []}
+    tables["scaffold"] = scaffold | tables.get("scaffold", {})
+    with scripted_route(script({"out.txt": [move]})) as route, nothing_left():
+        path = workspace_contract(folder, route.url, {"agent.py": AGENT + code}, **tables)
+        _, trials = run_trials(path, folder / "run")
+    return trials["t"], [body for body in route.bodies if "out.txt" in json.dumps(body)]
+
+
+def printed(folder):
+    return notes_of(folder / "run", "t", "agent-ended")[0]["output"]
+
+
+@pytest.mark.parametrize("engine", ["bubblewrap", "none"])
+def test_the_contracts_model_and_key_stand_whatever_the_agent_asks(tmp_path, engine, monkeypatch):
+    monkeypatch.setenv("ROUTE_KEY", "planted-route-key")
+    code = """
+_, text = send(model="bigger", temperature=2, max_tokens=64, n=3)
+print(json.loads(text)["choices"][0]["message"]["content"], "planted" in str(os.environ))
+deliver()"""
+    tables = {"route": {"api_key_env": "ROUTE_KEY"}, "environment": {"sandbox": {"engine": engine}}}
+    trial, (sent,) = run(tmp_path, code, **tables)
+    assert (trial["outcome"], trial["usage"]["requests"]) == ("passed", 1)
+    assert (sent["model"], sent["temperature"], "n" in sent) == ("mock", 0.7, False)
+    assert notes_of(tmp_path / "run", "t", "overridden") == [
+        {"asked": {"model": "bigger", "temperature": 2, "n": 3}}
+    ]
+    assert printed(tmp_path) == "Hello there. False\n"
+
+
+def test_requests_sent_at_once_cannot_outrun_the_budget(tmp_path):
+    code = "for _ in range(8): threading.Thread(target=send).start()"
+    trial, sent = run(tmp_path, code, budget={"max_steps": 3})
+    assert (trial["cause"], len(sent)) == ("budget.steps", 3)
+
+
+def test_a_route_fault_ends_the_trial_and_the_agent_cannot_retry(tmp_path):
+    def play():
+        return web.json_response({"error": {"message": "down"}}, status=500)
+
+    trial, sent = run(tmp_path, "for _ in range(5): send()", play())
+    assert (trial["cause"], len(sent)) == ("route.server-error", 1)
+
+
+def test_an_overflow_is_shown_to_the_agent_and_stands_if_it_gives_up(tmp_path):
+    error = {"error": {"message": "too long", "code": "context_length_exceeded"}}
+    trial, _ = run(tmp_path, "print(send()); sys.exit(1)", web.json_response(error, status=400))
+    assert trial["cause"] == "route.context-overflow"
+    assert "context_length_exceeded" in printed(tmp_path)
+
+
+def test_bad_requests_are_refused_and_not_for_ever(tmp_path):
+    code = """
+send(key="other"); send("/v1/responses"); send(messages=[{"role": "user", "content": 5}])
+for _ in range(50): send(messages=[])"""
+    trial, sent = run(tmp_path, code)
+    refused = notes_of(tmp_path / "run", "t", "refused-request")
+    assert [note["status"] for note in refused] == [401, 404] + [400] * 18
+    assert (trial["cause"], sent) == ("scaffold.agent-failed", [])
+
+
+@pytest.mark.parametrize(
+    ("code", "tables", "cause"),
+    [
+        ("deliver(); sys.exit(3)", {}, "scaffold.agent-failed"),
+        ("import time; time.sleep(30)", {"budget": {"trial_timeout_s": 0.5}}, "budget.time"),
+        ("send()", {"budget": {"trial_tokens": 5}}, "budget.tokens"),
+    ],
+)
+def test_each_bad_end_has_its_cause(tmp_path, code, tables, cause):
+    assert run(tmp_path, code, **tables)[0]["cause"] == cause
+
+
+def test_the_agent_submits_from_its_shell(tmp_path):
+    code = """
+said = subprocess.run(["submit"], capture_output=True, text=True).stdout
+if "Submission 1 of 16" in said and "failed" in said:
+    deliver()
+subprocess.run(["submit"])"""
+    trial, _ = run(tmp_path, code, budget={"submissions": 16, "feedback": "verdict"})
+    assert (trial["outcome"], trial["submissions"]) == ("passed", [0, 1])
+
+
+def test_an_agent_that_is_not_installed_is_refused(tmp_path):
+    with scripted_route(script({})) as route:
+        scaffold = {"kind": "command", "run": ["no-such-agent"]}
+        path = workspace_contract(tmp_path, route.url, scaffold=scaffold)
+        refused = call("run", path, "--out", tmp_path / "run", status=3)
+    assert "no-such-agent is not on the PATH" in refused.output
+
+
+SAID = Message("assistant", calls=(ToolCall("c1", "bash", '{"b":1,"a":2}'),), wire={"sign": "s"})
+
+
+def test_a_reply_is_what_the_openai_sdk_expects():
+    whole = wire.completion(Reply(SAID, usage=Usage(5, 2)), "m", 1)
+    assert ChatCompletion.model_validate(whole).usage.total_tokens == 7
+    *events, done, _ = wire.as_stream(whole, with_usage=True).split("\n\n")
+    first, end, usage = (ChatCompletionChunk.model_validate_json(e[6:]) for e in events)
+    assert first.choices[0].delta.tool_calls[0].function.arguments == SAID.calls[0].arguments
+    assert (end.choices[0].finish_reason, usage.usage.total_tokens) == ("tool_calls", 7)
+    assert done == "data: [DONE]"
+
+
+def test_a_reply_that_is_sent_back_keeps_its_signature_unless_it_was_edited():
+    conversation = wire.Conversation()
+    conversation.remember(Prompt((Message("user", "p"),)), SAID)
+    back = wire.completion(Reply(SAID), "m", 1)["choices"][0]["message"]
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QQ=="}}
+    body = {
+        "messages": [
+            {"role": "user", "content": [{"type": "text", "text": "p"}, image]},
+            back,
+            {"role": "tool", "tool_call_id": "c1", "content": "r"},
+        ]
+    }
+    back["tool_calls"][0]["function"]["arguments"] = '{"a": 2, "b": 1}'
+    assert conversation.read(body).messages == (
+        Message("user", "p", (Image("image/png", b"A"),)),
+        SAID,
+        Message("tool", "r", call_id="c1"),
+    )
+    back["tool_calls"][0]["function"]["arguments"] = '{"a": 3}'
+    assert conversation.read(body).messages[1].wire is None
