@@ -23,7 +23,8 @@ def test_a_moved_or_zipped_bundle_replays_and_is_not_changed(tmp_path):
     before = snapshot(moved)
     zipped = shutil.make_archive(tmp_path / "sent", "zip", tmp_path, "elsewhere")
     for place in (moved, zipped):
-        assert call_json("replay", place) == {"identical": True, "trials": 1, "differences": []}
+        found = call_json("replay", place)
+        assert found == {"identical": True, "trials": 1, "differences": [], "problems": []}
         assert call_json("verify", place)["verified"]
         assert "set_status" in call("show", place, "ship").stdout
     assert snapshot(moved) == before
@@ -90,3 +91,24 @@ def test_retries_and_route_failures_replay(tmp_path):
     )
     assert ran.summary["causes"] == {"route.server-error": 1, "answer.wrong": 1}
     assert call_json("replay", ran.bundle)["identical"]
+
+
+def test_a_failure_taken_out_of_the_plan_fails_replay(tmp_path):
+    ran = run(tmp_path, lambda body: asked(body) and ("42" if asked(body) < 3 else "41"))
+    for name in ("planned", "trials", "traces"):
+        path = ran.bundle / f"{name}.jsonl"
+        rewrite(path, lambda rows: rows.remove(next(r for r in rows if r["task"] == "q3")))
+    reseal(ran.bundle)
+    found = call_json("replay", ran.bundle, status=1)
+    assert (found["differences"], found["identical"]) == ([], False)
+    assert "planned.jsonl does not list the contract's tasks" in found["problems"]
+
+
+def test_a_trace_without_its_blob_fails_verify(tmp_path):
+    ran = run_orders(tmp_path, script({"order 17": [[SHIP], "Done."]}))
+    (blob,) = (ran.bundle / "blobs").iterdir()
+    blob.unlink()
+    reseal(ran.bundle)
+    assert call_json("verify", ran.bundle, status=1)["problems"] == [
+        f"blobs/{blob.name} is missing"
+    ]

@@ -9,7 +9,7 @@ from pathlib import Path
 import orjson
 
 from evalpact.resources import Json
-from evalpact_runner.bundle.layout import TRACES, TRIALS, Damaged, json_lines, lines_in, parse
+from evalpact_runner.bundle.layout import BLOBS, TRACES, TRIALS, Damaged, json_lines, lines_in, parse
 from evalpact_runner.bundle.schemas import conforming
 from evalpact_runner.results import Trial
 
@@ -77,13 +77,17 @@ class Records:
                 yield key, self._events(line, number, key)
 
     def check_traces(self) -> None:
-        """Raise Damaged unless each record, current or not, has its trace and none is left over."""
+        """Raise Damaged unless each record, current or not, has its whole trace, and no more."""
+        named: set[str] = set()
         records = json_lines(self._folder, self._trials_name)
         traces = lines_in(self._folder, self._traces_name)
         for number, (record, trace) in enumerate(zip_longest(records, traces), 1):
             if record is None or trace is None:
                 raise Damaged(f"{self._traces_name} and {self._trials_name} differ in length")
-            self._events(trace, number, (record["task"], record["trial"]))
+            named.update(_blobs_in(self._events(trace, number, (record["task"], record["trial"]))))
+        for digest in sorted(named):
+            if not (self._folder / BLOBS / digest).is_file():
+                raise Damaged(f"{BLOBS}/{digest} is missing")
 
     def _trace_lines(self) -> Iterator[bytes]:
         yield from lines_in(self._folder, self._traces_name)
@@ -96,3 +100,14 @@ class Records:
             raise Damaged(f"{where} is not the trace of {key[0]} #{key[1]}")
         events: list[Json] = trace["events"]
         return events
+
+
+def _blobs_in(events: list[Json]) -> Iterator[str]:
+    for event in events:
+        match event["event"]:
+            case "request":
+                yield from (event[key] for key in ("tools", "schema") if key in event)
+            case "message" if "images" in event:
+                yield from (image["blob"] for image in event["images"])
+            case "work" if "files" in event:
+                yield from filter(None, event["files"].values())

@@ -22,6 +22,7 @@ def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
     """Run BUNDLE's scaffold, environment and grader again on its recorded replies.
 
     No model is called. For each trial that differs, the first difference is named.
+    The bundle is verified too.
     """
     with open_bundle(bundle) as opened:
         found = live.attended(
@@ -29,10 +30,10 @@ def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
         )
     differences = found.differences
     if as_json:
-        say_json({"identical": not differences, **asdict(found)})
-    elif not differences:
+        say_json({"identical": found.identical, **asdict(found)})
+    elif found.identical:
         say(f"identical: {found.trials:,} trials replayed to the same steps and outcomes")
-    else:
+    elif differences:
         outcomes = sum(each.outcome_differs for each in differences)
         say(
             f"{len(differences):,} of {found.trials:,} trials differ, {outcomes:,} in outcome",
@@ -43,4 +44,8 @@ def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
             say(f"    recorded  {each.recorded}\n    replayed  {each.replayed}")
         if len(differences) > _SHOWN:
             say("  --json lists them all")
-    leave(Exit.FAILED if differences else Exit.DONE)
+    if found.problems and not as_json:
+        say(f"{bundle} failed verification", color="red")
+        for problem in found.problems[:_SHOWN]:
+            say(f"  ✗ {problem}")
+    leave(Exit.DONE if found.identical else Exit.FAILED)

@@ -19,7 +19,7 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.execute import begin_bundle, encoder_for, head_for
 from evalpact_runner.run.local import in_parallel
 from evalpact_runner.run.options import RunResult
-from evalpact_runner.run.replay import RecordedRoute
+from evalpact_runner.run.replay import silent_routes
 from evalpact_runner.run.sitting import concurrency_for
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
@@ -43,7 +43,7 @@ async def regrade(
         task.id for task in tasks
     ]:
         options = options | {"limit": None, "tasks": list(parent.places)}  # The file was reordered.
-    unused = {role: RecordedRoute([]) for role in contract.endpoints if role != "judge"}
+    unused = {role: route for role, route in silent_routes(contract).items() if role != "judge"}
     async with assemble(contract, unused) as rig:
         found = await preflight(rig, tasks, probe_routes=False)
         if found.verdict == "refused":

@@ -1,6 +1,6 @@
 """Running a bundle's trials again on their recorded replies, to see if anything differs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
@@ -16,7 +16,9 @@ from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.layout import Damaged
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.trust import require_trust
+from evalpact_runner.bundle.verify import verify
 from evalpact_runner.results import Trial
+from evalpact_runner.routes.recorded import reread
 from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.local import in_parallel, no_wait
 from evalpact_runner.run.options import Progress
@@ -46,19 +48,33 @@ class Difference:
 class Replayed:
     trials: int
     differences: tuple[Difference, ...]
+    problems: tuple[str, ...]
+    """What `verify` finds, since trials that replay say nothing of those that were taken out."""
+
+    @property
+    def identical(self) -> bool:
+        return not (self.differences or self.problems)
 
 
 class RecordedRoute:
-    def __init__(self, recorded: list[Reply | Failure], timed_out: bool = False) -> None:
+    def __init__(
+        self, api: str, recorded: Iterable[Reply | Failure] = (), timed_out: bool = False
+    ) -> None:
+        self._api = api
         self._recorded = iter(recorded)
         self._timed_out = timed_out
 
     async def send(self, request: Request) -> Reply:
         answer = next(self._recorded, None)
         if isinstance(answer, Reply):
-            return answer
+            return reread(self._api, answer, request)
         code = "budget.time" if self._timed_out else "route.unreachable"
         raise answer or Failure(code, "the bundle holds no reply to this request", lasting=True)
+
+
+def silent_routes(contract: Contract) -> dict[str, RecordedRoute]:
+    """In place of each live route, so that none is built and no key is read."""
+    return {role: RecordedRoute(each.route.api) for role, each in contract.endpoints.items()}
 
 
 async def replay(
@@ -68,8 +84,7 @@ async def replay(
     progress = progress or Progress()
     with bundle.loaded_contract() as contract:
         require_trust(bundle, contract.resolved, live=(), trust=trust)
-        no_routes = dict.fromkeys(contract.endpoints, RecordedRoute([]))
-        async with assemble(contract, no_routes) as rig:
+        async with assemble(contract, silent_routes(contract)) as rig:
             report = PreflightReport.from_json(bundle.preflight or {})
             unlimited = Meter(evolve(contract.budget, run_tokens=None, run_cost=None))
             one = _Replayer(bundle, contract, TrialRunner(rig, report, unlimited, no_wait))
@@ -85,14 +100,15 @@ async def replay(
             progress.started(bundle.folder, bundle.plan.planned)
             for records in filter(None, (bundle.records, bundle.second_records)):
                 await in_parallel(records.traced(), concurrency_for(rig, concurrency), check)
-    return Replayed(count, tuple(sorted(differences)))
+    problems = verify(bundle.folder).problems if bundle.digest else ()
+    return Replayed(count, tuple(sorted(differences)), problems)
 
 
 class _Replayer:
     def __init__(self, bundle: Bundle, contract: Contract, runner: TrialRunner) -> None:
         self._bundle = bundle
         self._runner = runner
-        self._roles = tuple(contract.endpoints)
+        self._apis = {role: each.route.api for role, each in contract.endpoints.items()}
         self._tasks: Mapping[str, Task] = {task.id: task for task in contract.tasks}
         self._encoder = encoder_for(contract)
         reports = [bundle.preflight, *(entry.get("preflight") for entry in bundle.log())]
@@ -109,8 +125,8 @@ class _Replayer:
         aside = SetAside(str(old.cause), old.detail) if never_sent else None
         timed_out = "execution" in old.stages and old.stages["execution"].cause == "budget.time"
         routes = {
-            role: RecordedRoute(answers(events, role, self._bundle.blob), timed_out)
-            for role in self._roles
+            role: RecordedRoute(api, answers(events, role, self._bundle.blob), timed_out)
+            for role, api in self._apis.items()
         }
         try:
             new = await self._runner.run(

@@ -1,0 +1,130 @@
+"""What the runner costs, beside a bare loop and two other harnesses: `make bench`.
+
+python -m tests.benchmarks.run [peers] [floor] [scale] [steps] [latency] [start]
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks.workloads import EVALPACT, measure, workload
+
+REPEATS = 3
+missed = []
+
+
+def target(name, value, *, least=float("-inf"), most=float("inf")):
+    bound = f"at least {least:g}" if most == float("inf") else f"at most {most:g}"
+    met = least <= value <= most
+    print(f"  {'met   ' if met else 'MISSED'}  {name}: {value:.2f} ({bound})")
+    if not met:
+        missed.append(name)
+
+
+def shown(name, cost):
+    print(f"  {name:<12}{cost.cpu:7.2f} s CPU {cost.wall:7.2f} s wall {cost.megabytes:6.0f} MB")
+    return cost
+
+
+def side_by_side(*harnesses):
+    """The median by CPU time of each, from runs that take turns."""
+    rounds = [[harness() for harness in harnesses] for _ in range(REPEATS)]
+    return [
+        shown(harness.__name__, sorted(costs)[REPEATS // 2])
+        for harness, costs in zip(harnesses, zip(*rounds, strict=True), strict=True)
+    ]
+
+
+def peers(folder):
+    print("S: 2,000 single-turn trials")
+    with workload(folder, 2000) as load:
+        ours, _, lm_eval, inspect = side_by_side(
+            load.evalpact, load.floor, load.lm_eval, load.inspect
+        )
+    target("CPU of lm-eval over ours", lm_eval.cpu / ours.cpu, least=5)
+    target("CPU of Inspect AI over ours", inspect.cpu / ours.cpu, least=15)
+    print("A: 500 trials of 5 tool calls and an answer")
+    with workload(folder, 500, calls=5) as load:
+        ours, _, inspect = side_by_side(load.evalpact, load.floor, load.inspect)
+    target("CPU of Inspect AI over ours, with tools", inspect.cpu / ours.cpu, least=12)
+
+
+def floor(folder):
+    for name, trials, calls in (("S", 20_000, 0), ("A", 5000, 5)):
+        print(f"{name}: {trials:,} trials")
+        with workload(folder, trials, calls) as load:
+            ours, bare = side_by_side(load.evalpact, load.floor)
+        target(f"CPU over the floor's, on {name}", ours.cpu / bare.cpu, most=2.5)
+
+
+def scale(folder):
+    costs = {}
+    for trials, megabytes in ((20_000, 150), (200_000, 250)):
+        print(f"S: {trials:,} trials, and resume from half of them")
+        with workload(folder / "scale", trials) as load:
+            found = costs[trials] = {"run": load.evalpact()}
+            print(f"  the bundle takes {size(load.out) / trials:,.0f} bytes a trial")
+            found["verify"] = measure([*EVALPACT, "verify", load.out])
+            found["report"] = measure([*EVALPACT, "report", load.out, "--html", folder / "r.html"])
+            crash(load.out)
+            found["resume"] = measure([*EVALPACT, "resume", load.out])
+        for command, cost in found.items():
+            shown(command, cost)
+        target(f"peak MB at {trials:,}", max(c.megabytes for c in found.values()), most=megabytes)
+    growth = max(costs[200_000][name].cpu / cost.cpu for name, cost in costs[20_000].items())
+    target("CPU for ten times the trials", growth, most=11)
+
+
+def crash(bundle):
+    """Leave the bundle as a kill halfway would have."""
+    for name in ("manifest.json", "summary.json", "report.html"):
+        (bundle / name).unlink()
+    os.truncate(bundle / "trials.jsonl", (bundle / "trials.jsonl").stat().st_size // 2)
+
+
+def size(bundle, pattern="*"):
+    return sum(path.stat().st_size for path in bundle.rglob(pattern) if path.is_file())
+
+
+def steps(folder):
+    print("One long trial")
+    each = {}
+    for count in (25, 250):
+        with workload(folder, 1, calls=count - 1) as load:
+            load.evalpact()
+        each[count] = size(load.out, "tr*.jsonl") / count
+        print(f"  {count} steps take {each[count]:,.0f} bytes a step")
+    target("bytes a step at 250 steps, over those at 25", each[250] / each[25], most=1.1)
+
+
+def latency(folder):
+    trials, concurrency = 20_000, 1000
+    print(f"S: {trials:,} trials with 1 s of latency, at concurrency {concurrency:,}")
+    with workload(folder, trials, concurrency=concurrency, latency=1) as load:
+        shown("evalpact", load.evalpact())
+    # run.json is the last file written before the first trial.
+    began, ended = ((load.out / name).stat().st_mtime for name in ("run.json", "trials.jsonl"))
+    assert json.loads((load.out / "summary.json").read_text())["counts"]["passed"] == trials
+    target("share of the ideal throughput", trials / concurrency / (ended - began), least=0.9)
+
+
+def start(folder):
+    print("Starting")
+    seconds = sorted(measure([*EVALPACT, "--help"]).wall for _ in range(11))[5]
+    target("seconds for --help", seconds, most=0.2)
+
+
+def main():
+    parts = {part.__name__: part for part in (peers, floor, scale, steps, latency, start)}
+    sys.stdout.reconfigure(line_buffering=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_STATE_HOME"] = scratch
+        for name in sys.argv[1:] or parts:
+            parts[name](Path(scratch))
+    sys.exit(f"missed: {'; '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
