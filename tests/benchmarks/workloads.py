@@ -79,7 +79,10 @@ class Workload:
         with self.tasks.open("w") as file:
             for n in range(trials):
                 prompt = f"Question {n}: what is six times seven?"
-                print(json.dumps({"id": f"q{n}", "prompt": prompt, "gold": {"answer": "42"}}), file=file)
+                print(
+                    json.dumps({"id": f"q{n}", "prompt": prompt, "gold": {"answer": "42"}}),
+                    file=file,
+                )
 
     def _tables(self):
         tables = {"model": {"temperature": None}}

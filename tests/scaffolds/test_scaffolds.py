@@ -74,7 +74,7 @@ def test_context_handling_is_declared_and_recorded(act, handling, cause, notes):
         return None
 
     moves = [LOOK, LOOK, LOOK, SHIP, "Done."]
-    ran = act(moves, f"scaffold.context={handling}", gate=small_context)
+    ran = act(moves, f"scaffold.on_overflow={handling}", gate=small_context)
     assert (ran.trial["cause"], len(ran.events("note"))) == (cause, notes)
 
 

@@ -9,7 +9,15 @@ from pathlib import Path
 import orjson
 
 from evalpact.resources import Json
-from evalpact_runner.bundle.layout import BLOBS, TRACES, TRIALS, Damaged, json_lines, lines_in, parse
+from evalpact_runner.bundle.layout import (
+    BLOBS,
+    TRACES,
+    TRIALS,
+    Damaged,
+    json_lines,
+    lines_in,
+    parse,
+)
 from evalpact_runner.bundle.schemas import conforming
 from evalpact_runner.results import Trial
 

@@ -12,7 +12,7 @@ DROPPED = ToolResult("[This tool result was dropped to save space.]")
 
 @frozen(kw_only=True)
 class Acting(Prompting):
-    context: Literal["fail", "drop-tool-results"]
+    on_overflow: Literal["fail", "drop-tool-results"]
     stop_on_tools: tuple[str, ...] = ()
 
 
@@ -26,7 +26,7 @@ class CallForm(Protocol):
 async def act(episode: Episode, opening: Prompt, keys: Acting, form: CallForm) -> str:
     conversation = _Conversation(opening, form)
     while True:
-        reply = await conversation.ask(episode, may_drop=keys.context == "drop-tool-results")
+        reply = await conversation.ask(episode, may_drop=keys.on_overflow == "drop-tool-results")
         calls, text = form.read(reply.message)
         if not calls:
             if (said := await episode.tell_user(text)) is None:

@@ -1,7 +1,7 @@
 """An async function of the user's own, which takes an Episode and returns the answer."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from attrs import frozen
 
@@ -15,12 +15,14 @@ from evalpact_runner.scaffolds._prompting import images_of
 @frozen
 class PythonScaffold:
     function: Callable[[Episode], Awaitable[object]]
-    native_tools: bool
+    needs: Sequence[str]
     contract: Contract
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
+        """The function writes its own prompts. This stands in for them, with what it needs."""
+        system = [Message("system", "You are an agent.")] if "system-prompt" in self.needs else []
         first = Message("user", task.prompt, images_of(task, self.contract))
-        return Prompt((first,), tools if self.native_tools else ())
+        return Prompt((*system, first), tools if "tools" in self.needs else ())
 
     async def solve(self, episode: Episode) -> str:
         answer = await self.function(episode)
@@ -36,4 +38,4 @@ def build(settings: ScaffoldSettings, contract: Contract) -> PythonScaffold:
         raise InputError(
             f"{reference} is not an async function", "write it as `async def solve(episode) -> str`"
         )
-    return PythonScaffold(function, settings.options["native_tools"], contract)
+    return PythonScaffold(function, settings.options["needs"], contract)

@@ -40,7 +40,7 @@ def bounds(contract: Contract) -> dict[str, Bound]:
         requests = each_pass * budget.trials * (budget.retries + 1)
         size = _opening_size(contract, tasks) if single and role == "model" else None
         cost, basis = _cost(endpoint, requests, size)
-        if role == "model" and contract.scaffold.options.get("context", "fail") != "fail":
+        if role == "model" and contract.scaffold.options.get("on_overflow", "fail") != "fail":
             requests *= 1 + _HALVINGS  # A route charges nothing for a request that it refuses.
         found[role] = Bound(requests, cost, basis)
     return found
