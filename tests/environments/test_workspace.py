@@ -60,7 +60,7 @@ def test_the_tools_and_the_commands_share_one_fresh_folder(tmp_path, engine):
 
 
 def test_long_results_say_what_is_left_out(tmp_path):
-    path = workspace_contract(tmp_path, environment={"result_characters": 100})
+    path = workspace_contract(tmp_path, environment={"shown_characters": 100})
     ran, first, last, listed = results(
         path,
         *command("seq 1000 | tee n; touch {1..600}"),
@@ -184,12 +184,12 @@ def test_a_failing_setup_is_the_environments_fault(tmp_path):
     [
         {"environment": {"setup": "."}},
         {"spec": {"tasks": "start/tasks.jsonl"}},
-        {"grader": {"checks": [{"kind": "command", "run": ["true"], "tests": "start/notes.txt"}]}},
+        {"grader": {"checks": [{"kind": "command", "command": ["true"], "tests": "start"}]}},
     ],
 )
 def test_a_workspace_that_holds_gold_or_tests_is_refused(tmp_path, tables):
     files = {"start/tasks.jsonl": '{"id": "t", "prompt": "p"}'}
-    with pytest.raises(InputError, match="so the agent would see"):
+    with pytest.raises(InputError, match=r"so the agent would see|gold-in-workspace"):
         results(workspace_contract(tmp_path, files=files, **tables))
 
 

@@ -63,5 +63,5 @@ def test_a_flood_of_calls_ends_the_trial(tmp_path):
 
 
 def test_code_that_waits_too_long_ends_the_trial(tmp_path):
-    trial, _ = run(tmp_path / "run", "import time; time.sleep(30)", sandbox={"time_s": 2})
+    trial, _ = run(tmp_path / "run", "import time; time.sleep(30)", sandbox={"timeout_s": 2})
     assert trial["cause"] == "limit.time"

@@ -10,7 +10,7 @@ TESTS = {"tests/t.sh": '. ./answer.sh\ntest "$x" = 1 || exit 1\necho $EVALPACT_T
 
 
 def contract(folder, url="http://127.0.0.1:9/v1", tables=(), **keys):
-    check = {"kind": "command", "tests": "tests", "run": ["sh", "../tests/t.sh"], **keys}
+    check = {"kind": "command", "tests": "tests", "command": ["sh", "../tests/t.sh"], **keys}
     task = {"id": "t", "prompt": "Set x.", "gold": {"solution": "echo x=1 > answer.sh"}}
     return workspace_contract(
         folder, url, TESTS, [task], grader={"checks": [check]}, **dict(tables)
@@ -41,7 +41,7 @@ def test_the_tests_are_there_only_for_grading_and_cannot_be_changed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"run": ["no-such-runner"]}, {"setup": ["python3", "-c", "import no_such_module"]}]
+    "keys", [{"command": ["no-such-runner"]}, {"setup": ["python3", "-c", "import no_such_module"]}]
 )
 def test_tests_that_cannot_run_leave_the_trial_unscored(tmp_path, keys):
     with pytest.raises(Failure, match=r"(?s)grader\.tests-not-run: .*no.such"):
@@ -49,17 +49,17 @@ def test_tests_that_cannot_run_leave_the_trial_unscored(tmp_path, keys):
 
 
 def test_a_program_that_the_agent_did_not_deliver_is_its_own_failure(tmp_path):
-    assert graded(contract(tmp_path, run=["./solve"])).cause == "tests.failed"
+    assert graded(contract(tmp_path, command=["./solve"])).cause == "tests.failed"
 
 
 def test_a_test_runners_own_last_line_can_show_the_end(tmp_path):
-    path = contract(tmp_path, run=["sh", "answer.sh"], finished=r"^\d+ passed$")
+    path = contract(tmp_path, command=["sh", "answer.sh"], finished_pattern=r"^\d+ passed$")
     assert graded(path, "echo 'echo; echo 3 passed' > answer.sh").passed
     assert graded(path, "echo 'echo 3 skipped' > answer.sh").cause == "tests.exited-early"
 
 
 def test_an_answer_is_written_as_text_and_never_expanded(tmp_path):
-    path = contract(tmp_path, files={"a": "{{answer}}"}, run=["cat", "a"])
+    path = contract(tmp_path, files={"a": "{{answer}}"}, command=["cat", "a"])
     verdict = graded(path, "mkdir a; touch a/b", answer="{{token}} $EVALPACT_TOKEN")
     assert verdict.cause == "tests.exited-early"
     assert verdict.detail.endswith("{{token}} $EVALPACT_TOKEN")

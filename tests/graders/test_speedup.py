@@ -23,9 +23,9 @@ def contract(folder, gold=None, files=(), **keys):
     check = {
         "kind": "speedup",
         "tests": "tests",
-        "correct": ["sh", "../tests/correct.sh"],
-        "run": ["sh", "../tests/time.sh"],
-        "seconds": r"took (\S+)",
+        "command": ["sh", "../tests/correct.sh"],
+        "benchmark": ["sh", "../tests/time.sh"],
+        "seconds_pattern": r"took (\S+)",
     }
     gold = {"solution": "echo us=50 >> code.sh"} if gold is None else gold
     tasks = [{"id": name, "prompt": name, "gold": gold} for name in "ab"]
@@ -70,7 +70,7 @@ def test_the_reference_is_measured_and_each_side_is_built(tmp_path):
 
 
 def test_without_a_pattern_the_command_is_timed_from_outside(tmp_path):
-    path = contract(tmp_path, {"data": {"reference_speedup": 2}}, seconds=None)
+    path = contract(tmp_path, {"data": {"reference_speedup": 2}}, seconds_pattern=None)
     verdict = graded(path, "echo sleep 0.05 >> code.sh")
     assert all(after >= 0.05 for _, after in verdict.data["seconds"])
 

@@ -55,7 +55,7 @@ BREACHES = {
 
 def cause_of(contract, name, **settings):
     cause, script = BREACHES[name]
-    box = sandbox(contract, time_s=0.3 if cause == "limit.time" else 60, **settings)
+    box = sandbox(contract, timeout_s=0.3 if cause == "limit.time" else 60, **settings)
     with nothing_left():
         try:
             return shell(box, script)

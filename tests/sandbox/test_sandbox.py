@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import venv
 from pathlib import Path
@@ -150,6 +151,15 @@ def test_a_contract_inside_a_shown_folder_is_covered(tmp_path, monkeypatch):
         assert shell(box, script).output == "hello\nopen\n"
 
 
+def test_the_way_to_a_shown_folder_cannot_be_swapped_for_a_link(contract):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        write_files(top, {"tools/bin/greet": "#!/bin/sh\necho hello\n"})
+        Path(top, "tools/bin/greet").chmod(0o755)
+        box = sandbox(contract, programs=(f"{top}/tools/bin/greet",))
+        script = f"mv {top} /tmp/a || mv {top}/tools {top}/a || greet"
+        assert shell(box, script).output.endswith("\nhello\n")
+
+
 def test_a_checkout_and_a_home_under_a_system_folder_are_covered():
     paths = [Path(each) for each in ("/usr", "/usr/app", "/usr/app/agent", "/usr/app/agent/gold")]
     layers = view.layers({paths[0], paths[2]}, {paths[1], paths[3], Path("/home/a"), Path("/")})
@@ -157,8 +167,8 @@ def test_a_checkout_and_a_home_under_a_system_folder_are_covered():
 
 
 def test_the_runners_packages_are_seen_only_when_python_is_named(contract):
-    script = "python3 -c 'import sys; print(sys.prefix)'"
-    assert shell(sandbox(contract), script).output.strip() == os.path.realpath(sys.base_prefix)
+    script = "python3 -c 'import importlib.metadata as m; print(len(list(m.distributions())))'"
+    assert shell(sandbox(contract), script).output == "0\n"
     named = sandbox(contract, programs=("python3",))
     assert shell(named, "python3 -c 'import attrs'").status == 0
     assert shell(named, f"ls {ROOT}/contracts").status != 0

@@ -22,11 +22,13 @@ def send(path="/v1/chat/completions", key=os.environ["OPENAI_API_KEY"], **fields
 def deliver():
     open("out.txt", "w").write("x")
 """
+TIMED = {"trial_timeout_s": 120}
 
 
 def run(folder, code, move="Hello there.", **tables):
-    scaffold = {"kind": "command", "run": ["python3", "./agent.py", "{{prompt}}"], "needs": []}
+    scaffold = {"kind": "command", "command": ["python3", "./agent.py", "{{prompt}}"], "needs": []}
     tables["scaffold"] = scaffold | tables.get("scaffold", {})
+    tables["budget"] = TIMED | tables.get("budget", {})
     with scripted_route(script({"out.txt": [move]})) as route, nothing_left():
         path = workspace_contract(folder, route.url, {"agent.py": AGENT + code}, **tables)
         _, trials = run_trials(path, folder / "run")
@@ -109,8 +111,8 @@ subprocess.run(["submit"])"""
 
 def test_an_agent_that_is_not_installed_is_refused(tmp_path):
     with scripted_route(script({})) as route:
-        scaffold = {"kind": "command", "run": ["no-such-agent"]}
-        path = workspace_contract(tmp_path, route.url, scaffold=scaffold)
+        scaffold = {"kind": "command", "command": ["no-such-agent"]}
+        path = workspace_contract(tmp_path, route.url, scaffold=scaffold, budget=TIMED)
         refused = call("run", path, "--out", tmp_path / "run", status=3)
     assert "no-such-agent is not on the PATH" in refused.output
 

@@ -17,7 +17,7 @@ from evalpact_runner.sandbox.sandbox import Sandbox
 from tests.support.commands import call_json, lines, write_contract
 from tests.support.programs import program
 
-LIMITS = {"time_s": 60, "memory_mib": 128, "processes": 16, "output_mib": 1, "disk_mib": 4}
+LIMITS = {"timeout_s": 60, "memory_mib": 128, "processes": 16, "output_mib": 1, "disk_mib": 4}
 
 
 def sandbox(contract, **settings):

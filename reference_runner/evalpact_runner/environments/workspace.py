@@ -29,7 +29,7 @@ MAX_LISTED = 500
 class Options:
     sandbox: SandboxSettings
     ignore: tuple[str, ...]
-    result_characters: int
+    shown_characters: int
     setup: str | None = None
 
 
@@ -150,7 +150,7 @@ class Workspace:
             try:
                 if tool == "run_command":
                     ran = await self._shell(arguments["command"])
-                    shown = clipped(ran.output, self.options.result_characters)
+                    shown = clipped(ran.output, self.options.shown_characters)
                     return ToolResult(f"exit status {ran.status}\n{shown}", ran.status != 0)
                 text = await self.room.off_loop(lambda: self._file_tools[tool](**arguments))
                 return ToolResult(text, wrote=tool == "write_file")
@@ -210,7 +210,7 @@ class Workspace:
             text = text_of(path, data)
         except Failure as failure:
             raise ValueError(failure.detail) from None
-        end = int(offset) + self.options.result_characters
+        end = int(offset) + self.options.shown_characters
         rest = f"\n[{len(text) - end:,} more characters: read on from offset {end}]"
         return text[int(offset) : end] + (rest if len(text) > end else "")
 

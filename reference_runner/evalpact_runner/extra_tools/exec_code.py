@@ -20,7 +20,7 @@ NAME = "exec_code"
 class Options:
     sandbox: SandboxSettings
     max_calls: int
-    result_characters: int
+    shown_characters: int
 
 
 def build(settings: ExtraToolSettings, contract: Contract) -> "ExecCode":
@@ -61,10 +61,10 @@ class ExecCode:
             async with self._sandbox.room() as room:
                 room.write(room.kit / "code.py", arguments["code"].encode())
                 room.write(room.kit / "tools.json", json.dumps(self._tools).encode())
-                ran = await gateway.run(self._sandbox, room, ["code"], gateway.call_tool)
+                ran = await gateway.run(self._sandbox, room, "code", gateway.call_tool)
         except NotStarted as error:
             raise Failure("environment.crashed", str(error)) from error
         if isinstance(ran, ToolResult):
             return ran
-        text = clipped(ran.output, self._options.result_characters) or "(nothing was printed)"
+        text = clipped(ran.output, self._options.shown_characters) or "(nothing was printed)"
         return ToolResult(text, is_error=ran.status != 0)

@@ -22,8 +22,8 @@ SHOWN_CHARACTERS = 2000
 @frozen(kw_only=True)
 class Hidden:
     sandbox: SandboxSettings
-    run: tuple[str, ...]
-    finished: str
+    command: tuple[str, ...]
+    finished_pattern: str
     tests: str | None = None
     setup: tuple[str, ...] = ()
 
@@ -81,9 +81,11 @@ class HiddenTests:
         shown = clipped(output.strip(), SHOWN_CHARACTERS) or "no output"
         if ran.status:
             raise Failure("tests.failed", f"exit status {ran.status}: {shown}")
-        pattern = render(self._keys.finished, {"token": token})
+        pattern = render(self._keys.finished_pattern, {"token": token})
         if token and not re.search(pattern, ran.output, re.MULTILINE):
-            detail = f"exit status 0, but nothing matches /{self._keys.finished}/ in: {shown}"
+            detail = (
+                f"exit status 0, but nothing matches /{self._keys.finished_pattern}/ in: {shown}"
+            )
             raise Failure("tests.exited-early", detail)
         return ran
 

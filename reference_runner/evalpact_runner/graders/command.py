@@ -42,7 +42,7 @@ class Command:
         try:
             async with self.tests.rebuilt(case, case.work.observed) as room:
                 await self.tests.add(room, Observation(files=written))
-                await self.tests.run(room, case, self.options.run, token)
+                await self.tests.run(room, case, self.options.command, token)
         except Failure as failure:
             return Verdict(failure.code, failure.detail)
         return Verdict()
@@ -57,7 +57,7 @@ def code_in(answer: str) -> str:
 def build(settings: CheckSettings, contract: Contract) -> Command:
     options = settings.options_as(Options)
     # The answer stays out of command lines, where it could be taken for more than text.
-    check_variables([*options.run, *options.setup], settings, contract, ["token"])
+    check_variables([*options.command, *options.setup], settings, contract, ["token"])
     check_variables(
         options.files.values(), settings, contract, ["token", "prompt", "answer", "code"]
     )

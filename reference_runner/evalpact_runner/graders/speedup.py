@@ -21,10 +21,10 @@ from evalpact_runner.sandbox.room import Room
 
 @frozen(kw_only=True)
 class Options(Hidden):
-    correct: tuple[str, ...]
+    benchmark: tuple[str, ...]
     pairs: int
     build: tuple[str, ...] = ()
-    seconds: str | None = None
+    seconds_pattern: str | None = None
 
 
 @frozen
@@ -106,7 +106,7 @@ class Speedup:
     async def _time(self, case: Case, observed: Observation) -> Timing:
         async with self._built(case, observed) as changed:
             async with self._tests.copy_of(changed) as room:
-                await self._tests.run(room, case, self._options.correct, new_token())
+                await self._tests.run(room, case, self._options.command, new_token())
             async with AsyncExitStack() as stack:
                 with _not_the_agents():
                     start = await stack.enter_async_context(self._built(case, Observation()))
@@ -129,10 +129,10 @@ class Speedup:
     async def _seconds(self, case: Case, built: Room) -> float:
         # Each run has a copy of its own, so none can leave its results for the next.
         async with self._tests.copy_of(built) as room:
-            ran = await self._tests.run(room, case, self._options.run, new_token())
-        if self._options.seconds is None:
+            ran = await self._tests.run(room, case, self._options.benchmark, new_token())
+        if self._options.seconds_pattern is None:
             return ran.seconds
-        found = re.findall(self._options.seconds, ran.output, re.MULTILINE)
+        found = re.findall(self._options.seconds_pattern, ran.output, re.MULTILINE)
         try:
             (seconds,) = map(float, found)
         except ValueError:
@@ -153,11 +153,11 @@ def _not_the_agents() -> Iterator[None]:
 
 def build(settings: CheckSettings, contract: Contract) -> Speedup:
     options = settings.options_as(Options)
-    commands = [*options.run, *options.correct, *options.build, *options.setup]
+    commands = [*options.benchmark, *options.command, *options.build, *options.setup]
     check_variables(commands, settings, contract, ["token"])
-    if options.seconds and re.compile(options.seconds).groups != 1:
+    if options.seconds_pattern and re.compile(options.seconds_pattern).groups != 1:
         raise InputError(
-            f"in check {settings.name}, seconds must have exactly one group",
+            f"in check {settings.name}, seconds_pattern must have exactly one group",
             r"put brackets around the number alone, as in 'took ([\d.]+) s'",
         )
     for task in filter(settings.applies_to, contract.tasks):

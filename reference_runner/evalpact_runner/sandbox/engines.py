@@ -110,6 +110,11 @@ class Bubblewrap:
     @cached_property
     def _host_mounts(self) -> list[str]:
         words, sealed = [], []
+        # Before 0.12, bubblewrap follows links on the way to a mount point. The code can neither
+        # move a mount nor write in this one, so it cannot put a link there for the next command.
+        for top in sorted({Path(*path.parts[:3]) for path, _ in self.layers if _in_room(path)}):
+            words += ["--tmpfs", str(top)]
+            sealed += ["--remount-ro", str(top)]
         for path, is_shown in self.layers:
             if path.is_symlink() and path.parent == Path("/"):
                 words += ["--symlink", str(path.readlink()), str(path)]
@@ -121,6 +126,11 @@ class Bubblewrap:
             else:
                 words += ["--ro-bind", "/dev/null", str(path)]
         return words + sealed
+
+
+def _in_room(path: Path) -> bool:
+    """Whether a folder on the way to the path would be made where the code can write."""
+    return len(path.parts) > 3 and path.parts[1] in ("tmp", INSIDE.name)
 
 
 def _program(name: str, path: str | None) -> str:

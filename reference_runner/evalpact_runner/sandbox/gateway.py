@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 from aiohttp import web
@@ -35,17 +35,12 @@ class Gateway:
         self._over: asyncio.Future[ToolResult] = asyncio.get_running_loop().create_future()
 
     async def run(
-        self,
-        sandbox: Sandbox,
-        room: Room,
-        words: Sequence[str],
-        handler: Handler,
-        variables: Mapping[str, str] | None = None,
+        self, sandbox: Sandbox, room: Room, mode: Literal["code", "agent"], handler: Handler
     ) -> Ran | ToolResult:
         """Run the guest to its end, or until a request fails or a tool's result ends the trial."""
         room.copy_in(Path(__file__).with_name("guest.py"), room.kit / "guest.py")
         server = await self._serve(room, handler)
-        running = asyncio.create_task(sandbox.run(room, [*guest(sandbox, room), *words], variables))
+        running = asyncio.create_task(sandbox.run(room, [*guest(sandbox, room), mode]))
         ends: list[asyncio.Future[Any]] = [running, self._over]
         try:
             await asyncio.wait(ends, return_when="FIRST_COMPLETED")

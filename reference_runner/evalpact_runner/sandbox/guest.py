@@ -1,7 +1,7 @@
 """The inside of a gateway. It is copied into the room, so it imports nothing of ours.
 
 guest.py code                 run code.py, with the tools in tools.json as functions
-guest.py agent COMMAND...     run an agent, with a loopback port that leads to the gateway
+guest.py agent                run agent.json, with a loopback port that leads to the gateway
 guest.py tool KEY NAME [JSON] call one tool
 """
 
@@ -68,13 +68,17 @@ def run_code() -> int:
     return 0
 
 
-def run_agent(*argv: str) -> int:
+def run_agent() -> int:
+    agent = json.loads((KIT / "agent.json").read_bytes())
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
     start(bridge, listener)
-    status = subprocess.call(
-        argv, env=os.environ | {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url}
-    )
+    env = os.environ | agent["env"] | {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url}
+    try:
+        status = subprocess.call(agent["command"], env=env)
+    except OSError as error:
+        sys.stdout.write(f"{agent['command'][0]} could not be started: {error.strerror}\n")
+        return 127
     return status if status >= 0 else 128 - status
 
 

@@ -11,7 +11,8 @@ MIB = 2**20
 @frozen(kw_only=True)
 class SandboxSettings:
     engine: Literal["bubblewrap", "none"]
-    time_s: float
+    timeout_s: float | None
+    """None if the caller keeps the time."""
     memory_mib: int
     processes: int
     output_mib: int

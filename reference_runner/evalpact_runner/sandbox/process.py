@@ -20,6 +20,8 @@ from evalpact_runner.sandbox.jobs import MIB, Job, NotStarted, Ran, SandboxSetti
 from evalpact_runner.sandbox.room import Room
 
 SAMPLE_S = 0.05
+# psutil finds children by reading every process on the host, which is too slow to do so often.
+_KERNEL_LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
 # Its own threads, so that slow file work elsewhere never holds up a guard.
 _SAMPLERS = ThreadPoolExecutor(thread_name_prefix="sandbox")
 # Standard error is the launcher's own channel: the code gets standard output for both.
@@ -38,7 +40,7 @@ async def run_limited(
     guards = [asyncio.create_task(guard) for guard in (child.watch_processes(), child.watch_disk())]
     try:
         ends: list[asyncio.Future[Any]] = [child.exited, child.flooded, *guards]
-        done, _ = await asyncio.wait(ends, timeout=limits.time_s, return_when="FIRST_COMPLETED")
+        done, _ = await asyncio.wait(ends, timeout=limits.timeout_s, return_when="FIRST_COMPLETED")
     finally:
         for guard in guards:
             guard.cancel()
@@ -47,7 +49,7 @@ async def run_limited(
         finally:
             transport.close()
     if not done:
-        raise Failure("limit.time", f"the code was still running after {limits.time_s:g} s")
+        raise Failure("limit.time", f"the code was still running after {limits.timeout_s:g} s")
     for guard in guards:
         if guard in done:
             guard.result()
@@ -133,10 +135,7 @@ class _Child(asyncio.SubprocessProtocol):
         return Ran(status, output, self.exited.result() - self.began)
 
     def _descendants(self) -> list[psutil.Process]:
-        try:
-            return [] if self.exited.done() else psutil.Process(self.pid).children(recursive=True)
-        except psutil.Error:
-            return []
+        return [] if self.exited.done() else _descendants(self.pid)
 
     def _sample(self) -> None:
         alive = self._descendants()
@@ -168,6 +167,24 @@ class _Child(asyncio.SubprocessProtocol):
 def check_disk(room: Room, limits: SandboxSettings, unlinked_bytes: int = 0) -> None:
     if room.used_bytes() + unlinked_bytes - room.given_bytes > limits.disk_mib * MIB:
         raise Failure("limit.disk", f"the code wrote more than {limits.disk_mib} MiB to disk")
+
+
+def _descendants(pid: int) -> list[psutil.Process]:
+    found: list[psutil.Process] = []
+    if not _KERNEL_LISTS_CHILDREN:
+        with suppress(psutil.Error):
+            found = psutil.Process(pid).children(recursive=True)
+        return found
+    parents = [pid]
+    for parent in parents:
+        with suppress(OSError):
+            for thread in Path(f"/proc/{parent}/task").iterdir():
+                with suppress(OSError):
+                    parents += map(int, (thread / "children").read_bytes().split())
+    for child in set(parents[1:]):
+        with suppress(psutil.Error):
+            found.append(psutil.Process(child))
+    return found
 
 
 def _kill(processes: Sequence[psutil.Process]) -> None:

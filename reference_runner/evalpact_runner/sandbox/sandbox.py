@@ -31,7 +31,7 @@ class Sandbox:
         if self.settings.engine == "none":
             return Unconfined()
         shown = view.shown(self.programs.values())
-        return Bubblewrap(self.settings, shown, view.private(self.contract))
+        return Bubblewrap(self.settings, shown, view.private(self.contract, self.settings.programs))
 
     @asynccontextmanager
     async def room(self) -> AsyncIterator[Room]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import site
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -56,13 +57,16 @@ def _libraries(program: Path) -> list[Path]:
     return [program.parent.parent / name for name in ("lib", "lib64") if installed]
 
 
-def private(contract: Contract) -> set[Path]:
+def private(contract: Contract, programs: Sequence[str]) -> set[Path]:
     """What must be covered up, if it lies inside a folder that is shown."""
     paths = {contract.root, contract.source, contract.source.parent, Path.cwd(), Path.home()}
     paths.update(contract.root / name for name in contract.inputs)
     paths.update((Path(tempfile.gettempdir()), resources.EXAMPLES.parent))
     if sys.prefix != sys.base_prefix:
         paths.add(Path(sys.prefix))
+    if not programs:
+        # Or a score would depend on what happens to be installed, which may include a data set.
+        paths.update(map(Path, site.getsitepackages([sys.base_prefix])))
     return {path.resolve() for path in paths if os.access(path, os.F_OK)}
 
 

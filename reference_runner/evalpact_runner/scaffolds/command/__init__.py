@@ -1,5 +1,6 @@
 """An outside agent program, which runs in the workspace and reaches the model through a proxy."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,10 +29,9 @@ _STAND_IN = Tool(
 
 @frozen
 class Options:
-    run: tuple[str, ...]
+    command: tuple[str, ...]
     needs: tuple[str, ...]
-    time_s: float
-    variables: dict[str, str] = field(factory=dict)
+    env: dict[str, str] = field(factory=dict)
 
 
 class OutsideAgent:
@@ -62,8 +62,10 @@ class OutsideAgent:
             for name in tools:
                 room.install(name, [*guest(self._sandbox, room), "tool", proxy.key, name])
             words = await room.off_loop(lambda: self._command(room, episode.task))
-            variables = self._options.variables | {"OPENAI_API_KEY": proxy.key}
-            ran = await gateway.run(self._sandbox, room, ["agent", *words], proxy.handle, variables)
+            # In a file, so that neither acts on the launcher or shows in the host's process list.
+            agent = {"command": words, "env": self._options.env | {"OPENAI_API_KEY": proxy.key}}
+            room.write(room.kit / "agent.json", json.dumps(agent).encode())
+            ran = await gateway.run(self._sandbox, room, "agent", proxy.handle)
         except NotStarted as error:
             raise Failure("environment.crashed", f"the agent was not started: {error}") from error
         if isinstance(ran, ToolResult):
@@ -81,7 +83,7 @@ class OutsideAgent:
         room.write(room.kit / "prompt.txt", task.prompt.encode())
         values = {"prompt": task.prompt, "model": self._contract.model.id}
         words = []
-        for word in self._options.run:
+        for word in self._options.command:
             if word.startswith("./"):
                 copy = Path("kit", "agent", word)
                 room.copy_in(self._contract.root / word, room.path / copy)
@@ -105,9 +107,13 @@ def build(settings: ScaffoldSettings, contract: Contract) -> OutsideAgent:
             f"task {shown.id} has images, and an outside agent writes its own prompts",
             "list them in the task's files",
         )
+    if contract.budget.trial_timeout_s is None:
+        raise InputError(
+            "nothing would stop an outside agent that hangs", "set budget.trial_timeout_s"
+        )
     limits = cattrs.structure(environment.options["sandbox"], SandboxSettings)
     # Naming Python would show the runner's own packages, which only the environment may ask for.
-    own = options.run[0].startswith("./") or options.run[0] in ("python", "python3")
-    programs = (*limits.programs, *([] if own else options.run[:1]))
-    sandbox = Sandbox(evolve(limits, time_s=options.time_s, programs=programs), contract)
+    own = options.command[0].startswith("./") or options.command[0] in ("python", "python3")
+    programs = (*limits.programs, *([] if own else options.command[:1]))
+    sandbox = Sandbox(evolve(limits, timeout_s=None, programs=programs), contract)
     return OutsideAgent(options, sandbox, contract)
