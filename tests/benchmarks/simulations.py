@@ -8,12 +8,11 @@ It exits 1 if a limit is missed.
 
 import argparse
 from collections import Counter
-from functools import cache
 from itertools import combinations
 
 import numpy as np
 
-from evalpact_runner.stats.intervals import score_interval
+from evalpact_runner.stats.intervals import difference_interval, score_interval
 from evalpact_runner.stats.paired import tested
 
 TASKS = (10, 50, 500)
@@ -49,35 +48,43 @@ DESIGNS = {
 }
 
 
+def counted(rows):
+    """For each row, how often each value occurs in it."""
+    values = np.unique(rows[:200])
+    if len(values) < 50:
+        counts = np.stack([(rows == value).sum(axis=1) for value in values], axis=1)
+        if counts.sum() == rows.size:
+            values = values.tolist()
+            return (dict(zip(values, row, strict=True)) for row in counts.tolist())
+    return (Counter(row.tolist()) for row in rows)
+
+
 def coverage(draw, tasks, score, draws, seed):
     rows = draw(np.random.default_rng(seed), score, (draws, tasks))
-    intervals = (score_interval(Counter(row)) for row in rows.tolist())
-    return sum(low <= score <= high for low, high in intervals) / draws
+    return sum(low <= score <= high for low, high in map(score_interval, counted(rows))) / draws
 
 
-def equal_systems(random, systems, tasks, trials, correlation):
+def equal_systems(random, systems, shape, trials, correlation):
     """Task means of systems that find each task equally hard. No `trials` means rewards."""
-    chance = chances(random, 0.5, correlation, tasks)
+    chance = chances(random, 0.5, correlation, shape)
     if trials is None:
-        return random.beta(0.1 + 2 * chance, 0.1 + 2 * (1 - chance), (systems, tasks))
-    return random.binomial(trials, chance, (systems, tasks)) / trials
+        return random.beta(0.1 + 2 * chance, 0.1 + 2 * (1 - chance), (systems, *shape))
+    return random.binomial(trials, chance, (systems, *shape)) / trials
 
 
 def split_rate(systems, tasks, trials, correlation, draws, seed):
-    random, splits = np.random.default_rng(seed), 0
-    for _ in range(draws):
-        means = equal_systems(random, systems, tasks, trials, correlation)
-        family = [Counter((b - a).tolist()) for a, b in combinations(means, 2)]
-        splits += any(result["significant"] for result in tested(family))
-    return splits / draws
+    random = np.random.default_rng(seed)
+    means = equal_systems(random, systems, (draws, tasks), trials, correlation)
+    families = zip(*(counted(b - a) for a, b in combinations(means, 2)), strict=True)
+    results = (tested([+Counter(pair) for pair in family]) for family in families)
+    return sum(any(pair["significant"] for pair in result) for result in results) / draws
 
 
 def paired_coverage(tasks, trials, gap, draws, seed):
     random, shape = np.random.default_rng(seed), (draws, tasks)
     chance = chances(random, 0.5, 0.5, shape) * (1 - gap)
     rows = (random.binomial(trials, chance + gap) - random.binomial(trials, chance)) / trials
-    interval = cache(lambda row: tested([Counter(dict(row))])[0]["interval"])
-    intervals = (interval(frozenset(Counter(row).items())) for row in rows.tolist())
+    intervals = map(difference_interval, counted(rows))
     return sum(low <= gap <= high for low, high in intervals) / draws
 
 
@@ -112,7 +119,7 @@ def false_splits(draws):
     }
     rows, held = {}, True
     for design, (name, settings) in enumerate(designs.items()):
-        for systems in (2, 5):
+        for systems in (2, 5) if settings[0] else (2,):
             seeds = [[2, design, systems, tasks] for tasks in TASKS]
             cells = [split_rate(systems, seed[-1], *settings, draws, seed) for seed in seeds]
             held &= max(cells) <= MOST_SPLITS

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact_runner.report.text import ID_LENGTH, plural, share, shortened, table, with_interval
+from evalpact_runner.report.text import ID_LENGTH, contrasted, plural, share, shortened, table, with_interval
 
 _KEYS = 20
 _TASKS = 8
@@ -19,8 +19,14 @@ def comparison_text(comparison: Json) -> str:
     for pair in pairs:
         lines += _pair(pair, alone=len(pairs) == 1)
     lines += _adjustment(pairs, "comparison")
-    lines += ["", "groups, highest first (the data cannot tell apart the systems on one line)"]
-    lines += [f"  {', '.join(group)}" for group in comparison["groups"]]
+    if len(pairs) > 1:
+        lines += ["", "groups, highest first (the data cannot tell apart the systems on one line)"]
+        lines += [f"  {', '.join(group)}" for group in comparison["groups"]]
+    if causes := cause_counts(comparison["systems"]):
+        names = [system["name"] for system in comparison["systems"]]
+        rows = [(cause, *(f"{n:,}" for n in counts)) for cause, counts in causes]
+        lines += ["", *table([("trials by cause", *names), *rows], indent="")]
+    lines += _clues(comparison)
     for each in comparison["saturated_tags"]:
         which = f"tag {each['tag']}" if each["tag"] else "the whole suite"
         tasks = plural(each["tasks"], "task")
@@ -30,19 +36,43 @@ def comparison_text(comparison: Json) -> str:
     return "\n".join(lines)
 
 
-def sweep_text(sweep: Json) -> str:
-    rows = [
-        (
-            arm["name"],
-            *(shortened(f"{key}={value}", 60) for key, value in arm["settings"].items()),
-            _standing(arm),
-        )
-        for arm in sweep["arms"]
+def cause_counts(systems: list[Json]) -> list[tuple[str, list[int]]]:
+    """Each cause with its trials in each system. Those that differ the most come first."""
+    causes = {cause for system in systems for cause in system["causes"]}
+    if all(cause.startswith("imported.") for cause in causes):
+        return []
+    rows = [(cause, [each["causes"].get(cause, 0) for each in systems]) for cause in causes]
+    return sorted(rows, key=lambda row: (min(row[1]) - max(row[1]), row[0]))
+
+
+def shown_values(difference: Json, systems: list[Json], length: int) -> list[str]:
+    values = difference["values"]
+    texts = iter(contrasted([_text(each) for each in values if each is not None], length))
+    return [
+        next(texts) if value is not None else "not set" if system["digest"] else "unknown"
+        for value, system in zip(values, systems, strict=True)
     ]
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _clues(result: Json) -> list[str]:
+    return [f"clue: {shortened(clue['message'], 400)}" for clue in result["clues"]]
+
+
+def sweep_text(sweep: Json) -> str:
+    arms = sweep["arms"]
+    settings = [
+        [f"{key}={value}" for value in contrasted([arm["settings"][key] for arm in arms], 48)]
+        for key in arms[0]["settings"]
+    ]
+    rows = [(arm["name"], *own, _standing(arm)) for arm, *own in zip(arms, *settings, strict=True)]
     lines = [f"warning: {warning['message']}" for warning in sweep["warnings"]]
     lines += [*table(rows, indent=""), ""]
     for effect in sweep["effects"]:
-        change = f"{shortened(effect['baseline'], 40)} → {shortened(effect['value'], 40)}"
+        change = " → ".join(contrasted([effect["baseline"], effect["value"]], 48))
         lines.append(f"{effect['key']}: {change}")
         if not effect["arm_pairs"]:
             lines.append("  unknown: no two complete arms differ in this alone")
@@ -60,7 +90,7 @@ def sweep_text(sweep: Json) -> str:
             f"the effect of {first} depends on {second} (p = {each['p_value']:.2g}), "
             "so each effect above is only an average: read the arms"
         )
-    return "\n".join(lines)
+    return "\n".join([*lines, *_clues(sweep)])
 
 
 def _adjustment(results: list[Json], noun: str) -> list[str]:
@@ -77,11 +107,10 @@ def _standing(arm: Json) -> str:
 
 def _what_differs(comparison: Json) -> Iterator[str]:
     differences = comparison["differences"]
-    recorded = [system["digest"] is not None for system in comparison["systems"]]
     rows = [
         (
             each["key"] + (" (digest)" if each["key"] == each["component"] else ""),
-            *map(_value, each["values"], recorded),
+            *shown_values(each, comparison["systems"], 48),
         )
         for each in differences[:_KEYS]
     ]
@@ -94,12 +123,6 @@ def _what_differs(comparison: Json) -> Iterator[str]:
     for run in comparison["separating_runs"]:
         swap = f"{run['base']} with the {run['component']} of {run['taken_from']}"
         yield f"  to separate them, run {swap}"
-
-
-def _value(value: Any, recorded: bool) -> str:
-    if value is None:
-        return "not set" if recorded else "unknown"
-    return shortened(json.dumps(value, ensure_ascii=False), 44)
 
 
 def _system(system: Json) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A run's summary as text for a terminal."""
 
 from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 
 from evalpact.resources import Json
 
@@ -53,6 +54,24 @@ def with_interval(value: float | None, interval: Sequence[float] | None, sign: s
 def shortened(text: str, length: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= length else line[: length - 3] + "..."
+
+
+def contrasted(texts: Sequence[str], length: int) -> list[str]:
+    """Shortened, each from just before the word at which they part."""
+    lines = [" ".join(text.split()) for text in texts]
+    if len(set(lines)) < 2 or max(map(len, lines)) <= length:
+        return [shortened(line, length) for line in lines]
+    same = len(commonprefix(lines))
+    start = max(lines[0].rfind(" ", 0, max(same - 8, 0)) + 1, same - length // 2)
+    return [shortened(f"...{line[start:]}" if start > 3 else line, length) for line in lines]
+
+
+def gate_rule(gate: Json) -> tuple[str, str]:
+    """The figure that a gate watches, and what it must be."""
+    name = gate["metric"] + (f" at k = {gate['k']}" if gate["k"] else "")
+    name += f" for tag {gate['tag']}" if gate["tag"] else ""
+    limits = {"at least": gate["min"], "at most": gate["max"]}
+    return name, " and ".join(f"{how} {n}" for how, n in limits.items() if n is not None)
 
 
 def _headline(summary: Json) -> str:
@@ -195,10 +214,7 @@ def _tags(tags: Json) -> list[str]:
 
 
 def _gate(gate: Json) -> str:
-    name = gate["metric"] + (f" at k = {gate['k']}" if gate["k"] else "")
-    name += f" for tag {gate['tag']}" if gate["tag"] else ""
-    limits = {"at least": gate["min"], "at most": gate["max"]}
-    needs = " and ".join(f"{how} {limit}" for how, limit in limits.items() if limit is not None)
+    name, needs = gate_rule(gate)
     if gate["met"] is None:
         return f"gate not judged, as the run is incomplete: {name} must be {needs}"
     value = "unknown" if gate["value"] is None else f"{gate['value']:.6g}"

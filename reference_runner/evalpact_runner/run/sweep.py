@@ -13,6 +13,7 @@ from evalpact.resources import Json
 from evalpact_runner.run.options import RunResult
 from evalpact_runner.run.systems import read_system
 from evalpact_runner.stats.cautions import unlike_measures
+from evalpact_runner.stats.clues import clues
 from evalpact_runner.stats.effects import Factor, Point, effects, grid
 from evalpact_runner.stats.summary import gates_missed
 
@@ -127,6 +128,7 @@ def sweep_result(factors: Sequence[Factor], rows: Sequence[Json]) -> Json:
         for point, row in zip(grid(factors), rows, strict=True)
         if row["status"] == "complete"
     }
-    warnings = unlike_measures(list(systems.values()))
+    complete = list(systems.values())
     scores = {point: system.tasks for point, system in systems.items()}
-    return {"warnings": warnings, "arms": list(rows), **effects(factors, scores)}
+    notes = {"warnings": unlike_measures(complete), "clues": clues(complete)}
+    return {**notes, "arms": list(rows), **effects(factors, scores)}

@@ -1,14 +1,20 @@
 """Reading bundles for a comparison."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from attrs import evolve
 
 from evalpact.errors import InputError
+from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.stats.system import Conditions, System, system_of
+
+_SAMPLED = 3
+_SHAPING_THE_PROMPT = ("id", "revision", "reasoning_effort", "extra")
 
 
 def read_systems(paths: Sequence[Path]) -> list[System]:
@@ -46,4 +52,22 @@ def _conditions(bundle: Bundle) -> Conditions | None:
         task_digests=bundle.task_digests(),
         tools=tools if bundle.contract else None,
         answered_as=tuple(bundle.preflight["routes"].get("model", {}).get("models", ())),
+        lacking={
+            each["capability"]: each["evidence"]
+            for each in bundle.preflight["findings"]
+            if each["verdict"] == "unsupported"
+        },
+        prompt_sizes=dict(_prompt_sizes(bundle, bundle.contract)) if bundle.contract else {},
     )
+
+
+def _prompt_sizes(bundle: Bundle, contract: Json) -> Iterator[tuple[str, int]]:
+    model = [contract["model"].get(key) for key in _SHAPING_THE_PROMPT]
+    for _, events in bundle.traces({(task, 0) for task in islice(bundle.places, _SAMPLED)}):
+        own = [event for event in events if event.get("to") == "model"]
+        kinds = [event["event"] for event in own]
+        if "reply" in kinds and kinds[: kinds.index("reply")].count("request") == 1:
+            *messages, request = own[: kinds.index("request") + 1]
+            sent = [model, messages, request.get("tools"), request.get("schema")]
+            if size := own[kinds.index("reply")]["usage"]["input_tokens"]:
+                yield json.dumps(sent, sort_keys=True), size

@@ -36,12 +36,20 @@ def listed(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
+def prompts_differ(a: Conditions, b: Conditions) -> bool:
+    """Each request that both sent to one model was counted differently."""
+    shared = a.prompt_sizes.keys() & b.prompt_sizes.keys()
+    return bool(shared) and all(a.prompt_sizes[each] != b.prompt_sizes[each] for each in shared)
+
+
 def _differing(a: Conditions | None, b: Conditions | None) -> list[str]:
     if a is None or b is None:
         return []
     differing = {name for name in COMPONENTS if a.digests[name] != b.digests[name]}
     if None not in (a.tools, b.tools) and a.tools != b.tools and differing.isdisjoint(_OFFERING):
         differing.add("environment")
+    if prompts_differ(a, b):
+        differing.add("route")
     return [name for name in COMPONENTS if name in differing]
 
 
@@ -67,7 +75,9 @@ def _differences(systems: Sequence[System], component: str) -> list[Json]:
     found = list(_keys(component, tables)) if len(tables) == len(known) else []
     if not found and len({each.digests[component] for each in known}) > 1:
         found = [(component, [each.digests[component][:12] for each in known])]
-    if not found:
+    if not found and component == "route":
+        found = list(_keys("route.base_url", [each.base_url for each in known]))
+    if not found and component == "environment":
         found = list(_keys("environment.tools", [each.tools or {} for each in known]))
     rows = []
     for key, values in found:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from evalpact.resources import Json
-from evalpact_runner.stats.attribution import listed
+from evalpact_runner.stats.attribution import listed, prompts_differ
 from evalpact_runner.stats.system import Conditions, System
 
 Cautions = Iterator[tuple[str, str]]
@@ -66,10 +66,14 @@ def _runs(systems: Sequence[System]) -> Cautions:
 def _servers(known: list[Conditions]) -> Cautions:
     """No digest covers a loopback port, or the name that a server gives its model."""
     for a, b in combinations(known, 2):
-        urls = [each.contract["route"].get("base_url") for each in (a, b) if each.contract]
-        if a.digests["route"] == b.digests["route"] and len(set(urls)) > 1:
-            message = f"The routes count as the same, but were reached at {listed(urls)}. If these "
-            yield "different-servers", message + "servers differ, the contracts do not say how."
+        urls = [each.base_url for each in (a, b) if each.base_url]
+        same_route = a.digests["route"] == b.digests["route"] and not prompts_differ(a, b)
+        if same_route and len(set(urls)) > 1:
+            message = (
+                f"The routes count as the same, but were reached at {listed(urls)}. "
+                "If the servers differ, record how in route.launch or route.precision."
+            )
+            yield "different-servers", message
             return
         names = [listed(each.answered_as) for each in (a, b)]
         same = all(a.digests[name] == b.digests[name] for name in ("model", "route"))

@@ -7,6 +7,7 @@ from itertools import combinations
 from evalpact.resources import Json
 from evalpact_runner.stats.attribution import attribution, between
 from evalpact_runner.stats.cautions import cautions
+from evalpact_runner.stats.clues import clues
 from evalpact_runner.stats.paired import tested
 from evalpact_runner.stats.system import System
 from evalpact_runner.stats.tasks import Tasks, TaskTally, score, score_without_route_failures
@@ -25,6 +26,7 @@ def compare(systems: Sequence[System]) -> Json:
     return {
         **attribution(systems),
         "warnings": cautions(systems),
+        "clues": clues(systems),
         "systems": [_described(system) for system in systems],
         "pairs": pairs,
         "groups": _groups(systems, pairs),
@@ -46,7 +48,7 @@ def _described(system: System) -> Json:
     return {
         "name": system.name,
         "digest": system.conditions.digest if system.conditions else None,
-        **{key: summary[key] for key in ("score", "interval", "tasks", "counts")},
+        **{key: summary[key] for key in ("score", "interval", "tasks", "counts", "causes")},
         "cost_per_trial": summary["metrics"]["cost_per_trial"],
         "score_without_route_failures": summary["metrics"]["score_without_route_failures"],
     }

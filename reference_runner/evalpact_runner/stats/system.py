@@ -23,6 +23,15 @@ class Conditions:
     """As the preflight found them, by name."""
     answered_as: tuple[str, ...] = ()
     """The names that the route gave for the model in the preflight."""
+    lacking: Mapping[str, str] = field(factory=dict)
+    """What the preflight found unsupported, with its evidence."""
+    prompt_sizes: Mapping[str, int] = field(factory=dict)
+    """The input tokens of a few first requests, each keyed by the request and its model."""
+
+    @property
+    def base_url(self) -> str | None:
+        """With the loopback port that no digest covers."""
+        return self.contract["route"].get("base_url") if self.contract else None
 
 
 @frozen

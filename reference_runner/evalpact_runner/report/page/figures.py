@@ -1,6 +1,5 @@
 """A summary's further figures as labelled text. One that is unknown is left out."""
 
-import json
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,10 +22,6 @@ def ceiling(value: float) -> float:
     """A round number at which an axis that must hold `value` can end."""
     power = 10.0 ** math.floor(math.log10(value)) if value > 0 else 1.0
     return next(step * power for step in (1, 2, 4, 6, 8, 10, 20) if step * power > value)
-
-
-def setting(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _percent(value: float) -> str:

@@ -6,20 +6,12 @@ from typing import Literal
 from attrs import frozen
 
 from evalpact.causes import causes
-from evalpact.contract.questions import six_questions
+from evalpact.contract.questions import QUESTIONS, six_questions
 from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.report.text import plural, share
+from evalpact_runner.report.text import gate_rule, plural, share
 
-QUESTIONS = (
-    "What was given at the start?",
-    "What could be used?",
-    "Which system ran it?",
-    "How many tries were allowed?",
-    "What counted as a failure?",
-    "What did the grader observe, and what not?",
-)
 _FINDINGS = 3
 _WIDE = 0.3
 _NARROWING = {"limit": "limit", "tasks": "task"}
@@ -92,15 +84,10 @@ def explained(code: str) -> tuple[str, str]:
 
 def gate_words(gate: Json) -> tuple[str, str]:
     """The rule, and how it came out."""
-    name = gate["metric"] + (f" at k = {gate['k']}" if gate["k"] else "")
-    name += f" for tag {gate['tag']}" if gate["tag"] else ""
-    limits = {"at least": gate["min"], "at most": gate["max"]}
-    needs = " and ".join(f"{how} {limit}" for how, limit in limits.items() if limit is not None)
+    rule, value = " ".join(gate_rule(gate)), gate["value"]
     if gate["met"] is None:
-        return f"{name} {needs}", "not judged, as the run has no score"
-    return f"{name} {needs}", "it is unknown" if gate[
-        "value"
-    ] is None else f"it is {gate['value']:.4g}"
+        return rule, "not judged, as the run has no score"
+    return rule, "it is unknown" if value is None else f"it is {value:.6g}"
 
 
 def layers(bundle: Bundle) -> list[tuple[str, Json]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.report import text
+from evalpact_runner.report import comparison_text, text
 from evalpact_runner.report.page import figures, reading
 from evalpact_runner.report.page.grid import grid_of
 from evalpact_runner.report.printable import printable
@@ -86,7 +86,8 @@ def _environment() -> "jinja2.Environment":
         "short": lambda words, length: printable(text.shortened(words, length)),
         "amount": figures.amount,
         "curve": figures.curve,
-        "setting": figures.setting,
+        "shown_values": comparison_text.shown_values,
+        "cause_counts": comparison_text.cause_counts,
         "ceiling": figures.ceiling,
         "count": "{:,}".format,
         "percent": lambda part: f"{100 * part:.2f}%",
