@@ -160,7 +160,7 @@ def test_a_dead_route_is_unreachable():
     url = f"http://127.0.0.1:{free_port()}"
     failure = Client(f"{url}/v1").failure()
     assert (failure.code, failure.transient) == ("route.unreachable", True)
-    assert url in failure.detail
+    assert failure.detail == f"cannot reach {url}: connection refused"
 
 
 def test_a_request_lost_on_a_reused_connection_is_not_sent_again():

@@ -58,6 +58,14 @@ def test_only_a_known_ending_is_a_stop(api, stream, stop):
 
 @every_api
 @both_ways
+def test_an_empty_reply_is_the_models_answer_and_not_a_fault(api, stream):
+    reply = reply_to(api, stream, Said())
+    assert (reply.message.text, reply.message.calls) == ("", ())
+    assert (reply.stop, reply.defects) == ("stop", ())
+
+
+@every_api
+@both_ways
 def test_missing_usage_is_unknown(api, stream):
     assert reply_to(api, stream, Said("42", usage=False)).usage == Usage()
 

@@ -70,15 +70,20 @@ def test_a_named_model_answers_quietly_within_its_limits(capfd):
 
 
 @real_model
-def test_a_local_folder_is_used_with_its_own_template_and_outlives_a_stopped_reply(tmp_path):
+def test_a_local_folder_gives_the_template_but_no_sampling_and_outlives_a_stopped_reply(tmp_path):
     (folder := tmp_path / "weights").mkdir()
     files = ["config.json", "model.safetensors", "tokenizer*.json"]
     for file in Path(snapshot_download(MODEL, allow_patterns=files)).iterdir():
         (folder / file.name).symlink_to(file)
     (folder / "chat_template.jinja").symlink_to(Path(__file__).parents[1] / "support/tools.jinja")
 
+    (folder / "generation_config.json").unlink(missing_ok=True)
+    (folder / "generation_config.json").write_text('{"do_sample": false, "eos_token_id": 2}')
+
     async def use(route):
         plain = await route.send(one.request())
+        hot = [await route.send(capped(one.request(), 3, temperature=50)) for _ in range(2)]
+        assert hot[0].message.text != hot[1].message.text
         with pytest.raises(TimeoutError):
             endless = capped(one.request(), 8000, extra={"ignore_eos": True})
             await asyncio.wait_for(route.send(endless), 0.2)
@@ -98,7 +103,7 @@ def slow_engine(monkeypatch, tmp_path):
 import json, sys, time
 for order in map(json.loads, sys.stdin):
     time.sleep(order.get("max_tokens", 30) / 10)
-    if order.get("top_p"):
+    if order.get("top_p") == 0.5:
         sys.exit(9)
     choice = {"message": {"content": "42"}, "finish_reason": "stop"}
     print(json.dumps({"context_tokens": 1, "choices": [choice]}), flush=True)

@@ -31,6 +31,7 @@ PASSING = [
     (429, error("Rate limit reached. See billing.", code="rate_limit_exceeded"), "rate-limit"),
     (429, [error("You exceeded your current quota", status="RESOURCE_EXHAUSTED")], "rate-limit"),
     (500, error("injected server error", type="server_error"), "server-error"),
+    (500, error("Failed to parse input at pos 0: Insufficient funds."), "server-error"),
     (502, "<html>Bad Gateway</html>", "server-error"),
     (503, "", "server-error"),
     (529, error("Overloaded", type="overloaded_error"), "server-error"),
@@ -93,7 +94,8 @@ def test_the_server_may_say_whether_to_try_again():
         ({"Retry-After": "2"}, 2),
         ({"Retry-After": "0.25"}, 0.25),
         ({"Retry-After": "2", "retry-after-ms": "50"}, 0.05),
-        ({"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        ({"Retry-After": "0"}, 0),
+        ({"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, None),
         *(({"Retry-After": odd}, None) for odd in ("soon", "nan", "inf", "-1", "")),
     ],
 )
@@ -104,6 +106,13 @@ def test_retry_after_is_read_in_each_form(headers, seconds):
 def test_retry_after_may_be_a_date():
     date = formatdate(time.time() + 3600, usegmt=True)
     assert 3000 < failure_for(429, error(), {"Retry-After": date}).retry_after <= 3600
+
+
+def test_a_request_is_never_sent_again_sooner_than_asked():
+    assert failure_for(429, error(), {"Retry-After": "120"}).transient
+    failure = failure_for(429, error("Daily limit"), {"Retry-After": "3600"})
+    assert (failure.code, failure.transient) == ("route.rate-limit", False)
+    assert failure.detail == "HTTP 429: Daily limit (it asks for a wait of 3600 s)"
 
 
 def test_a_wrong_path_is_named():
@@ -119,6 +128,7 @@ def test_a_wrong_path_is_named():
         ({"type": "error", "code": "rate_limit_exceeded", "message": "Wait"}, "rate-limit", True),
         (error("Provider returned error", code=400), "error-in-reply", False),
         (error("No money", code=402), "out-of-credit", False),
+        (error("Cannot parse: your credit balance", code=500), "error-in-reply", True),
     ],
 )
 def test_an_error_inside_a_success_fails_the_reply(api, stream, inside, cause, transient):
@@ -154,4 +164,13 @@ def test_a_failed_response_gives_its_error(stream):
     document = dialects.whole("openai-responses", Said("Half")) | {"status": "failed"}
     with answering("openai-responses", stream, document | error("It broke")) as (url, _):
         failure = Client(url, "openai-responses", stream=stream).failure()
+    assert (failure.code, failure.detail) == ("route.error-in-reply", "It broke")
+
+
+@every_api
+@pytest.mark.parametrize("data", [b"It broke", b'{"message": "It broke"}'])
+def test_an_event_named_error_is_one_whatever_it_holds(api, data):
+    stream = b"event: ping\ndata: 1\n\nevent: error\ndata: %s\n\n" % data
+    with recording(lambda _: event_stream(stream)) as (url, _):
+        failure = Client(url, api, stream=True).failure()
     assert (failure.code, failure.detail) == ("route.error-in-reply", "It broke")

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from evalpact.errors import InputError
+from evalpact.rig import Failure
 from tests.support import mock_route
 from tests.support.commands import ROOT
 from tests.support.routes import Client
@@ -92,9 +93,35 @@ def test_a_server_that_ends_at_once_is_reported_in_its_own_words(tmp_path, comma
 
 def test_a_server_that_never_answers_is_given_up_and_stopped(tmp_path):
     command = ["sh", "-c", "echo $$ > pids; exec sleep 600", "{{port}}"]
-    failure = Client(ANY_PORT, launch=command, launch_timeout_s=2, folder=tmp_path).failure()
+    failure = Client(ANY_PORT, launch=command, start_timeout_s=2, folder=tmp_path).failure()
     assert (failure.code, "did not answer" in failure.detail) == ("route.not-started", True)
     assert has_ended(*started(tmp_path))
+
+
+def test_a_server_that_dies_later_is_not_started_again_and_gives_its_last_words(tmp_path):
+    async def use(route):
+        await route.send(client.request())
+        psutil.Process(started(tmp_path)[1]).kill()
+        while True:
+            with pytest.raises(Failure) as caught:
+                await route.send(client.request())
+            if caught.value.code != "route.unreachable":
+                return caught.value
+            await asyncio.sleep(0.05)
+
+    script = '"$@" & echo $$ $! >> pids; wait; seq 5000; echo out of memory; exit 7'
+    client = Client(ANY_PORT, launch=[*SERVER[:2], script, *SERVER[3:]], folder=tmp_path)
+    told = "route.not-started: route.launch: sh ended with status 7. 4999 / 5000 / out of memory"
+    assert str(client.run(use)) == told
+    assert len(started(tmp_path)) == 2
+
+
+def test_a_child_that_leaves_the_process_group_does_not_block_the_stop(tmp_path):
+    script = "import subprocess as s; print(s.Popen(['sleep', '600'], start_new_session=True).pid)"
+    command = [sys.executable, "-c", script, "{{port}}"]
+    failure = Client(ANY_PORT, launch=command, folder=tmp_path).failure()
+    psutil.Process(int(failure.detail.split()[-1])).kill()
+    assert "status 0 before it answered" in failure.detail
 
 
 def test_another_server_on_the_port_is_not_taken_for_the_launched_one(tmp_path):

@@ -96,11 +96,12 @@ def test_a_key_is_accepted_or_refused_on_every_api(monkeypatch):
             assert route.failure().code == "route.auth"
 
 
-def test_a_launched_server_is_waited_for_and_describes_itself():
+def test_a_launched_server_is_waited_for_and_describes_itself(tmp_path):
     async def use(route):
         return await route.facts(), await route.send(launched.request())
 
-    launched = client("http://127.0.0.1:0/v1", launch=llama_command("{{port}}", context=512))
+    command = llama_command("{{port}}", context=512)
+    launched = client("http://127.0.0.1:0/v1", launch=command, folder=tmp_path)
     facts, reply = launched.run(use)
     assert evolve(facts, precision=None) == RouteFacts(context_tokens=512, models=(MODEL,))
     assert reply.usage.output_tokens > 0

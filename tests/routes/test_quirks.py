@@ -81,6 +81,15 @@ def test_calls_without_an_index_are_told_apart_by_name_and_keep_their_signature(
     assert [call.get("extra_content") for call in calls] == [signed["extra_content"], None]
 
 
+@pytest.mark.parametrize(
+    "names", [("get_", "order"), ("get_order", "get_order"), ("get_order", "")]
+)
+def test_a_calls_name_may_come_in_pieces_or_again(names):
+    pieces = [{"index": 0, "id": "a", "function": {"name": name}} for name in names]
+    reply = streamed(CHAT, chunks(*({"tool_calls": [piece]} for piece in pieces)))
+    assert [call.name for call in reply.message.calls] == ["get_order"]
+
+
 def test_a_stream_with_no_finish_reason_is_not_a_stop():
     assert streamed(CHAT, chunks({"content": "42"})[:1]).stop == "unknown"
 
@@ -163,6 +172,20 @@ def test_the_results_of_one_turn_share_a_message_and_an_empty_turn_is_left_out()
     )
     (turn,) = Client(NOWHERE, MESSAGES).body(Prompt(history))["messages"]
     assert [block.get("is_error") for block in turn["content"]] == [None, True]
+
+
+def test_anthropic_gets_no_blank_text_back_and_no_empty_error():
+    blocks = [{"type": "text", "text": "\n\n", "citations": None}, {"type": "redacted_thinking"}]
+    said = reply_to(MESSAGES, False, dialects.whole(MESSAGES, Said()) | {"content": blocks})
+    assert sent_back(MESSAGES, said.message)[0]["content"] == blocks[1:]
+    assert sent_back(MESSAGES, reply_to(MESSAGES, False, Said(" ")).message) == []
+    (turn,) = sent_back(MESSAGES, Message("tool", call_id="1", is_error=True))
+    assert turn["content"][0]["content"] == "error"
+
+
+def test_an_empty_user_turn_does_not_turn_the_last_reply_into_a_prefill():
+    body = Client(NOWHERE, MESSAGES).body(Prompt((Message("assistant", "Hi."), Message("user"))))
+    assert body["messages"][-1]["role"] == "user"
 
 
 CLOSED = GET_ORDER.parameters | {"required": ["id", "note"], "additionalProperties": False}

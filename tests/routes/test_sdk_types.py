@@ -1,20 +1,34 @@
 """The official SDKs as the oracle for what is sent, and for the replies that other tests serve."""
 
+import contextlib
 import json
 from collections.abc import Iterator
+from typing import get_args
 
 import anthropic
 import openai
 import pytest
 from anthropic.types import message_create_params
+from attrs import evolve
 from openai.types.chat import completion_create_params
 from openai.types.responses import response_create_params
 from pydantic import TypeAdapter, ValidationError
 
-from evalpact.rig import Message, Prompt, ToolCall
+from evalpact.rig import Failure, Message, Prompt, ToolCall
 from tests.support import dialects
 from tests.support.dialects import Said
-from tests.support.routes import GET_ORDER, PIXEL, Client, both_ways, every_api, reply_to
+from tests.support.routes import (
+    GET_ORDER,
+    HELLO,
+    PIXEL,
+    Client,
+    answering,
+    both_ways,
+    event_stream,
+    every_api,
+    recording,
+    reply_to,
+)
 
 REQUESTS = {
     "openai-chat": completion_create_params.CompletionCreateParams,
@@ -92,3 +106,83 @@ def test_the_replies_that_tests_serve_meet_the_sdk_types(api):
         assert whole.validate_python(document).id == "reply-1"
         for each in dialects.events(api, document):
             event.validate_python(each)
+
+
+def joined_by_the_sdk(api, url):
+    asked = {"model": "mock", "messages": [{"role": "user", "content": "Hello."}]}
+    settings = {"base_url": url, "api_key": "made-up", "max_retries": 0}
+    if api == "anthropic-messages":
+        asked["max_tokens"] = 64
+        with anthropic.Anthropic(**settings) as sdk, sdk.messages.stream(**asked) as stream:
+            return stream.get_final_message().to_dict()
+    with openai.OpenAI(**settings) as sdk:
+        if api == "openai-chat":
+            with sdk.chat.completions.stream(**asked) as stream:
+                return stream.get_final_completion().to_dict()
+        with sdk.responses.stream(model="mock", input="Hello.") as stream:
+            return stream.get_final_response().to_dict()
+
+
+@every_api
+def test_a_stream_is_joined_as_the_sdk_joins_it(api):
+    calls = (CALL, ("call_2", "list_orders", "{}"))
+    said = Said("Grüße, 世界.", calls, "" if api == "openai-chat" else "Hm.")
+    events = dialects.events(api, dialects.whole(api, said))
+    if api == "anthropic-messages":
+        # A later signature replaces an earlier one.
+        events.insert(3, events[3] | {"delta": {"type": "signature_delta", "signature": "old"}})
+    with recording(lambda _: event_stream(dialects.sse(api, events))) as (url, _):
+        ours, theirs = Client(url, api, stream=True).send(), joined_by_the_sdk(api, url)
+    theirs = reply_to(api, False, theirs)
+    assert evolve(ours.message, wire=None) == evolve(theirs.message, wire=None)
+    assert (ours.stop, ours.usage) == (theirs.stop, theirs.usage)
+    if api == "anthropic-messages":
+        assert ours.message.wire[0] == theirs.message.wire[0]
+
+
+def test_an_output_schema_goes_to_anthropic_as_its_sdk_would_send_it():
+    properties = {
+        "name": {"type": "string", "description": "Who.", "maxLength": 40, "pattern": "^a"},
+        "day": {"type": "string", "format": "date"},
+        "code": {"type": "string", "format": "regex"},
+        "count": {"oneOf": [{"type": "integer", "minimum": 0}, {"type": "null"}]},
+        "some": {"type": "array", "items": {"$ref": "#/$defs/order"}, "minItems": 1},
+        "pair": {"type": "array", "items": {"enum": ["a", "b"]}, "minItems": 2},
+    }
+    schema = {"type": "object", "properties": properties, "$defs": {"order": GET_ORDER.parameters}}
+    body = Client("http://127.0.0.1:9/v1", "anthropic-messages").body(evolve(HELLO, schema=schema))
+    assert body["output_config"]["format"]["schema"] == anthropic.transform_schema(schema) != schema
+
+
+def literals(kind):
+    return [
+        word
+        for each in get_args(kind)
+        for word in ([each] if isinstance(each, str) else literals(each))
+    ]
+
+
+def test_every_ending_that_the_sdks_list_is_known_unless_it_needs_a_feature_that_is_never_used():
+    chat = openai.types.chat.chat_completion.Choice.model_fields["finish_reason"]
+    response = openai.types.responses.response.IncompleteDetails.model_fields["reason"]
+    listed = (chat.annotation, response.annotation, anthropic.types.StopReason)
+    unknown = []
+    for api, kind in zip(dialects.APIS, listed, strict=True):
+        for word in literals(kind):
+            with contextlib.suppress(Failure):
+                unknown += [word] * (reply_to(api, False, Said("A", stop=word)).stop == "unknown")
+    # The first needs a WebSocket, and the second a tool that the server runs.
+    assert unknown == ["steered", "pause_turn"]
+
+
+def test_of_the_errors_that_a_response_may_end_in_only_passing_ones_are_retried():
+    failed = dialects.whole("openai-responses", Said()) | {"status": "failed"}
+    retried = []
+    for code in literals(openai.types.responses.ResponseError.model_fields["code"].annotation):
+        document = failed | {"error": {"code": code, "message": "No."}}
+        with answering("openai-responses", False, document) as (url, _):
+            retried += [code] * Client(url, "openai-responses").failure().transient
+    assert retried == [
+        *("server_error", "rate_limit_exceeded"),
+        *("vector_store_timeout", "failed_to_download_image"),
+    ]

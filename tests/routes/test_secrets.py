@@ -1,7 +1,13 @@
 """Keys, headers and proxies: where they go, and where they must not."""
 
 import base64
+import http.server
 import json
+import os
+import ssl
+import subprocess
+import sys
+import threading
 import traceback
 from urllib.parse import quote
 
@@ -10,8 +16,11 @@ from aiohttp import web
 
 from evalpact.errors import InputError
 from tests.support import dialects
+from tests.support.commands import ROOT
 from tests.support.dialects import Said
+from tests.support.programs import program
 from tests.support.routes import Client, answering, both_ways, every_api, recording
+from tests.support.servers import serve
 
 KEY = 'sk-made/up+"key"-0123456789'
 TOKEN = "tenant-made-up-token"
@@ -128,7 +137,7 @@ def test_a_short_placeholder_key_is_masked_in_errors_but_changes_no_answer(monke
     with answering("openai-chat", False, Said("none")) as (url, _):
         assert Client(url, **NAMED).send().message.text == "none"
     with recording(lambda _: web.Response(status=401, text="none is nonetheless bad")) as (url, _):
-        assert Client(url, **NAMED).failure().detail == "HTTP 401: [secret] is nonetheless bad"
+        assert "HTTP 401: [secret] is nonetheless bad" in Client(url, **NAMED).failure().detail
 
 
 @pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
@@ -185,6 +194,54 @@ def test_a_proxy_that_cannot_be_used_is_named_without_its_password(monkeypatch, 
     with pytest.raises(InputError, match="not an HTTP proxy") as caught:
         Client(NOWHERE).build()
     assert "password" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("status", "code"), [(407, "route.auth"), (502, "route.unreachable")])
+def test_a_proxy_that_refuses_a_tunnel_is_named_and_sees_no_key(
+    monkeypatch, is_remote, status, code
+):
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            seen.append(str(self.headers))
+            self.send_error(status)
+
+    seen = []
+    with http.server.HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        monkeypatch.setenv("HTTPS_PROXY", f"me:made-up@127.0.0.1:{proxy.server_port}")
+        failure = Client(f"https://127.0.0.1:{proxy.server_port}/v1", **NAMED).failure()
+    assert (failure.code, "through the proxy" in failure.detail) == (code, True)
+    assert (len(seen), "made" in seen[0] + all_of(failure)) == (1, False)
+
+
+def test_a_server_gets_the_key_over_tls_only_once_its_certificate_is_trusted(tmp_path):
+    async def answer(request):
+        keys.append(request.headers["Authorization"])
+        return web.json_response(dialects.whole("openai-chat", Said("42")))
+
+    keys, pem = [], tmp_path / "server.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([program("openssl"), *request.split(), "-keyout", pem, "-out", pem], check=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+    with serve(answer, tls) as url:
+        failure = Client(url, **NAMED).failure()
+        assert (failure.transient, "SSL_CERT_FILE" in failure.detail, keys) == (False, True, [])
+        script = f"from tests.support.routes import Client; Client({url!r}, **{NAMED}).send()"
+        trusting = os.environ | {"SSL_CERT_FILE": str(pem)}
+        subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=trusting, check=True)
+    assert keys == [f"Bearer {KEY}"]
+
+
+def test_https_to_a_plain_server_is_named():
+    with answering("openai-chat", False, Said("42")) as (url, _):
+        failure = Client(url.replace("http", "https")).failure()
+    assert (failure.transient, "http://" in failure.detail) == (False, True)
+
+
+def test_a_refusal_says_which_key_was_sent_or_that_none_was():
+    with recording(lambda _: web.Response(status=401)) as (url, _):
+        assert Client(url, **NAMED).failure().detail == "HTTP 401 (the key came from ROUTE_KEY)"
+        assert Client(url).failure().detail == "HTTP 401 (route.api_key_env is not set)"
 
 
 def test_no_cookie_passes_from_one_request_to_the_next():

@@ -188,7 +188,9 @@ def _message_events(document):
     for index, block in enumerate(document["content"]):
         empty = {key: "" for key in ("text", "thinking", "signature") if key in block}
         deltas = [
-            {"type": f"{key}_delta", key: piece} for key in empty for piece in _pieces(block[key])
+            {"type": f"{key}_delta", key: piece}
+            for key in empty
+            for piece in ([block[key]] if key == "signature" else _pieces(block[key]))
         ]
         if "input" in block:
             pieces = ["", *_pieces(json.dumps(block["input"]) if block["input"] else "")]

@@ -36,7 +36,7 @@ def background_loop():
 
 
 @contextlib.contextmanager
-def serve(handler):
+def serve(handler, tls=None):
     """Send every request to one aiohttp handler. Yields the base URL, which ends in /v1."""
 
     async def start():
@@ -44,13 +44,13 @@ def serve(handler):
         app.router.add_route("*", "/{path:.*}", handler)
         runner = web.AppRunner(app, shutdown_timeout=0.05, handler_cancellation=True)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
         return runner
 
     with background_loop() as run:
         runner = run(start())
         try:
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}/v1"
         finally:
             run(runner.cleanup())
 

@@ -25,7 +25,7 @@ class HttpOptions:
     headers_env: dict[str, str] = field(factory=dict)
     requests_per_minute: float | None = None
     launch: tuple[str, ...] = ()
-    launch_timeout_s: float | None = None
+    start_timeout_s: float | None = None
 
 
 def base_url(options: HttpOptions) -> URL:

@@ -25,6 +25,7 @@ _FAILED = {
     "sensitive": "route.content-filter",
     "error": "route.error-in-reply",
     "abort": "route.error-in-reply",
+    "canceled": "route.error-in-reply",
     "network_error": "route.error-in-reply",
     "insufficient_system_resource": "route.error-in-reply",
 }

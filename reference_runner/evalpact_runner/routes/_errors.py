@@ -8,6 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from evalpact.rig import Failure
+from evalpact.rig.retry import LONGEST_HINT_S
 from evalpact_runner.routes._wire import dig, label
 
 _NO_CREDIT = re.compile(
@@ -25,9 +26,14 @@ _OVERFLOW = re.compile(
     r"|(exceeds?|longer than|greater than) .{0,30}(context (size|length|window|limit))"
     r"|input token count .{0,30}exceeds"
 )
-_FILTERED = re.compile(r"content_filter|content_policy|responsibleaipolicy|moderation|was flagged")
+_FILTERED = re.compile(
+    r"content_filter|(content|bio|misalignment)_policy|responsibleaipolicy|moderation|was flagged"
+)
 _RATE = re.compile(r"rate[_ ]limit|too[_ ]many[_ ]requests|slow_down|resource_exhausted")
-_INVALID = re.compile(r"invalid_request_error|invalid_prompt|not_found_error")
+_INVALID = re.compile(
+    r"invalid_(request_error|prompt|image|base64)|(not_found|permission)_error|data_residency"
+    r"|image_(too|parse|file|media)"
+)
 # Servers answer 500 to these, though the same request must fail again.
 _LASTING = re.compile(
     r"requires --jinja|(image|audio|video) input is not supported|does not support (tools|images)"
@@ -49,6 +55,8 @@ def from_status(status: int, headers: Mapping[str, str], body: Any) -> Failure:
         code = "route.server-error"
     lasting = advice == "false" or (advice != "true" and bool(_LASTING.search(words)))
     detail = f"HTTP {status}: {message}" if message else f"HTTP {status}"
+    if wait and wait > LONGEST_HINT_S:
+        lasting, detail = True, f"{detail} (it asks for a wait of {wait:.0f} s)"
     return Failure(code, detail, status=status, retry_after=wait, lasting=lasting, raw=body)
 
 
@@ -56,7 +64,9 @@ def from_body(body: Any) -> Failure:
     """The failure for an error inside a successful response or its stream."""
     message, words = _read(body)
     number = dig(body, "error", "code")
-    if number == 402 or _NO_CREDIT.search(words):
+    if type(number) is int and number >= 500:
+        code = _by_words(words) or "route.error-in-reply"
+    elif number == 402 or _NO_CREDIT.search(words):
         code = "route.out-of-credit"
     elif number == 401 or _BAD_KEY.search(words):
         code = "route.auth"
@@ -71,13 +81,16 @@ def from_body(body: Any) -> Failure:
 def _by_status(status: int, words: str, *, asks_to_wait: bool) -> str:
     if status < 400:
         return "route.redirect"
+    if status >= 500:
+        # It may quote the model, whose talk of an empty account must not halt the run.
+        return _by_words(words) or "route.server-error"
     if status == 402:
         return "route.rate-limit" if asks_to_wait else "route.out-of-credit"
     if _NO_CREDIT.search(words):
         return "route.out-of-credit"
     if status == 429:
         return "route.rate-limit"
-    if status in (401, 407) or (status < 500 and _BAD_KEY.search(words)):
+    if status in (401, 407) or _BAD_KEY.search(words):
         return "route.auth"
     if code := _by_words(words):
         return code
@@ -85,7 +98,7 @@ def _by_status(status: int, words: str, *, asks_to_wait: bool) -> str:
         return "route.rate-limit" if _RATE.search(words) else "route.auth"
     if status == 408:
         return "route.timeout"
-    return "route.server-error" if status >= 500 or status == 409 else "route.rejected"
+    return "route.server-error" if status == 409 else "route.rejected"
 
 
 def _by_words(words: str) -> str | None:
@@ -118,6 +131,8 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
             return seconds
     try:
         date = parsedate_tz(headers.get("retry-after", ""))
-        return max(0.0, mktime_tz(date) - time.time()) if date else None
+        seconds = mktime_tz(date) - time.time() if date else 0
     except (ValueError, OverflowError):
         return None
+    # A date in the past says only that the two clocks differ.
+    return seconds if seconds > 0 else None

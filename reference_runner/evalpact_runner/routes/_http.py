@@ -1,6 +1,7 @@
 """The transport under every HTTP API: one attempt at a request, under the time limit."""
 
 import asyncio
+import os
 import time
 from typing import Self
 
@@ -121,6 +122,10 @@ class HttpRoute:
             if response.status in (404, 405):
                 where = self._url.with_query(None)
                 failure.detail += f" (from {where}: check route.base_url, route.api and model.id)"
+            elif failure.code == "route.auth":
+                name = self._endpoint.route.options.get("api_key_env")
+                source = f"the key came from {name}" if name else "route.api_key_env is not set"
+                failure.detail += f" ({source})"
             raise failure
         streamed = request.stream and response.content_type != "application/json"
         if streamed:
@@ -149,8 +154,9 @@ class HttpRoute:
             return malformed(f"the reply from {where} is not valid HTTP")
         if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
             return Failure("route.unreachable", f"{where} broke off before its reply was whole")
+        detail = f"cannot reach {where}: {_reason(error)}"
         lasting = isinstance(error, aiohttp.ClientSSLError)
-        return Failure("route.unreachable", f"cannot reach {where}: {error}", lasting=lasting)
+        return Failure("route.unreachable", detail, lasting=lasting)
 
     def _session(self, *, reuse: bool) -> aiohttp.ClientSession:
         """llama.cpp may drop a connection that has carried a stream, so none such is reused."""
@@ -186,6 +192,19 @@ class HttpRoute:
     async def _is_up(self) -> bool:
         status, _ = await self._get(under(self._base, "models"))
         return status not in (None, 502, 503, 504)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        why = getattr(error.certificate_error, "verify_message", error)
+        return f"its certificate is not trusted ({why}). Name your own CA in SSL_CERT_FILE"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed. A plain server needs http:// in route.base_url"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "the host name is not known"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return str(error)
 
 
 def _check_settings(api: Api, endpoint: Endpoint) -> None:

@@ -24,7 +24,10 @@ async def read_json(chunks: AsyncIterable[bytes]) -> Json:
 
 async def read_error(chunks: AsyncIterable[bytes]) -> Any:
     """The JSON of an error's body, or else its text."""
-    data = await _at_most(chunks, LARGEST_ERROR)
+    return _error(await _at_most(chunks, LARGEST_ERROR))
+
+
+def _error(data: bytes) -> Any:
     try:
         return parse(data)
     except ValueError:
@@ -38,24 +41,25 @@ async def read_stream(chunks: AsyncIterable[bytes], joiner: Joiner, output_token
     async for chunk in chunks:
         if (size := size + len(chunk)) > limit:
             raise _oversized(limit)
-        if done := any(_is_last(data, joiner) for data in events.feed(chunk)):
+        if done := any(_is_last(*event, joiner) for event in events.feed(chunk)):
             break
     else:
-        done = any(_is_last(data, joiner) for data in events.feed(b"\n\n\n"))
+        done = any(_is_last(*event, joiner) for event in events.feed(b"\n\n\n"))
     if (whole := joiner.whole(done)) is None:
         raise malformed(f"the stream ended after {size} bytes, before its reply did")
     return flatten(whole)
 
 
 class _Events:
-    """The data of server-sent events. Every API repeats an event's name inside its data."""
+    """The name and the data of each server-sent event."""
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
+        self._name = b""
         self._data = bytearray()
         self._after_cr = False
 
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
+    def feed(self, chunk: bytes) -> Iterator[tuple[bytes, bytes]]:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
@@ -67,16 +71,23 @@ class _Events:
                 name, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
                 if name == b"data":
                     self._data += value + b"\n"
-                elif not line and self._data:
-                    yield bytes(self._data).strip()
+                elif name == b"event":
+                    self._name = value.strip()
+                elif not line:
+                    yield self._name, bytes(self._data).strip()
+                    self._name = b""
                     self._data.clear()
         self._unfinished += chunk[end:]
         if len(self._unfinished) + len(self._data) > LARGEST_REPLY:
             raise _oversized(LARGEST_REPLY)
 
 
-def _is_last(data: bytes, joiner: Joiner) -> bool:
-    return data == b"[DONE]" or (bool(data) and joiner.add(_document(data)))
+def _is_last(name: bytes, data: bytes, joiner: Joiner) -> bool:
+    if name == b"error":
+        raise from_body(_error(data))
+    if not data or name == b"ping":
+        return False
+    return data == b"[DONE]" or joiner.add(_document(data))
 
 
 def _document(data: bytes) -> Json:

@@ -11,7 +11,7 @@ from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Reply, Request, Usage
 from evalpact_runner.routes import _wire as wire
 from evalpact_runner.routes._http import HttpRoute
-from evalpact_runner.routes._schemas import closed
+from evalpact_runner.routes._schemas import anthropic_format
 
 _STOPS: dict[str, wire.Stop] = {
     "end_turn": "stop",
@@ -21,12 +21,7 @@ _STOPS: dict[str, wire.Stop] = {
     "tool_use": "tool_calls",
     "refusal": "refusal",
 }
-_PIECES = {
-    "text_delta": "text",
-    "thinking_delta": "thinking",
-    "signature_delta": "signature",
-    "input_json_delta": "partial_json",
-}
+_PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
 def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
@@ -62,7 +57,7 @@ def body(request: Request, endpoint: Endpoint) -> Json:
         written["tool_choice"] = {"type": "tool", "name": request.force_tool}
     output = wire.given(effort=model.reasoning_effort)
     if prompt.schema is not None:
-        output["format"] = {"type": "json_schema", "schema": closed(prompt.schema)}
+        output["format"] = anthropic_format(prompt.schema)
     if output:
         written["output_config"] = output
     if request.stream:
@@ -75,9 +70,16 @@ def _role(message: Message) -> str:
 
 
 def _says_something(message: Message) -> bool:
-    """The API refuses an empty turn, even one that it wrote itself."""
-    held = message.text or message.images or message.calls or message.reasoning or message.wire
-    return message.role == "tool" or bool(held)
+    """The API refuses a blank turn, even its own.
+
+    A user's stays, since the model would otherwise be made to continue its own last turn.
+    """
+    held = message.text.strip() or message.calls or message.reasoning or message.wire
+    return message.role in ("user", "tool") or bool(held or message.images)
+
+
+def _is_blank(block: Json) -> bool:
+    return block.get("type") == "text" and not wire.text(block.get("text"), "text").strip()
 
 
 def _content(blocks: list[Json]) -> str | list[Json]:
@@ -94,7 +96,9 @@ def _blocks(message: Message) -> list[Json]:
         source = {"type": "base64", "media_type": image.media_type, "data": wire.encoded(image)}
         blocks.append({"type": "image", "source": source})
     if message.role == "tool":
-        content = blocks if message.images else message.text
+        # The API refuses an error with no content.
+        text = message.text or ("error" if message.is_error else "")
+        content = blocks if message.images else text
         result = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
         return [result | wire.given(is_error=message.is_error or None)]
     if message.reasoning:
@@ -128,7 +132,7 @@ def reply(document: Json, request: Request) -> Reply:
         _joined(blocks, "text"),
         calls=calls,
         reasoning=_joined(blocks, "thinking"),
-        wire=[_as_sent_back(block) for block in blocks if block != {"type": "text", "text": ""}],
+        wire=[_as_sent_back(block) for block in blocks if not _is_blank(block)],
     )
     stop = wire.stop_of(reason, _STOPS, calls)
     if stop == "tool_calls" and not calls:
@@ -211,8 +215,11 @@ class _Joiner:
     def _add_delta(self, index: int, delta: Any) -> None:
         if index not in self._blocks:
             raise wire.malformed(f"the stream adds to block {index}, which it never opened")
-        if key := _PIECES.get(wire.label(wire.dig(delta, "type")) or ""):
-            wire.grow(self._blocks[index], key, wire.text(delta.get(key), key))
+        block, kind = self._blocks[index], wire.label(wire.dig(delta, "type"))
+        if key := _PIECES.get(kind or ""):
+            wire.grow(block, key, wire.text(delta.get(key), key))
+        elif kind == "signature_delta":
+            block["signature"] = delta.get("signature")
 
 
 def _joined_input(arguments: str) -> Json:

@@ -24,6 +24,9 @@ EXTRAS = (
     *("top_k", "min_p", "stop_seqs", "enable_thinking", "ignore_eos"),
     *("presence_penalty", "frequency_penalty", "repetition_penalty"),
 )
+# The engine fills these from the model's generation_config.json, where `do_sample = false` would
+# void the contract's temperature. These values leave the model's distribution as it is.
+_NEUTRAL = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
 _ENGINE = Path(__file__).with_name("_engine.py")
 _LONGEST_LINE = 2**26
 
@@ -71,7 +74,7 @@ def body(request: Request, endpoint: Endpoint) -> Json:
     """The arguments of the engine's request."""
     model, prompt = request.model, request.prompt
     messages = [{"role": each.role, "content": each.text} for each in prompt.messages]
-    written = {"model": model.id, "messages": messages} | wire.given(
+    written = {"model": model.id, "messages": messages, **_NEUTRAL} | wire.given(
         max_tokens=model.max_output_tokens,
         temperature=model.temperature,
         top_p=model.top_p,
@@ -131,7 +134,9 @@ class EmbeddedRoute:
             if "sequence length is greater" in error:
                 detail = f"the prompt is longer than the model's {self._context_tokens} tokens"
                 raise Failure("route.context-overflow", detail)
-            code = "route.rejected" if answer.get("refused") else "route.server-error"
+            # The library raises ValueError for its own crash too, and then starts itself again.
+            refused = answer.get("refused") and "channel closed" not in error
+            code = "route.rejected" if refused else "route.server-error"
             raise Failure(code, _brief(error))
         return reply(answer | {"system_fingerprint": self._commit}, request)
 
@@ -173,7 +178,8 @@ class EmbeddedRoute:
         line = b""
         try:
             engine.stdin.write(json.dumps(order).encode() + b"\n")
-            line = await engine.stdout.readline()
+            if not (line := await engine.stdout.readline()):
+                await engine.wait()  # A kill now could take its status away.
         finally:
             # Only ending the engine stops a reply. The next request loads it again.
             if not line:

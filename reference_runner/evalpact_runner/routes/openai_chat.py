@@ -14,6 +14,7 @@ from evalpact_runner.routes._schemas import openai_format
 
 # The fields whose text comes in pieces. Any other is whole when it comes.
 _PIECEWISE = ("content", "refusal", "reasoning_content", "reasoning", "text", "summary", "thinking")
+_LONGEST_NAME = 1024
 
 
 def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
@@ -127,8 +128,10 @@ class _Joiner:
         call = self._calls.setdefault(wire.expect(index, int, "index"), {"function": {}})
         function = wire.expect(piece.pop("function", None) or {}, dict, "function")
         call |= {key: it for key, it in piece.items() if it not in (None, "")}
-        if name := function.get("name"):
-            call["function"]["name"] = name
+        # A name may come in pieces, and some servers repeat all of it in each chunk.
+        name, held = wire.text(function.get("name"), "name"), call["function"].get("name", "")
+        if name != held:
+            call["function"]["name"] = held + name[: _LONGEST_NAME - len(held)]
         if isinstance(arguments := function.get("arguments"), str):
             wire.grow(call["function"], "arguments", arguments)
         elif arguments is not None:

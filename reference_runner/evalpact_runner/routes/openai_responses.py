@@ -11,7 +11,12 @@ from evalpact_runner.routes._errors import from_body
 from evalpact_runner.routes._http import HttpRoute
 from evalpact_runner.routes._schemas import openai_format
 
-_STOPS: dict[str, wire.Stop] = {"completed": "stop", "max_output_tokens": "length"}
+_STOPS: dict[str, wire.Stop] = {
+    "completed": "stop",
+    "max_output_tokens": "length",
+    "max_messages": "length",
+    "reasoning_deadline_exceeded": "length",
+}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
