@@ -13,6 +13,7 @@ from tests.support.routes import (
     HELLO,
     PIXEL,
     Client,
+    answering,
     both_ways,
     event_stream,
     every_api,
@@ -59,6 +60,16 @@ def test_arguments_given_as_an_object_are_read_and_reported():
     reply = reply_to(CHAT, False, Said(calls=(("a", "f", {"id": 7}),)))
     assert reply.message.calls[0].arguments == '{"id":7}'
     assert reply.defects == ("call: the arguments of number 1 are not a string",)
+
+
+@pytest.mark.parametrize(("forced", "noted"), [(None, 1), ("get_order", 0)])
+def test_calls_labelled_stop_are_run_and_noted_unless_they_were_forced(forced, noted):
+    document = dialects.whole(CHAT, ONE_CALL)
+    document["choices"][0]["finish_reason"] = "stop"
+    with answering(CHAT, False, document) as (url, _):
+        reply = Client(url).send(force_tool=forced)
+    assert reply.stop == "tool_calls"
+    assert reply.defects == ("stop: a reply with calls is labelled stop",) * noted
 
 
 def test_calls_under_one_index_are_not_untangled():
@@ -116,6 +127,7 @@ def test_usage_inside_the_choice_is_found():
     [
         ({"prompt_tokens": "21", "completion_tokens": 2}, Usage(None, 2)),
         ({"prompt_tokens": 21, "completion_tokens": -1}, Usage(21, None)),
+        ({"prompt_tokens": 21, "completion_tokens": 2, "total_tokens": 81}, Usage(21, 2)),
         (
             {"prompt_tokens": 21, "completion_tokens": 0, "total_tokens": 81}
             | {"completion_tokens_details": {"reasoning_tokens": 60}},

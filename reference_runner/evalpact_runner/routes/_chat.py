@@ -62,6 +62,8 @@ def reply(document: Json, request: Request) -> Reply:
     stop = wire.stop_of(reason, _STOPS, message.calls)
     if stop == "tool_calls" and not message.calls:
         defects.append("call: finish_reason announces a call, and the reply holds none")
+    elif reason == "stop" and message.calls and not _is_forced(request):
+        defects.append("stop: a reply with calls is labelled stop")
     return Reply(
         message,
         "refusal" if said.get("refusal") else stop,
@@ -72,6 +74,10 @@ def reply(document: Json, request: Request) -> Reply:
         defects=tuple(defects),
         raw=document,
     )
+
+
+def _is_forced(request: Request) -> bool:
+    return bool(request.force_tool) or "tool_choice" in request.model.extra
 
 
 def _assistant(said: Json, defects: list[str]) -> Message:
@@ -102,14 +108,13 @@ def _usage(usage: Any, defects: list[str]) -> Usage:
     read = wire.count(usage, defects, "prompt_tokens")
     written = wire.count(usage, defects, "completion_tokens")
     thought = wire.count(usage, defects, "completion_tokens_details", "reasoning_tokens")
-    if (
-        thought
-        and read
-        and written is not None
-        and usage.get("total_tokens") == read + written + thought
-    ):
-        defects.append("usage: completion_tokens leaves reasoning out, so it was added")
-        written += thought
+    total = wire.count(usage, defects, "total_tokens")
+    if total and read is not None and written is not None and total != read + written:
+        if thought and total == read + written + thought:
+            defects.append("usage: completion_tokens leaves reasoning out, so it was added")
+            written += thought
+        else:
+            defects.append("usage: total_tokens is not the sum of input and output")
     cached = wire.count(usage, defects, "prompt_tokens_details", "cached_tokens")
     stored = wire.count(usage, defects, "prompt_tokens_details", "cache_write_tokens")
     return Usage(read, written, cached, stored, thought)
