@@ -96,7 +96,19 @@ class Trial:
 
     @classmethod
     def from_json(cls, line: Json) -> "Trial":
-        return _converter.structure(line, cls)
+        """The line must conform to its schema. By hand, since cattrs takes three times as long."""
+        usage, diagnosis = line.get("usage"), line.get("diagnosis")
+        built = {
+            "trial": int(line["trial"]),
+            "tags": tuple(line.get("tags", ())),
+            "stages": {name: Stage(**each) for name, each in line.get("stages", {}).items()},
+            "checks": tuple([CheckResult(**each) for each in line.get("checks", ())]),
+            "submissions": tuple(line.get("submissions", ())),
+            "usage": None if usage is None else Spend(**usage),
+            "side_usage": {role: Spend(**s) for role, s in line.get("side_usage", {}).items()},
+            "diagnosis": None if diagnosis is None else Diagnosis(**diagnosis),
+        }
+        return cls(**line | built)
 
 
 _converter = cattrs.Converter(

@@ -1,7 +1,7 @@
 import pytest
 
 from evalpact.contract.types import Gate
-from evalpact_runner.report.text import share, summary_text
+from evalpact_runner.report.text import contrasted, share, summary_text
 from evalpact_runner.results import Spend
 from evalpact_runner.stats.summary import Plan, summarise
 from tests.stats.records import plan_for, trial, trials
@@ -60,3 +60,13 @@ def test_a_name_cannot_forge_a_line():
 )
 def test_a_share_is_not_rounded_to_all_or_nothing(value, text):
     assert share(value) == text
+
+
+def test_long_values_are_shown_where_they_part():
+    launch = "llama-server -m models/smol.gguf --host 127.0.0.1 --cache-type-k "
+    assert contrasted([launch + "f16", launch + "q4_0"], 40) == [
+        "...--cache-type-k f16",
+        "...--cache-type-k q4_0",
+    ]
+    assert contrasted(["x" * 99 + "a", "x" * 99 + "b"], 10) == ["...xxxxxa", "...xxxxxb"]
+    assert contrasted(["small", "smaller"], 40) == ["small", "smaller"]

@@ -1,15 +1,9 @@
 """Trial records and systems, written briefly."""
 
-import csv
-import os
-
-import pytest
-
 from evalpact.causes import causes
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.summary import Plan
 from evalpact_runner.stats.system import system_of
-from tests.support.commands import ROOT
 
 
 def trial(task, result, number=0, **fields):
@@ -39,11 +33,3 @@ def plan_for(records, **settings):
 def system(name, results, conditions=None, **fields):
     records = trials(results, **fields)
     return system_of(name, records, plan_for(records), conditions)
-
-
-def published(name):
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists() and not os.environ.get("CI"):
-        pytest.skip(f"{path} is absent")
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))

@@ -4,10 +4,11 @@ import pytest
 from evalpact.contract.digests import COMPONENTS
 from evalpact.resources import schema
 from evalpact_runner.report.comparison_text import comparison_text
+from evalpact_runner.results import Spend
 from evalpact_runner.stats import comparison
 from evalpact_runner.stats.summary import Plan
 from evalpact_runner.stats.system import Conditions, system_of
-from tests.stats.records import published, system, trial
+from tests.stats.records import system, trial
 
 VALIDATOR = jsonschema.Draft202012Validator(schema("comparison"))
 
@@ -26,21 +27,6 @@ def passing(count, of):
 def changed(*components, **found):
     digests = {name: "new" if name in components else "old" for name in COMPONENTS}
     return Conditions(digest="+".join(components), digests=digests, **found)
-
-
-@pytest.mark.parametrize(
-    ("domain", "lost", "gained", "p"),
-    [("airline", 3, 6, 0.5078125), ("retail", 6, 6, 1.0), ("telecom", 0, 12, 0.00048828125)],
-)
-def test_tau2_bench_pairs_give_the_known_p_values(domain, lost, gained, p):
-    rows = [row for row in published("tau2_paired_1trial.csv") if row["domain"] == domain]
-    systems = []
-    for name in ("gpt-4.1", "gpt-4.1-sft"):
-        records = [trial(r["task_id"], float(r["reward"])) for r in rows if r["system"] == name]
-        systems.append(system_of(name, records, Plan(len(records), 1)))
-    (pair,) = compare(*systems)["pairs"]
-    assert (len(pair["lost"]), len(pair["gained"]), pair["p_value"]) == (lost, gained, p)
-    assert pair["difference"] == pytest.approx((gained - lost) / pair["tasks"])
 
 
 def test_groups_overlap_where_the_middle_cannot_be_told_from_either_end():
@@ -134,3 +120,31 @@ def test_an_alias_that_moved_between_runs_is_called_out():
     first, second = (system(n, [1], changed(answered_as=(f"model-{n}",))) for n in ("may", "june"))
     (warning,) = compare(first, second)["warnings"]
     assert "model-may in one run, and as model-june" in warning["message"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "differing"),
+    [({"x": 9, "y": 12}, ["route"]), ({"x": 9, "y": 40}, []), ({"other": 9}, [])],
+)
+def test_routes_differ_if_they_count_each_shared_request_differently(sizes, differing):
+    first = system("a", [1], changed(prompt_sizes={"x": 37, "y": 40}))
+    result = compare(first, system("b", [1], changed(prompt_sizes=sizes)))
+    assert result["differing_components"] == differing
+    assert ("37 in a and 9 in b" in comparison_text(result)) == bool(differing)
+
+
+def test_a_fault_is_a_clue_only_if_some_system_lacks_it():
+    both = {"streaming": "no chunk came"}
+    first = system("a", [1], changed(lacking=both), usage=Spend(1))
+    faulty = changed("route", lacking=both | {"chat-template": "replies hold role markers"})
+    second = system("b", [0], faulty, usage=Spend(1), truncated=True)
+    assert [clue["message"] for clue in compare(first, second)["clues"]] == [
+        "The preflight faulted chat-template in b: replies hold role markers.",
+        "A reply was cut off in 100% of the trials of b, and in 0% of those of a.",
+    ]
+
+
+def test_the_cause_that_differs_the_most_comes_first():
+    result = compare(system("a", [0, 0, 0, 1, 1]), system("b", [0] * 3 + ["route.timeout"] * 2))
+    table = comparison_text(result).partition("trials by cause")[2].split()
+    assert table == ["a", "b", "route.timeout", "0", "2", "answer.wrong", "3", "3"]

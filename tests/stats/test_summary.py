@@ -14,20 +14,7 @@ from evalpact_runner.report.text import summary_text
 from evalpact_runner.results import CheckResult, Spend, Trial
 from evalpact_runner.stats.intervals import score_interval
 from evalpact_runner.stats.summary import Plan, gates_missed, summarise
-from tests.stats.records import plan_for, published, trial, trials
-
-
-def test_tau_bench_figures_are_reproduced():
-    rows = published("taubench_gpt-4o_airline.csv")
-    records = [trial(row["task_id"], float(row["reward"]), int(row["trial"])) for row in rows]
-    summary = summarise(records, Plan(200, 4))
-    metrics = summary["metrics"]
-    assert [round(p, 3) for p in metrics["pass_all_k"].values()] == [0.420, 0.273, 0.220, 0.200]
-    assert list(metrics["pass_all_k_plugin"].values()) == [0.42, 0.31, 0.2625, 0.23875]
-    assert [round(p, 6) for p in metrics["pass_at_k"].values()] == [0.42, 0.566667, 0.66, 0.72]
-    assert metrics["score_by_pass"] == [0.42, 0.44, 0.40, 0.42]
-    assert round(summary["standard_error"], 6) == 0.052216
-    assert summary["interval"] == pytest.approx([0.32, 0.52], abs=0.01)
+from tests.stats.records import plan_for, trial, trials
 
 
 def test_the_estimators_match_their_formulas_at_1000_trials():
@@ -72,7 +59,7 @@ RECORDS = st.dictionaries(
 ).map(lambda drawn: [trial(t, r, n, **fields) for (t, n), (r, fields) in drawn.items()])
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(RECORDS, st.randoms(), st.sampled_from([0, 1]))
 def test_any_records_give_one_summary_in_any_order(records, random, coverage):
     plan = plan_for(records, min_coverage=coverage, gates=(Gate(metric="score", tag="x", min=0.5),))

@@ -58,10 +58,13 @@ class Records:
         return slots, current
 
     def current(self) -> Iterator[Trial]:
+        return map(Trial.from_json, self.current_json())
+
+    def current_json(self) -> Iterator[Json]:
         lines = lines_in(self._folder, self._trials_name)
         for is_current, line in zip(self._index[1], lines, strict=False):
             if is_current:
-                yield Trial.from_json(orjson.loads(line))
+                yield orjson.loads(line)
 
     def every(self) -> Iterator[Trial]:
         """Superseded records too."""

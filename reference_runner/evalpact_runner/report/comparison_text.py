@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact_runner.report.text import ID_LENGTH, contrasted, plural, share, shortened, table, with_interval
+from evalpact_runner.report.text import (
+    ID_LENGTH,
+    contrasted,
+    plural,
+    share,
+    shortened,
+    table,
+    with_interval,
+)
 
 _KEYS = 20
 _TASKS = 8

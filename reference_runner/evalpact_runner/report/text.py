@@ -1,7 +1,7 @@
 """A run's summary as text for a terminal."""
 
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
+from itertools import zip_longest
 
 from evalpact.resources import Json
 
@@ -61,7 +61,7 @@ def contrasted(texts: Sequence[str], length: int) -> list[str]:
     lines = [" ".join(text.split()) for text in texts]
     if len(set(lines)) < 2 or max(map(len, lines)) <= length:
         return [shortened(line, length) for line in lines]
-    same = len(commonprefix(lines))
+    same = next(n for n, signs in enumerate(zip_longest(*lines)) if len(set(signs)) > 1)
     start = max(lines[0].rfind(" ", 0, max(same - 8, 0)) + 1, same - length // 2)
     return [shortened(f"...{line[start:]}" if start > 3 else line, length) for line in lines]
 

@@ -9,12 +9,10 @@ from pathlib import Path
 from attrs import evolve
 
 from evalpact.errors import InputError
-from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.stats.system import Conditions, System, system_of
 
 _SAMPLED = 3
-_SHAPING_THE_PROMPT = ("id", "revision", "reasoning_effort", "extra")
 
 
 def read_systems(paths: Sequence[Path]) -> list[System]:
@@ -57,12 +55,12 @@ def _conditions(bundle: Bundle) -> Conditions | None:
             for each in bundle.preflight["findings"]
             if each["verdict"] == "unsupported"
         },
-        prompt_sizes=dict(_prompt_sizes(bundle, bundle.contract)) if bundle.contract else {},
+        prompt_sizes=dict(_prompt_sizes(bundle)),
     )
 
 
-def _prompt_sizes(bundle: Bundle, contract: Json) -> Iterator[tuple[str, int]]:
-    model = [contract["model"].get(key) for key in _SHAPING_THE_PROMPT]
+def _prompt_sizes(bundle: Bundle) -> Iterator[tuple[str, int]]:
+    model = bundle.run["digests"]["model"]
     for _, events in bundle.traces({(task, 0) for task in islice(bundle.places, _SAMPLED)}):
         own = [event for event in events if event.get("to") == "model"]
         kinds = [event["event"] for event in own]

@@ -23,7 +23,6 @@ ALL_STORY_CHARACTERS = 2_000_000
 DETAIL_CHARACTERS = 1_000_000
 _ENTRY = 4_000
 _DETAIL = 240
-_DIFFERENCES = 50
 
 
 @frozen
@@ -39,8 +38,8 @@ class Grid:
 def grid_of(bundle: Bundle, summary: Json) -> Grid:
     examples = {(f["example"]["task"], f["example"]["trial"]) for f in summary["failures"]}
     cells = _Cells(examples, _tasks_shown(bundle, summary))
-    for trial in bundle.trials():
-        cells.add(trial)
+    for record in bundle.records.current_json():
+        cells.add(record)
     stories = _stories(bundle, cells.candidates())
     tasks = sorted(cells.tasks.items(), key=lambda item: (_mean(item[1]), item[0]))
     data = {
@@ -64,9 +63,9 @@ def _tasks_shown(bundle: Bundle, summary: Json) -> set[str] | None:
         return None
     room = CELLS // summary["trials_per_task"]
     by_cause: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
-    for trial in bundle.trials():
-        if len(by_cause[trial.cause]) < room:
-            by_cause[trial.cause][trial.task] = None
+    for record in bundle.records.current_json():
+        if len(like := by_cause[record["cause"]]) < room:
+            like[record["task"]] = None
     passing = by_cause.pop(None, {})
     examples = [each["example"]["task"] for each in summary["failures"]]
     ranked = dict.fromkeys(chain(examples, _in_turn(by_cause.values()), passing))
@@ -80,29 +79,33 @@ Kind = tuple[str, str | None, str | None]
 class _Cells:
     def __init__(self, examples: set[Key], shown: set[str] | None) -> None:
         self._examples, self._shown = examples, shown
-        self._by_cause: defaultdict[str | None, list[Trial]] = defaultdict(list)
+        self._by_cause: defaultdict[str | None, list[Json]] = defaultdict(list)
         self._room = DETAIL_CHARACTERS
         self.tasks: defaultdict[str, list[Cell]] = defaultdict(list)
-        self.tags: dict[str, tuple[str, ...]] = {}
+        self.tags: dict[str, list[str]] = {}
         self.kinds: dict[Kind, int] = {}
         self.count = 0
 
-    def add(self, trial: Trial) -> None:
-        is_example = (trial.task, trial.trial) in self._examples
-        wanted = self._shown is None or trial.task in self._shown
+    def add(self, record: Json) -> None:
+        """A record stays as JSON, since few of them are needed as a whole `Trial`."""
+        task, number, cause = record["task"], int(record["trial"]), record["cause"]
+        is_example = (task, number) in self._examples
+        wanted = self._shown is None or task in self._shown
         if not is_example and not (wanted and self.count < CELLS):
             return
-        detail = _clipped(trial.detail, _DETAIL) if self._room > 0 or is_example else ""
+        detail = _clipped(record["detail"], _DETAIL) if self._room > 0 or is_example else ""
         self._room -= len(detail)
-        kind = self.kinds.setdefault((trial.outcome, trial.component, trial.cause), len(self.kinds))
-        self.tasks[trial.task].append((trial.trial, kind, trial.score, detail))
-        self.tags[trial.task] = trial.tags
+        kind = self.kinds.setdefault(
+            (record["outcome"], record["component"], cause), len(self.kinds)
+        )
+        self.tasks[task].append((number, kind, record["score"], detail))
+        self.tags[task] = record["tags"]
         self.count += 1
-        like = self._by_cause[trial.cause]
+        like = self._by_cause[cause]
         if is_example:
-            like.insert(0, trial)
+            like.insert(0, record)
         elif len(like) < STORIES:
-            like.append(trial)
+            like.append(record)
 
     def candidates(self) -> list[Trial]:
         """The trials whose stories are worth the most, best first."""
@@ -110,7 +113,7 @@ class _Cells:
         # A few passes come early, since a failure is easier to read beside a success.
         few = STORIES // 20
         ranked = chain(_in_turn([*self._by_cause.values(), passed[:few]]), passed[few:])
-        return list(islice(ranked, STORIES))
+        return list(map(Trial.from_json, islice(ranked, STORIES)))
 
 
 def _mean(cells: list[Cell]) -> float:
