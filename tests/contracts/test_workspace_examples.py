@@ -6,7 +6,7 @@ from importlib.resources import files
 from evalpact.contract.load import load
 from tests.support.commands import ROOT, call, call_json
 from tests.support.programs import program
-from tests.support.sandboxes import command, notes_of, nothing_left, run_trials
+from tests.support.sandboxes import command, events_of, notes_of, nothing_left, run_trials
 from tests.support.servers import mock_route, script, scripted_route
 
 SUBMIT = [("submit", {})]
@@ -27,6 +27,8 @@ def run_example(name, play, out, *overrides, only=()):
     findings = json.loads((out / "preflight.json").read_text())["findings"]
     verdicts = {each["capability"]: each["verdict"] for each in findings}
     assert (verdicts["reference"], verdicts["doing-nothing"]) == ("supported", "supported")
+    call("verify", out)
+    assert call_json("replay", out) == {"identical": True, "trials": len(trials), "differences": []}
     return summary, trials, route
 
 
@@ -58,7 +60,6 @@ def test_the_analysts_spreadsheet_is_tested_judged_and_kept(tmp_path):
     assert "Elif has 436, expected 188" in failed["detail"]
     kept = [path for path in out.rglob("*") if path.is_file() and path.read_bytes()[:2] == b"PK"]
     assert len(kept) == 2
-    call("verify", out)
 
 
 def test_an_agent_that_fails_twice_scores_0_at_first_and_1_at_the_end(tmp_path):
@@ -73,8 +74,8 @@ def test_an_agent_that_fails_twice_scores_0_at_first_and_1_at_the_end(tmp_path):
     play, task = script({"takes too long": moves}), "given-the-goal"
     summary, trials, route = run_example("faster-code", play, tmp_path / "run", only=[task])
     assert trials[task]["submissions"] == [0, 0, 1]
-    assert summary["score"] == 1
-    print(json.dumps(summary))
+    assert (summary["metrics"]["first_submission_score"], summary["score"]) == (0, 1)
+    assert summary["metrics"]["submission_curve"][:3] == [0, 0, 1]
     told = route.bodies[-1]["messages"][-1]["content"]
     assert told == "Submission 2 of 16 was received.\nIt failed, with score 0."
 
@@ -104,7 +105,37 @@ def test_each_stage_of_a_gap_fails_with_its_own_cause(tmp_path):
         "layers-unready": "gap.missed",
         "decay-unready": "gap.poor-question",
     }
-    print(json.dumps(summary))
+    checks = summary["checks"]
+    print(checks)
+
+
+HOLD_ALL = """
+def pages(tool, **arguments):
+    for page in range(1, 50):
+        yield from (rows := tool(page=page, **arguments))
+        if len(rows) < 20:
+            return
+(who,) = (c["id"] for c in pages(find_customers, text="Alder Bakery") if c["name"] == "Alder Bakery")
+ids = [order["id"] for order in pages(list_orders, customer_id=who, status="pending")]
+print(set_order_status(order_ids=ids, status="on_hold"))
+"""
+
+
+def test_exec_code_is_the_one_difference_between_the_wholesale_contracts(tmp_path):
+    def play(body):
+        offered = "exec_code" in json.dumps(body.get("tools"))
+        moves = [[("exec_code", {"code": HOLD_ALL})], "Done."] if offered else ["I cannot."]
+        return script({"Alder Bakery on hold": moves})(body)
+
+    task, plain, code = "hold-all-pending", tmp_path / "plain", tmp_path / "code"
+    assert run_example("wholesale", play, plain, only=[task])[0]["score"] == 0
+    assert run_example("wholesale/exec-code.toml", play, code, only=[task])[0]["score"] == 1
+    calls = [event for event in events_of(code, task) if event["event"] == "call"]
+    assert [each["inside"] for each in calls[-4:]] == ["exec_code"] * 3 + [None]
+    assert calls[-1]["result"] == "{'rows_changed': 26}\n"
+    compared = call_json("compare", plain, code)
+    assert compared["differing_components"] == ["environment"]
+    assert compared["attributable_to"] == "environment"
 
 
 def test_humaneval_takes_a_body_or_a_fenced_function_and_not_an_early_exit(tmp_path):

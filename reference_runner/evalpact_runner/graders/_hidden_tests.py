@@ -81,11 +81,12 @@ class HiddenTests:
         shown = clipped(output.strip(), SHOWN_CHARACTERS) or "no output"
         if ran.status:
             raise Failure("tests.failed", f"exit status {ran.status}: {shown}")
-        pattern = render(self._keys.finished_pattern, {"token": token})
-        if token and not re.search(pattern, ran.output, re.MULTILINE):
-            detail = (
-                f"exit status 0, but nothing matches /{self._keys.finished_pattern}/ in: {shown}"
-            )
+        end = self._keys.finished_pattern
+        if token and not re.search(render(end, {"token": token}), ran.output, re.MULTILINE):
+            # The detail may go back to the agent, so only the author is told what would count.
+            sign = "$EVALPACT_TOKEN" if end == "{{token}}" else f"a match of /{end}/"
+            hint = f", which they show by printing {sign}" if case.work.is_reference else ""
+            detail = f"exit status 0 before the tests reached their end{hint}: {shown}"
             raise Failure("tests.exited-early", detail)
         return ran
 

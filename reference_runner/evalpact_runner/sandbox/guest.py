@@ -46,7 +46,9 @@ def post(tool: str, arguments: str, key: str = "") -> str:
     return text
 
 
-def call(tool: str, /, **arguments: Any) -> Any:
+def call(tool: str, /, *unnamed: Any, **arguments: Any) -> Any:
+    if unnamed:
+        raise TypeError(f"{tool}() takes keyword arguments only")
     text = post(tool, json.dumps(arguments))
     try:
         return json.loads(text)
