@@ -3,6 +3,8 @@
 import json
 from importlib.resources import files
 
+import pytest
+
 from evalpact.contract.load import load
 from tests.support.commands import ROOT, call, call_json
 from tests.support.programs import program
@@ -28,7 +30,8 @@ def run_example(name, play, out, *overrides, only=()):
     verdicts = {each["capability"]: each["verdict"] for each in findings}
     assert (verdicts["reference"], verdicts["doing-nothing"]) == ("supported", "supported")
     call("verify", out)
-    assert call_json("replay", out) == {"identical": True, "trials": len(trials), "differences": []}
+    replayed = call_json("replay", out)
+    assert (replayed["identical"], replayed["trials"]) == (True, len(trials))
     return summary, trials, route
 
 
@@ -51,6 +54,7 @@ def test_the_analysts_spreadsheet_is_tested_judged_and_kept(tmp_path):
             return agent(body)
         if '"criterion"' in (text := str(body["messages"][-1]["content"])):
             return json.dumps({"reason": "Read.", "met": "A1: Euros at 1.10" in text})
+        return None
 
     out = tmp_path / "run"
     _, trials, _ = run_example("analyst-folder", play, out, "grader.judge.route.base_url=URL")
@@ -105,8 +109,9 @@ def test_each_stage_of_a_gap_fails_with_its_own_cause(tmp_path):
         "layers-unready": "gap.missed",
         "decay-unready": "gap.poor-question",
     }
-    checks = summary["checks"]
-    print(checks)
+    # Each class has 5 of its 6 right, and two defect types of three have one miss in two.
+    assert summary["checks"]["readiness"]["macro_f1"] == pytest.approx(5 / 6)
+    assert summary["checks"]["finding"]["macro_pass_rate"] == pytest.approx(2 / 3)
 
 
 HOLD_ALL = """
@@ -115,7 +120,7 @@ def pages(tool, **arguments):
         yield from (rows := tool(page=page, **arguments))
         if len(rows) < 20:
             return
-(who,) = (c["id"] for c in pages(find_customers, text="Alder Bakery") if c["name"] == "Alder Bakery")
+(who,) = (c["id"] for c in pages(find_customers, text="Alder") if c["name"] == "Alder Bakery")
 ids = [order["id"] for order in pages(list_orders, customer_id=who, status="pending")]
 print(set_order_status(order_ids=ids, status="on_hold"))
 """

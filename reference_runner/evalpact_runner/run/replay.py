@@ -1,6 +1,7 @@
 """Running a bundle's trials again on their recorded replies, to see if anything differs."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -8,6 +9,7 @@ import orjson
 from attrs import evolve, frozen
 
 from evalpact.contract.types import Contract, Task
+from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport, SetAside
 from evalpact.resources import Json
 from evalpact.rig import Failure, Reply, Request
@@ -23,9 +25,10 @@ from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.local import in_parallel, no_wait
 from evalpact_runner.run.options import Progress
 from evalpact_runner.run.sitting import concurrency_for
+from evalpact_runner.sandbox.documents import is_document, text_of
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Job, TrialRunner
-from evalpact_runner.trial.trace import answers
+from evalpact_runner.trial.trace import ReadBlob, answers
 
 _RECORD = ("outcome", "score", "cause", "component", "tags", "steps", "truncated", "submissions")
 _SHOWN = 200
@@ -135,6 +138,8 @@ class _Replayer:
         except Failure as halt:
             return Difference(old.task, old.trial, 0, "outcome", old.outcome, str(halt), True)
         again = _as_stored(new.events, self._encoder)
+        events = [_documents_as_text(event, self._bundle.blob) for event in events]
+        again = [_documents_as_text(event, new.blobs.__getitem__) for event in again]
         # Where a time limit fell depends on the clock, so only the outcome can be held to it.
         found = None if timed_out else next(_in_events(events, again), None)
         record = _as_stored(_comparable(new.record, timed_out), self._encoder)
@@ -150,6 +155,17 @@ class _Replayer:
 
 def _as_stored(value: Any, encoder: Encoder) -> Any:
     return orjson.loads(encoder.line(value))
+
+
+def _documents_as_text(event: Json, blob: ReadBlob) -> Json:
+    """An Office file or a PDF holds the time at which it was saved, so its text is compared."""
+    if event["event"] != "work" or "files" not in event:
+        return event
+    files = dict(event["files"])
+    for path in filter(is_document, files):
+        with suppress(Failure, InputError):
+            files[path] = files[path] and text_of(path, blob(files[path]))
+    return event | {"files": files}
 
 
 def _comparable(trial: Trial, timed_out: bool) -> Json:
