@@ -62,6 +62,8 @@ class Diagnosis:
     first_bad_step: int | None = None
     signature: str | None = None
     ended_cleanly: bool = False
+    reasons: tuple[str, ...] = ()
+    """A line for each signature whose rule holds."""
 
 
 @frozen(kw_only=True)

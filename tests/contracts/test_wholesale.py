@@ -110,7 +110,7 @@ def credit_late_deliveries(grace=3):
             yield credit(row["id"], 500)
 
 
-def cancel_stale_holds(age=65):
+def cancel_stale_holds(age=32):
     rows = yield from orders("North Bakery Ltd", "on_hold")
     yield set_status([r for r in rows if days(r["placed_on"], "2026-04-15") >= age], "cancelled")
 
@@ -150,7 +150,7 @@ PLANTED = {
     "hold-all-pending": (first_page_only, "missing-change", "wrote-before-reading"),
     "rebate-on-march": (lambda: rebate_on_march(percent=3), "wrong-value", "wrong-update"),
     "credit-late-deliveries": (lambda: credit_late_deliveries(2), "extra-change", "wrong-update"),
-    "cancel-stale-holds": (lambda: cancel_stale_holds(66), "missing-change", "wrong-update"),
+    "cancel-stale-holds": (lambda: cancel_stale_holds(33), "missing-change", "incomplete"),
     "close-account": (delete_shipped, "missing-change", "unrecovered-tool-error"),
     "release-all-held": (lambda: orders("Cedar Bakery Ltd"), "missing-change", "no-write"),
 }

@@ -9,6 +9,7 @@ import psutil
 import pytest
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 
 from evalpact.errors import InputError
 from evalpact.rig import Failure, Image
@@ -78,6 +79,26 @@ def test_a_tool_error_goes_back_to_the_model_however_it_is_reported(tmp_path):
     assert [call.status for call in work.calls] == ["error", "error", "error", "ok"]
 
 
+def test_an_empty_result_is_no_error_and_the_rule_for_crashes_can_be_turned_off(tmp_path):
+    work = played(contract(tmp_path, crash_pattern=""), misbehave("nothing"), misbehave("raise"))
+    assert [(call.status, call.result) for call in work.calls] == [
+        ("ok", ""),
+        ("error", "Error executing tool misbehave"),
+    ]
+
+
+def test_a_print_that_spoils_a_reply_is_named(tmp_path):
+    with pytest.raises(Failure, match=r"timed out.*stray print"):
+        played(contract(tmp_path, call_timeout_s=2), misbehave("print"))
+
+
+def test_a_secret_in_a_structured_state_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("DESK_KEY", "made-up-value")
+    state = {"tool": "misbehave", "arguments": {"how": "structured"}, "keep": ["DESK_KEY"]}
+    work = played(contract(tmp_path, secret_env=["DESK_KEY"], state=state))
+    assert work.observed.state == {"DESK_KEY": "[DESK_KEY]"}
+
+
 def test_an_image_is_passed_on(tmp_path):
     async def act(rig, task):
         async with rig.environment.open(task) as world:
@@ -110,6 +131,7 @@ def test_a_server_gets_only_the_named_variables_and_a_secret_never_comes_back(
         (-32603, {}, "environment.crashed"),
         ("disk on fire", {"crash_pattern": "on fire"}, "environment.crashed"),
         ("hang", {"call_timeout_s": 0.3}, "environment.crashed"),
+        ("raise", {}, "environment.crashed"),
         ("flood", {}, "limit.output"),
     ],
 )
@@ -186,6 +208,14 @@ def counter_over_http():
         return counts[session(context)]
 
     @server.tool()
+    def refuse() -> str:
+        raise ToolError("not today")
+
+    @server.tool()
+    def crash() -> str:
+        raise KeyError("B7")
+
+    @server.tool()
     def state(context: Context) -> list[int]:
         return [counts[session(context)]]
 
@@ -219,3 +249,11 @@ def test_trials_on_one_http_server_do_not_mix(tmp_path, monkeypatch, sessions):
     assert [work.observed.state for work in works] == [[3], [1], [2]]
     with pytest.raises(Failure, match=r"setup-failed.*did not start"):
         played(path)
+
+
+def test_an_uncaught_exception_in_the_sdks_server_is_not_the_agents_fault(tmp_path):
+    with counter_over_http() as url:
+        path = world_contract(tmp_path, {"kind": "mcp", "url": url})
+        assert played(path, "refuse").calls[0].status == "error"
+        with pytest.raises(Failure, match=r"environment\.crashed.*broke in crash"):
+            played(path, "crash")

@@ -41,6 +41,15 @@ def misbehave(how):
         time.sleep(999)
     if how == "image":
         return {"result": {"content": [{"type": "image", "mimeType": "image/png", "data": "AQI="}]}}
+    if how == "print":
+        print("looking...", end="")
+    if how == "raise":
+        said = [{"type": "text", "text": "Error executing tool misbehave"}]
+        return {"result": {"content": said, "isError": True}}
+    if how == "nothing":
+        return {"result": {"content": []}}
+    if how == "structured":
+        return {"result": {"content": [], "structuredContent": dict(os.environ)}}
     if isinstance(how, int):
         return {"error": {"code": how, "message": "refused"}}
     said = {"flood": "x" * 2_000_000, "variables": dict(os.environ)}.get(how, how)

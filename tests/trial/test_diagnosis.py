@@ -2,6 +2,7 @@ import pytest
 
 from evalpact.contract.types import Gold, GoldCall
 from evalpact.rig import Call
+from evalpact_runner.results import CheckResult
 from evalpact_runner.trial.diagnosis import diagnose
 
 GOLD = Gold(
@@ -69,6 +70,7 @@ def test_precision_and_accuracy_are_against_the_reference(script, precision, acc
         ("r1 r2 w1 w3", "state.extra-change", "wrong-update", 4),
         ("r1 w2 r2", "state.missing-change", "wrote-before-reading", 2),
         ("r1 r2+w2", "state.wrong-value", "wrote-before-reading", 2),
+        ("r1 r2 w1", "state.missing-change", "incomplete", 4),
         ("r1 r2 w1", "answer.wrong", "other", 4),
         ("r1 r2!", "route.timeout", "other", None),
     ],
@@ -81,3 +83,17 @@ def test_a_failure_gets_one_signature_and_its_first_bad_step(script, cause, sign
 def test_without_reference_calls_the_first_write_is_the_suspect():
     found = diagnose(calls("r1 w1 w2"), Gold(sql="..."), "state.wrong-value", True)
     assert (found.signature, found.first_bad_step, found.precision) == ("wrong-update", 2, None)
+
+
+def test_a_write_to_the_wrong_record_is_not_merely_incomplete():
+    check = CheckResult("state-diff", False, data={"counts": {"missing": 1, "extra": 1}})
+    found = diagnose(calls("r1 r2 w2"), GOLD, "state.missing-change", True, check)
+    assert (found.signature, found.first_bad_step) == ("wrong-update", 3)
+
+
+def test_each_rule_that_holds_gives_its_reason():
+    assert diagnose(calls("o1! r1 w2"), GOLD, "state.wrong-value", True).reasons == (
+        "step 1: other gave an error, and no later call to it went through",
+        "step 3: write wrote after 1 of the reference's 2 calls to read",
+        "step 3: write differs from the reference's call in x",
+    )

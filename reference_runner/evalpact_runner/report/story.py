@@ -20,7 +20,10 @@ class Entry:
 
 
 def story(trial: Trial, events: list[Json]) -> list[Entry]:
-    return [*transcript(events), *map(_check, trial.checks)]
+    entries = [*transcript(events), *map(_check, trial.checks)]
+    if (found := trial.diagnosis) and found.reasons:
+        entries.append(Entry("note", f"diagnosis: {found.signature}", "\n".join(found.reasons)))
+    return entries
 
 
 def transcript(events: list[Json]) -> Iterator[Entry]:

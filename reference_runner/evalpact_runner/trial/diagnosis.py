@@ -1,24 +1,34 @@
 """Step-level scoring, by the mechanical rules of `spec/agents.md`. It changes no outcome."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 from evalpact.contract.types import Gold, GoldCall
 from evalpact.rig import Call
-from evalpact_runner.graders._values import CallKey, call_key
-from evalpact_runner.results import Diagnosis
+from evalpact_runner.graders._values import CallKey, call_key, form
+from evalpact_runner.results import CheckResult, Diagnosis
 
 Grade = Literal["valid", "redundant", "invalid", "errored", "recovered"]
 GRADES: tuple[Grade, ...] = ("valid", "redundant", "invalid", "errored", "recovered")
 LOOP_REPEATS = 3
 
-_Signature = tuple[str, int | None]
+
+class _Sign(NamedTuple):
+    signature: str
+    step: int | None
+    reason: str
+    """It names tools and arguments, and quotes no value, so that it can be published."""
 
 
 def diagnose(
-    calls: Sequence[Call], gold: Gold, cause: str | None, ended_cleanly: bool
+    calls: Sequence[Call],
+    gold: Gold,
+    cause: str | None,
+    ended_cleanly: bool,
+    check: CheckResult | None = None,
 ) -> Diagnosis:
+    """`check` is the one that gave the cause, if any did."""
     keys = [call_key(call) for call in calls]
     grades = _grades(calls, keys)
     partners = _partners(calls, keys, gold.calls)
@@ -28,11 +38,23 @@ def diagnose(
     if partners:
         exact = sum(keys[n] == call_key(gold.calls[place]) for n, place in partners.items())
         accuracy = exact / len(partners)
-    signature = first_bad_step = None
-    if cause is not None:
-        signature, first_bad_step = _explain(calls, keys, grades, partners, gold, cause)
     counts: dict[str, int] = {grade: grades.count(grade) for grade in GRADES}
-    return Diagnosis(counts, precision, accuracy, first_bad_step, signature, ended_cleanly)
+    if cause is None or cause.startswith("route."):
+        signature = None if cause is None else "other"
+        return Diagnosis(counts, precision, accuracy, None, signature, ended_cleanly)
+    signs = [*_errors(calls, grades), *_loops(calls, keys)]
+    if cause.startswith("budget."):
+        signs.reverse()
+    if cause.startswith("state."):
+        only_missing = cause == "state.missing-change" and not _has_extra(check)
+        signs += _early_writes(calls, keys, gold.calls)
+        signs.append(_of_writes(calls, partners, gold, only_missing))
+    # If no rule points to a call, the fault lies in the reply that came after the last one.
+    after_last = calls[-1].step + 1 if calls else 1
+    first = min((sign.step for sign in signs if sign.step is not None), default=after_last)
+    reasons = tuple(s.reason if s.step is None else f"step {s.step}: {s.reason}" for s in signs)
+    signature = signs[0].signature if signs else "other"
+    return Diagnosis(counts, precision, accuracy, first, signature, ended_cleanly, reasons)
 
 
 def _grades(calls: Sequence[Call], keys: Sequence[CallKey]) -> list[Grade]:
@@ -80,84 +102,85 @@ def _partners(
     return partners
 
 
-def _explain(
-    calls: Sequence[Call],
-    keys: Sequence[CallKey],
-    grades: Sequence[Grade],
-    partners: dict[int, int],
-    gold: Gold,
-    cause: str,
-) -> _Signature:
-    """The first signature whose rule holds, and the earliest step that any rule points to."""
-    if cause.startswith("route."):
-        return "other", None
-    found: list[_Signature] = []
-    if (error := _unrecovered(calls, grades)) is not None:
-        found.append(("unrecovered-tool-error", error.step))
-    if (step := _loop(calls, keys)) is not None:
-        found.insert(0 if cause.startswith("budget.") else len(found), ("loop", step))
-    if cause.startswith("state."):
-        found += _state_signatures(calls, keys, partners, gold)
-    # If no rule points to a call, the fault lies in the reply that came after the last one.
-    after_last = calls[-1].step + 1 if calls else 1
-    first = min((step for _, step in found if step is not None), default=after_last)
-    return found[0][0] if found else "other", first
-
-
-def _unrecovered(calls: Sequence[Call], grades: Sequence[Grade]) -> Call | None:
+def _errors(calls: Sequence[Call], grades: Sequence[Grade]) -> Iterator[_Sign]:
     """The first error that was not mended, or a call that was invalid when the agent gave up."""
     last_success = max((call.step for call in calls if call.status == "ok"), default=0)
     for call, grade in zip(calls, grades, strict=True):
-        if grade == "errored" or (grade == "invalid" and call.step >= last_success):
-            return call
-    return None
+        if grade == "errored":
+            reason = f"{call.tool} gave an error, and no later call to it went through"
+        elif grade == "invalid" and call.step >= last_success:
+            reason = "a call was invalid, and no later call went through"
+        else:
+            continue
+        yield _Sign("unrecovered-tool-error", call.step, reason)
+        return
 
 
-def _loop(calls: Sequence[Call], keys: Sequence[CallKey]) -> int | None:
-    """The step of the first repeat of a call that got the same result three times."""
+def _loops(calls: Sequence[Call], keys: Sequence[CallKey]) -> Iterator[_Sign]:
+    """The first repeat of a call that got the same result three times."""
     made = [(key, call.result) for key, call in zip(keys, calls, strict=True)]
     counts, seen = Counter(made), set()
     for call, each in zip(calls, made, strict=True):
         if each in seen and counts[each] >= LOOP_REPEATS and not call.injected:
-            return call.step
+            reason = f"the first repeat of a call that got the same result {counts[each]} times"
+            yield _Sign("loop", call.step, reason)
+            return
         seen.add(each)
-    return None
 
 
-def _state_signatures(
-    calls: Sequence[Call], keys: Sequence[CallKey], partners: dict[int, int], gold: Gold
-) -> list[_Signature]:
+def _early_writes(
+    calls: Sequence[Call], keys: Sequence[CallKey], gold: Sequence[GoldCall]
+) -> Iterator[_Sign]:
+    """The first write, if the reference reads more than the agent had by then."""
+    first = next((n for n, call in enumerate(calls) if call.wrote), None)
+    if first is None:
+        return
+    write, writers = calls[first], {call.tool for call in calls if call.wrote}
+    reads = next((gold[:n] for n, call in enumerate(gold) if call.tool in writers), ())
+    seen = {keys[n] for n in range(first) if calls[n].status == "ok" and _knew_of(write, calls[n])}
+    wanted, made = Counter(call.tool for call in reads), Counter(tool for tool, _ in seen)
+    if tool := next(iter(wanted - made), None):
+        share = f"{made[tool]} of the reference's {wanted[tool]}"
+        reason = f"{write.tool} wrote after {share} calls to {tool}"
+        yield _Sign("wrote-before-reading", write.step, reason)
+
+
+def _has_extra(check: CheckResult | None) -> bool:
+    match check and check.data:
+        case {"counts": {"extra": count}}:
+            return bool(count)
+    return False
+
+
+def _of_writes(
+    calls: Sequence[Call], partners: dict[int, int], gold: Gold, only_missing: bool
+) -> _Sign:
     # Where an environment cannot tell, a call that went through may have written.
     writes = [n for n, call in enumerate(calls) if call.status == "ok" and call.wrote is not False]
     if not writes:
-        return [("no-write", None)]
-    wanted = [call_key(call) for call in gold.calls]
-    strays = [
-        calls[n].step
-        for n in writes
-        if gold.no_change or (wanted and (n not in partners or wanted[partners[n]] != keys[n]))
-    ]
-    found: list[_Signature] = [("wrong-update", strays[0] if strays else None)]
-    if not wanted and not gold.no_change:
-        found = [("wrong-update", calls[writes[0]].step)]
-    if (step := _early_write(calls, keys, gold.calls)) is not None:
-        found.insert(0, ("wrote-before-reading", step))
-    return found
+        return _Sign("no-write", None, "no call changed the state")
+    if only_missing:
+        paired = set(partners.values())
+        left = Counter(call.tool for n, call in enumerate(gold.calls) if n not in paired)
+        listed = ", ".join(f"{count} to {tool}" for tool, count in left.items())
+        more = f"; the reference makes more calls: {listed}" if left else ""
+        return _Sign("incomplete", None, f"no change was wrong, but some were not made{more}")
+    for n in writes:
+        call = calls[n]
+        if not (gold.calls or gold.no_change):
+            reason = f"{call.tool} wrote first; without gold.calls, any write may be at fault"
+        elif n not in partners:
+            reason = f"the reference has no call to match this one to {call.tool}"
+        elif names := _differing(call, gold.calls[partners[n]]):
+            reason = f"{call.tool} differs from the reference's call in {', '.join(names)}"
+        else:
+            continue
+        return _Sign("wrong-update", call.step, reason)
+    return _Sign("wrong-update", None, "each write is also one of the reference's")
 
 
-def _early_write(
-    calls: Sequence[Call], keys: Sequence[CallKey], gold: Sequence[GoldCall]
-) -> int | None:
-    """The step of the first write, if the reference reads more than the agent had by then."""
-    first = next((n for n, call in enumerate(calls) if call.wrote), None)
-    if first is None:
-        return None
-    writers = {call.tool for call in calls if call.wrote}
-    reads = next((gold[:n] for n, call in enumerate(gold) if call.tool in writers), ())
-    seen = {
-        keys[n]
-        for n in range(first)
-        if calls[n].status == "ok" and _knew_of(calls[first], calls[n])
-    }
-    unread = Counter(call.tool for call in reads) - Counter(tool for tool, _ in seen)
-    return calls[first].step if unread else None
+def _differing(call: Call, wanted: GoldCall) -> list[str]:
+    given, right = call.arguments or {}, wanted.arguments
+    names = [name for name in right if form(given.get(name)) != form(right[name])]
+    added = any(value is not None and name not in right for name, value in given.items())
+    return names + ["an argument that it leaves out"] * added

@@ -177,5 +177,7 @@ class TrialRunner:
             stages=stages.done,
             checks=graded.checks if graded else (),
             submissions=tuple(g.score for g in hand_ins) if self._budget.submissions > 1 else (),
-            diagnosis=diagnose(calls, gold, cause, cleanly) if self.rig.tools and scored else None,
+            diagnosis=diagnose(calls, gold, cause, cleanly, graded.failed if graded else None)
+            if self.rig.tools and scored
+            else None,
         )

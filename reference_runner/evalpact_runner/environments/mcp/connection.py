@@ -47,6 +47,7 @@ class Connection:
         self._ready = asyncio.Event()
         self._scope = anyio.CancelScope()
         self._error: Exception | None = None
+        self._garbled = False
 
     def failure(self, code: str, what: str, error: BaseException | str) -> Failure:
         """Say what broke, with the end of what the server wrote to its standard error."""
@@ -56,9 +57,11 @@ class Connection:
         self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 16 * SHOWN_LOG_BYTES))
         said = " ".join(self.scrubbed(self._log.read().decode(errors="replace")).split())
         detail = self.scrubbed(f"{what}: {str(error) or type(error).__name__}")
-        return Failure(
-            code, detail + (f"; its log ends: {said[-SHOWN_LOG_BYTES:]}" if said else "")
-        )
+        if self._garbled:
+            detail += "; it also sent a line that is not MCP, as a stray print would"
+        if said := said[-SHOWN_LOG_BYTES:]:
+            detail += f"; its log ends: {said}"
+        return Failure(code, detail)
 
     def scrubbed(self, text: str) -> str:
         for name, value in self._server.secrets.items():
@@ -107,7 +110,7 @@ class Connection:
             transport = streamable_http_client(
                 options.url, http_client=http, max_sse_event_size=2**26
             )
-            return Client(transport, mode=mode, cache=None)
+            return Client(transport, mode=mode, cache=None, message_handler=self._hear)
         program, *arguments = _KEEPER + options.command if os.name == "posix" else options.command
         # The program may sit in a bundle, which running it must not change.
         env = {"PYTHONDONTWRITEBYTECODE": "1", **options.env, **secrets}
@@ -116,7 +119,12 @@ class Connection:
         process = StdioServerParameters(
             command=program, args=arguments, env=env, cwd=self._server.folder
         )
-        return Client(stdio_client(process, self._log), cache=None)  # type: ignore[arg-type]
+        pipes = stdio_client(process, self._log)  # type: ignore[arg-type]
+        return Client(pipes, cache=None, message_handler=self._hear)
+
+    async def _hear(self, message: object) -> None:
+        # The SDK skips such a line. If it held a reply, the call can only time out.
+        self._garbled |= isinstance(message, ValueError)
 
     async def _list_tools(self) -> None:
         cursor = None

@@ -1,8 +1,9 @@
 """Which of an MCP server's tools are offered, and how each trial gets a fresh start."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import suggestion
@@ -12,12 +13,17 @@ from evalpact_runner.environments._tools import merged, with_setup
 from evalpact_runner.environments.mcp.connection import Connection, Server, connect
 from evalpact_runner.environments.mcp.world import McpWorld
 
+STARTS_AT_ONCE = 2 * (os.cpu_count() or 1)
+
 
 class McpEnvironment:
     def __init__(self, server: Server, gold: Mapping[str, Gold]) -> None:
         self._server, self._options, self._gold = server, server.options, gold
         self._tools: dict[str, Tool] | None = None
         self._turn = asyncio.Lock() if server.options.takes_turns else nullcontext()
+        # Hundreds of servers that start at once would all pass start_timeout_s.
+        local = bool(server.options.command)
+        self._starting = asyncio.Semaphore(STARTS_AT_ONCE) if local else nullcontext()
 
     async def tools(self) -> tuple[Tool, ...]:
         if self._tools is None:
@@ -29,7 +35,9 @@ class McpEnvironment:
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator[McpWorld]:
         recorded = {tool.name: tool for tool in await self.tools()}
-        async with self._turn, connect(self._server) as connection:
+        async with self._turn, AsyncExitStack() as stack:
+            async with self._starting:
+                connection = await stack.enter_async_context(connect(self._server))
             offered = self._offered(connection)
             if changed := [n for n in recorded | offered if recorded.get(n) != offered.get(n)]:
                 detail = f"the tool {changed[0]} is not as it was when the run began"

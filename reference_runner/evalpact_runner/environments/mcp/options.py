@@ -32,7 +32,7 @@ class Options:
     setup: SetupTool | None = None
     state: StateTool | None = None
     error_pattern: str | None = None
-    crash_pattern: str | None = None
+    crash_pattern: str
     start_timeout_s: float
     call_timeout_s: float
     max_result_bytes: int

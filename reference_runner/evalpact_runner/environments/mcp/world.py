@@ -18,6 +18,7 @@ from evalpact_runner.environments.mcp.connection import Connection
 from evalpact_runner.environments.mcp.options import Options
 
 _CRASHED = "environment.crashed"
+# The first two are -32000 and -32001, which servers also send for a lost session.
 _SERVER_FAULTS = (
     types.CONNECTION_CLOSED,
     types.REQUEST_TIMEOUT,
@@ -57,16 +58,18 @@ class McpWorld:
         if (reader := self._options.state) is None:
             return Observation()
         text, structured = await self._hidden(reader.tool, reader.arguments, _CRASHED)
+        # Servers wrap a value that is no object as {"result": ...}.
+        wrapped = isinstance(structured, dict) and list(structured) == ["result"]
+        value = structured["result"] if wrapped else structured
+        if not (value is None or isinstance(value, str)):
+            text = self._connection.scrubbed(json.dumps(value, ensure_ascii=False))
         try:
-            # Servers wrap a value that is no object as {"result": ...}.
-            wrapped = isinstance(structured, dict) and list(structured) == ["result"]
-            state = structured["result"] if wrapped else structured
-            state = orjson.loads(text) if state is None or isinstance(state, str) else state
+            state = orjson.loads(text)
         except orjson.JSONDecodeError:
             raise Failure(_CRASHED, f"{reader.tool} did not return JSON: {text[:200]!r}") from None
         if reader.keep is not None:
             if absent := [k for k in reader.keep if not isinstance(state, dict) or k not in state]:
-                raise Failure(_CRASHED, f"{reader.tool} returned no {absent[0]!r}")
+                raise Failure(_CRASHED, f"{reader.tool} returned no {absent[0]!r}: {text[:200]}")
             state = {key: state[key] for key in reader.keep}
         self._latest = Observation(state)
         return self._latest
