@@ -34,6 +34,9 @@ def brief(records):
         CLEAN.replace(",", ";").replace(".", ","),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("é", "e\u0301", 1),
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("a,1,", "a,1E+00,"),
         "Results of Monday\n\n" + CLEAN.replace("\nb", "\n,,\n\nb") + ",,\n",
         CLEAN.replace("task_id,trial,reward", "Task ID,TRIAL,Reward").replace(",", " , "),
         "task_id,trial,reward\nalpha,0.0,100%\nalpha,1.0,25 %\nbéta,0,FALSE\nbéta,1,Pass\n",
@@ -49,6 +52,18 @@ def test_a_partial_reward_is_in_the_score_and_is_no_pass(read):
     assert [record["outcome"] for record in records] == ["passed", "failed", "failed", "passed"]
     assert "score 0.56" in read.said
     assert "1 trial had a reward between 0 and 1" in read.said
+
+
+def test_names_that_look_alike_are_kept_apart_and_that_is_said(read):
+    records = read("task_id,reward,Tags\nmean,1,air\nb,0,AIR\nB,1,\n")
+    assert [record["tags"] for record in records] == [["air"], ["AIR"], []]
+    assert 'task ids look alike and are kept apart: "b", "B"' in read.said
+    assert 'tags look alike and are kept apart: "air", "AIR"' in read.said
+
+
+def test_ids_that_a_table_turned_into_decimals_are_pointed_out(read):
+    assert brief(read("task_id,reward\n7.0,1\n")) == [("7.0", 0, 1.0)]
+    assert '"7.0" are text' in read.said
 
 
 def test_columns_are_mapped_and_joined(read):
@@ -89,7 +104,7 @@ def test_every_bad_row_is_named_and_nothing_is_written(read):
         "line 4: the reward is empty",
         'line 5: the reward "1.5" is not from 0 to 1',
         'line 6: the reward "-1"',
-        'line 7: the reward "nan"',
+        "line 7: the reward is empty",
         "line 8: the task's id is empty",
         'line 9: the trial "x"',
         "line 10: the row has 4 cells",
@@ -117,6 +132,8 @@ def test_an_empty_reward_means_what_the_user_says(read, meaning, score):
         (CLEAN, ["--where", "task_id=alpha", "--where", "reward=0"], "no row to import"),
         ("task_id,trial,Trial,reward\na,0,1,1\n", [], "two columns are named"),
         ('task_id,reward,c\na,1,"1,250"\n', ["--column", "cost=c"], "thousands separator"),
+        ("task_id,reward\na,1\nb,0\nAverage,0.5\n", [], 'line 4: "Average" looks like'),
+        ("task_id,trial,reward\na,1.000,1\n", [], "not a whole number"),
         ("task_id,trial,reward\n", [], "no row to import"),
         ("", [], "is empty"),
         (CLEAN.encode("cp1252"), [], "UTF-8"),

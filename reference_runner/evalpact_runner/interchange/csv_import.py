@@ -3,10 +3,12 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 from attrs import evolve, frozen
 
@@ -31,6 +33,8 @@ ROWS = 2_000_000
 _JOINED = ("task_id", "tags")
 _PASSES = dict.fromkeys(("true", "yes", "pass", "passed"), 1.0)
 _FAILS = dict.fromkeys(("false", "no", "fail", "failed"), 0.0)
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_TOTALS = ("total", "totals", "grand total", "overall", "average", "mean")
 _NUMBER = re.compile(r"([-+]?(?:\d{1,20}[.,]?\d{0,60}|[.,]\d{1,60})(?:e[-+]?\d{1,2})?)\s?(%?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 
@@ -68,12 +72,25 @@ def read_csv(path: Path, reading: Reading) -> Imported:
     if partial := sum(0 < (trial.score or 0) < 1 for trial in trials):
         count = plural(partial, "trial")
         notes.append(f"{count} had a reward between 0 and 1. It is in the score, and is no pass.")
+    notes += _lookalikes("task ids", (trial.task for trial in trials))
+    notes += _lookalikes("tags", (tag for trial in trials for tag in trial.tags))
+    if all(re.fullmatch(r"\d+[.,]0+", trial.task) for trial in trials):
+        notes.append(f"Ids such as {quoted(trials[0].task)} are text, and pair only as written.")
     if reading.where:
         filters = ", ".join(map("=".join, reading.where))
         notes.append(f"Only the {len(trials):,} of {table.rows:,} rows with {filters} were read.")
     name = ", ".join([path.stem, *(value for _, value in reading.where)])
     source = source_of(path, "csv", notes, columns=table.fields, where=table.where)
     return Imported(name=name, plan=plan_of(trials), trials=trials, source=source)
+
+
+def _lookalikes(what: str, names: Iterable[str]) -> list[str]:
+    first: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        other = first.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            return [f"Some {what} look alike and are kept apart: {quoted(other)}, {quoted(name)}."]
+    return []
 
 
 def _renumbered(trials: list[Trial]) -> list[Trial]:
@@ -116,8 +133,9 @@ class _Table:
         fields = _mapping(reading.columns)
         wanted = [name for names in fields.values() for name in names]
         self._sheet = Sheet(path, wanted)
-        if "trial" in map(plain_name, self._sheet.columns):
-            fields.setdefault("trial", ["trial"])
+        for field in ("trial", "tags"):
+            if field in map(plain_name, self._sheet.columns):
+                fields.setdefault(field, [field])
         self.fields = {field: list(map(self._column, names)) for field, names in fields.items()}
         self.where: dict[str, list[str]] = {}
         for column, value in reading.where:
@@ -138,8 +156,10 @@ class _Table:
 
     def trials(self) -> list[Trial]:
         seen: dict[tuple[str, int], tuple[int, Trial]] = {}
-        for line, row in self._kept():
+        for (line, row), (following, _) in pairwise(chain(self._kept(), [(0, {})])):
             try:
+                if not following:
+                    self._require_no_total(row, {task for task, _ in seen})
                 trial = self._trial(line, row)
             except _BadCell as error:
                 self._refuse(line, *error.args)
@@ -157,6 +177,12 @@ class _Table:
             raise InputError(f"{self._path} has no row to import", fix)
         return [trial for _, trial in seen.values()]
 
+    def _require_no_total(self, last: Row, tasks: set[str]) -> None:
+        name = last[self.fields["task_id"][0]].strip()
+        if tasks and name not in tasks and name.casefold().rstrip(":") in _TOTALS:
+            fix = "delete a row of totals, or move a task of that name above the last row"
+            raise _BadCell(f"{quoted(name)} looks like a row of totals", fix)
+
     def _refuse(self, line: int, problem: str, fix: str) -> None:
         self._problems.append(f"line {line}: {problem}")
         self._fixes[fix] = None
@@ -169,6 +195,8 @@ class _Table:
                 raise InputError(f"{self._path} has more than {ROWS:,} rows", "split it")
             if isinstance(row, Unreadable):
                 self._refuse(line, row.message, row.fix)
+                continue
+            if "".join(row.values()).strip() == "```":
                 continue
             for column, found in values.items():
                 found[row[column].strip()] = None
@@ -189,10 +217,14 @@ class _Table:
         return f"{fix}, or pick one set of rows with --where (on {spare})" if spare else fix
 
     def _trial(self, line: int, row: Row) -> Trial:
-        cells = {f: [row[name].strip() for name in names] for f, names in self.fields.items()}
+        cells = {
+            field: [normalize("NFC", row[name].strip()) for name in names]
+            for field, names in self.fields.items()
+        }
         if not all(cells["task_id"]):
             raise _BadCell("the task's id is empty", "give every row a task")
         [reward], [cost] = cells["reward"], cells.get("cost", [""])
+        reward, cost = ("" if cell.lower() in _EMPTY else cell for cell in (reward, cost))
         if not reward:
             if self._empty is None:
                 fix = "fill in each reward, or pass --empty failed or --empty unscored"
@@ -225,10 +257,11 @@ def _reward(cell: str) -> float:
 
 
 def _trial_number(cell: str) -> int:
-    if not (match := re.fullmatch(r"(\d{1,15})([.,]0{1,2})?", cell)):
+    number = None if re.search(r"%|[.,]\d{3}$", cell) else _number(cell)
+    if number is None or not (number.is_integer() and 0 <= number < 2**53):
         fix = "number the trials of each task 0, 1, 2 and so on"
         raise _BadCell(f"the trial {quoted(cell)} is not a whole number from 0", fix)
-    return int(match[1])
+    return int(number)
 
 
 def _cost(cell: str) -> float:
