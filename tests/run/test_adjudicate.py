@@ -44,7 +44,7 @@ def test_rulings_are_a_layer_beside_the_first_pass(reviewed, tmp_path, sheet):
     assert json.loads((ran.bundle / "summary.json").read_text()) == ran.summary
     (ruling,) = lines(ran.bundle / "rulings.jsonl")
     assert (ruling["task"], ruling["reviewer"], ruling["reason"]) == ("q2", "R1", "right in words")
-    assert "adjudicated" in call("report", ran.bundle).stdout
+    assert "Adjudicated, beside the first pass: 1.00" in call("report", ran.bundle).stdout
     assert call_json("verify", ran.bundle)["verified"]
 
 
