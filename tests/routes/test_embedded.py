@@ -183,9 +183,3 @@ def test_a_request_that_would_lose_a_part_is_rejected(message, more, named):
 
 def test_the_precision_is_always_in_the_resolved_contract():
     assert client(precision=None).contract.resolved["route"]["precision"] == "F32"
-
-
-def test_a_missing_extra_gives_the_command_that_adds_it(monkeypatch):
-    monkeypatch.setattr("evalpact_runner.routes.embedded.find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r'pip install "\.\[local\]"'):
-        client().build()

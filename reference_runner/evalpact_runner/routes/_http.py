@@ -35,6 +35,11 @@ class HttpRoute:
         self._endpoint = endpoint
         self._timeout_s = contract.budget.request_timeout_s
         self._base = base_url(options)
+        if self._base.path.rstrip("/").endswith(f"/{api.path}"):
+            raise InputError(
+                f"route.base_url ends in /{api.path}, which is added to it for each request",
+                f"remove /{api.path} from route.base_url",
+            )
         if not self._base.path.rstrip("/").endswith(api.root):
             self._base = under(self._base, api.root)
         self._server = None

@@ -96,6 +96,8 @@ def _document(data: bytes) -> Json:
     except ValueError as error:
         shown = data[:LARGEST_ERROR].decode(errors="replace")
         detail = f"the reply is not usable JSON ({error}): {shown or 'it is empty'}"
+        if shown.lstrip().startswith("<"):
+            detail = "the reply is a web page, not JSON"
         raise Failure("route.malformed-reply", detail, raw=shown) from None
     first = document[0] if isinstance(document, list) and document else document
     if isinstance(first, dict) and (

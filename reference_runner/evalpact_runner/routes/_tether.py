@@ -19,7 +19,8 @@ def main(argv: list[str]) -> int | str:
     try:
         child = subprocess.Popen(argv, stdin=subprocess.DEVNULL, process_group=0)
     except OSError as error:
-        return f"cannot run {argv[0]}: {error.strerror}"
+        hint = ". Give each word of the command as its own item" if " " in argv[0] else ""
+        return f"cannot run {argv[0]}: {error.strerror}{hint}"
     try:
         while child.poll() is None and not select.select([sys.stdin], [], [], POLL_S)[0]:
             pass

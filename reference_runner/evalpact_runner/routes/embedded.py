@@ -65,7 +65,8 @@ def _local_folder(name: str, beside: Path) -> Path | None:
     if not (folder / "config.json").is_file():
         raise InputError(
             f"model.id names {folder}, which is not a folder with a config.json",
-            "name a folder of safetensors weights, or a Hugging Face model as OWNER/NAME",
+            "name a folder of safetensors weights, or a Hugging Face model as OWNER/NAME. "
+            "Serve a GGUF file with llama.cpp",
         )
     return folder
 
@@ -160,9 +161,10 @@ class EmbeddedRoute:
         if not self._folder:
             answer = await self._ask({"download": model.id, "revision": model.revision})
             if "error" in answer:
+                reason = _brief(answer["error"].strip().partition("\n")[0])
                 return (
                     f"cannot download {model.id} from Hugging Face. Check model.id, its revision, "
-                    f"the network and HF_TOKEN, or name a local folder ({_brief(answer['error'])})"
+                    f"the network and HF_TOKEN, or name a local folder ({reason})"
                 )
             self._folder = Path(answer["folder"])
             self._commit = self._folder.name
