@@ -1,13 +1,15 @@
 """`evalpact init`."""
 
+import shlex
 import shutil
 from pathlib import Path
 
 import click
 
 from evalpact import ContractError, load
-from evalpact.contract.starter import STARTER, contract_text, guess_fields
-from evalpact.diagnostics import suggestion
+from evalpact.contract.guesses import guess
+from evalpact.contract.starter import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
+from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import EXAMPLES
 from evalpact_runner.cli import output
@@ -56,22 +58,23 @@ def _example(name: str) -> dict[str, Path | str]:
 
 
 def _new(folder: Path, tasks: Path | None, notes: list[str]) -> dict[str, Path | str]:
-    source = tasks or STARTER / "tasks.jsonl"
-    guess = guess_fields(source)
-    for field, column in (guess.fields or {}).items():
-        notes.append(f"{field} is read from the column {column!r}")
-    if guess.unused:
-        notes.append(f"not used: {', '.join(map(repr, guess.unused))} (see [spec.fields])")
-    text = contract_text(folder.resolve().name, source.name, guess)
+    source, guessed = (tasks, guess(tasks)) if tasks else (SAMPLE_TASKS, SAMPLE_GUESS)
+    if tasks:
+        notes += [f"guessed {k} = {quoted(v)}" for k, v in (guessed.fields or {}).items()]
+        notes.append(f"guessed the check {quoted(guessed.check)}")
+    if guessed.unused:
+        notes.append(f"columns not used: {', '.join(map(quoted, guessed.unused))}")
+    text = contract_text(folder.resolve().name, source.name, guessed)
     in_place = source.resolve() == (folder / source.name).resolve()
     return {"contract.toml": text} if in_place else {"contract.toml": text, source.name: source}
 
 
 def _say_next(folder: Path, contracts: list[str]) -> None:
     path = folder / ("contract.toml" if "contract.toml" in contracts else contracts[0])
+    typed = shlex.quote(str(folder if path.name == "contract.toml" else path))
     try:
         load(path)
     except ContractError as error:
-        output.say(f"\n{error.message}\n\nnext: mend that, then evalpact validate {path}")
+        output.say(f"\n{error.message}\n\nnext: mend that, then evalpact validate {typed}")
     else:
-        output.say(f"next: evalpact run {path}")
+        output.say(f"next: evalpact run {typed}")

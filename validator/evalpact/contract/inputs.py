@@ -59,12 +59,7 @@ class Inputs:
     def link(self, value: Any, notes: Json, key: Key, folder: Path) -> Any:
         """Act on a schema's annotation. `folder` is that of the file that holds the value."""
         if isinstance(value, list) and notes.get("x-command"):
-            return [
-                self._link(part, (*key, n), folder, prefix="./")
-                if isinstance(part, str) and part.startswith(("./", "../"))
-                else part
-                for n, part in enumerate(value)
-            ]
+            return [self._word(word, (*key, n), folder) for n, word in enumerate(value)]
         if isinstance(value, str) and notes.get("x-path"):
             return self._link(value, key, folder)
         if isinstance(value, str) and notes.get("x-module") in (
@@ -72,6 +67,16 @@ class Inputs:
         ):
             return self._module(value, key, folder)
         return value
+
+    def _word(self, word: Any, key: Key, folder: Path) -> Any:
+        if not isinstance(word, str) or Path(word).is_absolute():
+            return word
+        if word.startswith(("./", "../")):
+            return self._link(word, key, folder, prefix="./")
+        if os.path.isfile(folder / word):  # noqa: PTH113
+            message = f"{quoted(word)} is a file here, and no digest or bundle would hold it"
+            self._problems.add("unrecorded-file", key, message, f"write {quoted('./' + word)}")
+        return word
 
     def _module(self, reference: str, key: Key, folder: Path) -> Any:
         module, colon, name = reference.rpartition(":") if ":" in reference else (reference, "", "")

@@ -14,13 +14,14 @@ from evalpact.contract import limits
 from evalpact.contract.positions import Positions
 from evalpact.contract.problems import Problems
 from evalpact.contract.resolve import too_deep
-from evalpact.contract.shapes import Shape, contract_shape, member, shape_at
+from evalpact.contract.shapes import ENDPOINTS, Shape, contract_shape, member, shape_at
 from evalpact.contract.text import Unreadable, place_in, read_text, shown
 from evalpact.diagnostics import Key, Place, dotted, quoted
 from evalpact.resources import Json
 
 _STEP = r"[\w-]+|\"[^\"]*\""
 _OVERRIDE = re.compile(rf"\s*((?:{_STEP})(?:\.(?:{_STEP})|\[\d+\])*)\s*=(.*)", re.DOTALL)
+_SET = "--set"
 _INDEX = re.compile(r"[0-9]{1,9}")
 
 
@@ -69,6 +70,7 @@ class Layers:
         return layer.place(nearest, of_name)
 
     def add(self, layer: Layer) -> None:
+        self._forget_revisions(layer.data)
         self._layers.append(layer)
         own = {name: value for name, value in layer.data.items() if name != "extends"}
         self.document = _merged(self.document, own, contract_shape())
@@ -123,7 +125,7 @@ class Layers:
             try:
                 self._override(text)
             except ValueError as error:
-                self.problems.add("bad-override", (), str(error), place=Place("--set"))
+                self.problems.add("bad-override", (), str(error), place=Place(_SET))
 
     def _override(self, text: str) -> None:
         if not (match := _OVERRIDE.fullmatch(text)):
@@ -134,10 +136,21 @@ class Layers:
             raise ValueError(f"{dotted(key[:3])} nests more than {limits.NESTING} deep")
         if value is None and member(self.document, *key) is None:
             raise ValueError(f"{dotted(key)} is not set, so it cannot be removed")
-        self.document = _with(self.document, key, value, contract_shape())
+        data = value
         for step in reversed(key):
-            value = {step: value}
-        self._layers.append(Layer(f"--set {dotted(key)}", Path.cwd(), value))
+            data = {step: data}
+        self._forget_revisions(data)
+        self.document = _with(self.document, key, value, contract_shape())
+        self._layers.append(Layer(f"{_SET} {dotted(key)}", Path.cwd(), data))
+
+    def _forget_revisions(self, data: Json) -> None:
+        """One model's revision would be a false record of the model that takes its place."""
+        for holder in ENDPOINTS:
+            old, new = (member(each, *holder, "model", "id") for each in (self.document, data))
+            key = (*holder, "model", "revision")
+            replaced = old and new and old != new and member(self.document, *key) is not None
+            if replaced and not self.origin(key)[0].name.startswith(_SET):
+                self.document = _with(self.document, key, None, contract_shape())
 
     def _key(self, steps: list[str]) -> Key:
         if steps[0] == "extends":
@@ -207,7 +220,7 @@ def _typed(text: str, shape: Shape) -> Any:
     if text == "null":
         return None
     try:
-        table = _parsed(f"value = {text}", "--set")
+        table = _parsed(f"value = {text}", _SET)
     except Unreadable:
         return text
     value = table["value"]

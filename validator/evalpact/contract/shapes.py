@@ -15,6 +15,9 @@ from jsonschema_rs import Draft202012Validator
 from evalpact.diagnostics import Key
 from evalpact.resources import Json, schema
 
+ENDPOINTS: tuple[Key, ...] = ((), ("grader", "judge"), ("environment", "user"))
+"""The tables that hold a model and its route."""
+
 # The keywords that the walk itself follows, and those that assert nothing.
 _NOT_TESTED = {
     *("allOf", "if", "then", "else", "required"),

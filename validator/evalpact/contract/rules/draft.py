@@ -7,7 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from evalpact.contract.problems import TASKS, Problems, is_sound
-from evalpact.contract.shapes import annotated, member
+from evalpact.contract.shapes import ENDPOINTS, annotated, member
 from evalpact.contract.tasks import TaskSet
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key
@@ -19,7 +19,6 @@ class Draft:
         self, document: Json, found: TaskSet, chosen: Sequence[int], problems: Problems
     ) -> None:
         self.document, self.report = document, problems.add
-        self.all_tasks = found.tasks
         self._found, self._chosen = found, chosen
         self._broken = frozenset(problems.broken)
 
@@ -42,6 +41,11 @@ class Draft:
             task = self._found.tasks[position]
             yield (*TASKS, self._found.numbers[position]), task, self._found.gold[task.id]
 
+    def all_tasks(self) -> Iterator[tuple[Key, Task]]:
+        """With those that `spec.subset` leaves out."""
+        for number, task in zip(self._found.numbers, self._found.tasks, strict=True):
+            yield (*TASKS, number), task
+
     def items(self, key: str) -> Iterator[tuple[Key, Any]]:
         """The sound items of a list."""
         listed = self.get(key)
@@ -52,7 +56,7 @@ class Draft:
 
     def endpoints(self) -> Iterator[tuple[Key, Json, Json]]:
         """Each model with its route, and the key of the table that holds the two."""
-        for key in ((), ("grader", "judge"), ("environment", "user")):
+        for key in ENDPOINTS:
             model, route = (member(self.document, *key, name) for name in ("model", "route"))
             read = [("model", "id"), ("model", "revision"), ("route", "api"), ("route", "price")]
             if model and route and self.is_sound(*((*key, *inner) for inner in read)):

@@ -43,16 +43,24 @@ def checks_have_their_needs(draft: Draft) -> None:
             help = f"use it with the environment {' or '.join(notes['x-environments'])}"
             draft.report("wrong-environment", (*key, "kind"), message, help)
         elif notes.get("x-gold") and notes.get("x-gold-unless") not in check:
-            _need_gold(draft, check, notes["x-gold"])
+            _need_gold(draft, key, check, notes["x-gold"])
 
 
-def _need_gold(draft: Draft, check: Json, keys: list[str]) -> None:
+def _need_gold(draft: Draft, place: Key, check: Json, keys: list[str]) -> None:
     tags, wanted = set(check.get("tags", ())), " or ".join(f"gold.{name}" for name in keys)
+    checked, lacking = 0, []
     for key, task, gold in draft.tasks():
-        applies = not tags or not tags.isdisjoint(task.tags)
-        if applies and not task.open_questions and not any(_has(gold, name) for name in keys):
-            message = f"task {quoted(task.id)} has no {wanted} for the check {check['name']}"
-            draft.report("no-gold", (*key, "gold", keys[0]), message)
+        if (not tags or not tags.isdisjoint(task.tags)) and not task.open_questions:
+            checked += 1
+            if not any(_has(gold, name) for name in keys):
+                lacking.append((key, task))
+    if len(lacking) == checked > 1:
+        message = f"none of the {checked:,} tasks has the {wanted} that this check reads"
+        draft.report("no-gold", (*place, "kind"), message)
+        return
+    for key, task in lacking:
+        message = f"task {quoted(task.id)} has no {wanted} for the check {check['name']}"
+        draft.report("no-gold", (*key, "gold", keys[0]), message)
 
 
 def _has(gold: Gold, name: str) -> bool:
@@ -63,7 +71,7 @@ def _has(gold: Gold, name: str) -> bool:
 def every_task_is_checked(draft: Draft) -> None:
     checks = list(draft.items("grader.checks"))
     if draft.is_sound("spec.tasks") and any(check.get("tags") for _, check in checks):
-        known = {tag: None for task in draft.all_tasks for tag in task.tags}
+        known = {tag: None for _, task in draft.all_tasks() for tag in task.tags}
         unused = [(k, c) for k, c in checks if c.get("tags") and known.keys().isdisjoint(c["tags"])]
         for key, check in unused:
             message = f"no task has a tag of the check {check['name']}, so it never applies"

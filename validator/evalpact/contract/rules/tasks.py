@@ -1,11 +1,13 @@
 """Whether each task is ready: settled, filled in, consistent, and not giving itself away."""
 
 import re
+import unicodedata
 
 from attrs import evolve
 
 from evalpact.contract.inputs import Link
 from evalpact.contract.rules.draft import Draft, reads
+from evalpact.contract.sheets import plain_name
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import quoted
 
@@ -52,6 +54,21 @@ def same_input_same_gold(draft: Draft) -> None:
             draft.report("conflicting-gold", (*key, "gold"), message)
 
 
+@reads()
+def tags_are_spelled_alike(draft: Draft) -> None:
+    """Over every task, since the one that a filter missed is the one to report."""
+    first: dict[str, str] = {}
+    seen: set[str] = set()
+    for key, task in draft.all_tasks():
+        for number, tag in enumerate(task.tags):
+            if tag not in seen:
+                seen.add(tag)
+                plain = plain_name(unicodedata.normalize("NFKC", tag)).rstrip(".")
+                if (other := first.setdefault(plain, tag)) != tag:
+                    message = f"the tags {quoted(tag)} and {quoted(other)} count as two"
+                    draft.report("similar-tags", (*key, "tags", number), message)
+
+
 @reads("scaffold.system", "scaffold.examples")
 def answers_are_hidden(draft: Draft) -> None:
     shown = {example["prompt"] for _, example in draft.items("scaffold.examples")}
@@ -92,4 +109,10 @@ def gold_is_out_of_reach(draft: Draft) -> None:
         draft.report("gold-in-workspace", ("environment", "setup"), message)
 
 
-RULES = (tasks_are_ready, same_input_same_gold, answers_are_hidden, gold_is_out_of_reach)
+RULES = (
+    tasks_are_ready,
+    same_input_same_gold,
+    tags_are_spelled_alike,
+    answers_are_hidden,
+    gold_is_out_of_reach,
+)

@@ -41,6 +41,13 @@ def trial_can_end(draft: Draft) -> None:
         draft.report("no-ending", ("scaffold", "finish"), message)
 
 
+@reads("scaffold.kind", "budget.trial_timeout_s")
+def program_is_stopped(draft: Draft) -> None:
+    if draft.get("scaffold.kind") == "command" and not draft.get("budget.trial_timeout_s"):
+        message = "nothing would stop an outside agent that hangs"
+        draft.report("no-ending", ("scaffold", "kind"), message, "set budget.trial_timeout_s")
+
+
 def _never_fetch(uri: str) -> NoReturn:
     raise ValueError("only a reference within the schema is allowed")
 
@@ -132,4 +139,10 @@ def _uses(draft: Draft, declared: set[str]) -> Iterator[tuple[Key, str, Json | N
             yield use
 
 
-RULES = (one_turn_is_enough, trial_can_end, schemas_are_valid, calls_are_possible)
+RULES = (
+    one_turn_is_enough,
+    trial_can_end,
+    program_is_stopped,
+    schemas_are_valid,
+    calls_are_possible,
+)
