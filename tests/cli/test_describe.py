@@ -9,6 +9,7 @@ import pytest
 from evalpact.causes import causes
 from evalpact.diagnostics import explanations
 from evalpact.resources import EXAMPLES
+from tests.support.bundles import answering
 from tests.support.commands import ROOT, call, call_json, write_contract
 from tests.support.servers import scripted_route
 
@@ -50,8 +51,6 @@ def test_every_example_can_be_described(path):
 
 
 def test_the_request_is_the_one_that_a_run_sends(tmp_path):
-    from tests.support.bundles import answering
-
     bodies = []
 
     def play(body):

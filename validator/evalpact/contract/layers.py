@@ -21,6 +21,7 @@ from evalpact.resources import Json
 
 _STEP = r"[\w-]+|\"[^\"]*\""
 _OVERRIDE = re.compile(rf"\s*((?:{_STEP})(?:\.(?:{_STEP})|\[\d+\])*)\s*=(.*)", re.DOTALL)
+_DEEP = f"tables and lists nest more than {limits.NESTING} deep"
 _SET = "--set"
 _INDEX = re.compile(r"[0-9]{1,9}")
 
@@ -126,19 +127,21 @@ class Layers:
                 self._override(text)
             except ValueError as error:
                 self.problems.add("bad-override", (), str(error), place=Place(_SET))
+            except Unreadable as error:
+                self.problems.add(error.code, (), error.message, error.fix, Place(_SET))
 
     def _override(self, text: str) -> None:
         if not (match := _OVERRIDE.fullmatch(text)):
             raise ValueError(f"{quoted(text.partition('=')[0])} does not have the form KEY=VALUE")
         key = self._key(re.findall(_STEP, match[1]))
         value = _typed(match[2], shape_at(self.document, key))
-        if len(key) > limits.NESTING:
-            raise ValueError(f"{dotted(key[:3])} nests more than {limits.NESTING} deep")
         if value is None and member(self.document, *key) is None:
             raise ValueError(f"{dotted(key)} is not set, so it cannot be removed")
         data = value
         for step in reversed(key):
             data = {step: data}
+        if too_deep(data):
+            raise Unreadable("too-deep", _DEEP)
         self._forget_revisions(data)
         self.document = _with(self.document, key, value, contract_shape())
         self._layers.append(Layer(f"{_SET} {dotted(key)}", Path.cwd(), data))
@@ -172,7 +175,7 @@ class Layers:
 
 
 def _parsed(text: str, name: str) -> Json:
-    deep = Unreadable("too-deep", f"tables and lists nest more than {limits.NESTING} deep")
+    deep = Unreadable("too-deep", _DEEP)
     try:
         data = tomli.loads(text)
     except tomli.TOMLDecodeError as error:
@@ -222,6 +225,8 @@ def _typed(text: str, shape: Shape) -> Any:
     try:
         table = _parsed(f"value = {text}", _SET)
     except Unreadable:
+        if text.startswith(("[", "{")) and shape.types != {str}:
+            raise  # A list or a table was meant.
         return text
     value = table["value"]
     # Where text is wanted, 1.10 and 2024-01-01 are text.
