@@ -174,3 +174,12 @@ def test_the_manifest_can_be_signed_with_an_ssh_key(bundle, tmp_path):
     (bundle / "report.html").write_text("edited")
     reseal(bundle)
     assert on_manifest(*check).returncode != 0
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1 + 1e-13, 0), (1 + 1e-6, 1)])
+def test_only_a_platforms_last_digits_may_differ_in_the_summary(bundle, factor, status):
+    summary = json.loads((bundle / "summary.json").read_text())
+    summary["interval"][0] *= factor
+    (bundle / "summary.json").write_text(json.dumps(summary))
+    reseal(bundle, summary=False)
+    assert call_json("verify", bundle, status=status)["verified"] is not bool(status)

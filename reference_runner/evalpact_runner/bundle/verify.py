@@ -1,8 +1,10 @@
 """Checking a bundle against its manifest, its schemas and itself. None of its code is run."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
 
@@ -100,9 +102,21 @@ def _records(bundle: Bundle) -> Iterator[str]:
     summary = conforming(read_json(bundle.folder, layout.SUMMARY), "summary", layout.SUMMARY)
     recomputed = bundle.summary()
     if differing := [
-        key for key in summary | recomputed if summary.get(key) != recomputed.get(key)
+        k for k in summary | recomputed if not _same(summary.get(k), recomputed.get(k))
     ]:
         yield f"{layout.SUMMARY} does not follow from the trials, in {', '.join(differing)}"
+
+
+def _same(stored: Any, recomputed: Any) -> bool:
+    """Equal but for the last digits, in which platforms' mathematical libraries differ."""
+    match stored, recomputed:
+        case dict(), dict() if stored.keys() == recomputed.keys():
+            return all(_same(stored[key], recomputed[key]) for key in stored)
+        case list(), list() if len(stored) == len(recomputed):
+            return all(map(_same, stored, recomputed))
+        case float(), float():
+            return math.isclose(stored, recomputed, rel_tol=1e-9, abs_tol=1e-12)
+    return bool(stored == recomputed)
 
 
 def _inconsistency(trial: Trial, set_aside: bool) -> str | None:

@@ -1,0 +1,35 @@
+import json
+import re
+import shutil
+
+from tests.support.commands import ROOT, call_json, write_contract
+from tests.support.pages import follow
+from tests.support.programs import program
+from tests.support.servers import mock_route, script, scripted_route
+
+
+def test_the_page_on_reproducing_works_as_shown(tmp_path):
+    program("ssh-keygen")
+    desk = shutil.copytree(ROOT / "contracts/order-desk", tmp_path / "contracts/order-desk")
+    action = {"tool": "set_status", "arguments": {"order_id": 17, "status": "shipped"}}
+    with scripted_route(script({"rder 1": [json.dumps(action)]})) as route:
+        served = f'[route]\napi = "openai-chat"\nbase_url = "{route.url}"\n\n'
+        text = re.sub(r"(?s)\[route\].*?\n\n", served, (desk / "contract.toml").read_text())
+        (desk / "contract.toml").write_text(text)
+        shown = follow("docs/reproducing.md", tmp_path)
+    for words in (
+        'Good "evalpact" signature',
+        "identical: 18 trials",
+        "ready 0.5",
+        "ship 0 passed",
+    ):
+        assert words in shown
+
+
+def test_the_page_on_extending_works_as_shown(tmp_path):
+    with mock_route() as route:
+        write_contract(tmp_path, route.url)
+        follow("docs/extending.md", tmp_path)
+    for name, steps, checks in (("brief", 1, 2), ("twice", 2, 1), ("short", 1, 2)):
+        trial = call_json("show", tmp_path / "runs" / name, "q1")
+        assert (trial["outcome"], trial["steps"], len(trial["checks"])) == ("passed", steps, checks)
