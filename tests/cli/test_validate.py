@@ -52,6 +52,11 @@ def test_a_warning_fails_only_a_strict_call_and_can_be_waived():
     assert call_json("validate", "a", "--strict", "--set", waiver)["diagnostics"] == []
 
 
+def test_a_task_file_in_place_of_a_contract_leads_to_init():
+    write_contract("a")
+    assert "evalpact init" in call("validate", "a/tasks.jsonl", status=2).stderr
+
+
 def test_several_contracts_are_all_checked():
     write_contract("good")
     result = call_json("validate", "absent.toml", "good", status=2)

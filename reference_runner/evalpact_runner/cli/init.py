@@ -14,8 +14,10 @@ from evalpact.errors import InputError
 from evalpact.resources import EXAMPLES
 from evalpact_runner.cli import output
 
+_EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml")})
 
-@click.command("init")
+
+@click.command("init", epilog=f"The examples: {', '.join(_EXAMPLES)}.")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--example", metavar="NAME", help="Copy one of the example contracts.")
 @click.option(
@@ -47,9 +49,8 @@ def command(folder: Path, example: str | None, tasks: Path | None, as_json: bool
 
 
 def _example(name: str) -> dict[str, Path | str]:
-    known = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml")})
-    if name not in known:
-        raise InputError(f"there is no example {name!r}", suggestion(name, known))
+    if name not in _EXAMPLES:
+        raise InputError(f"there is no example {name!r}", suggestion(name, _EXAMPLES))
     return {
         path.relative_to(EXAMPLES / name).as_posix(): path
         for path in sorted((EXAMPLES / name).rglob("*"))

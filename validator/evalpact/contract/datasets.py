@@ -16,6 +16,8 @@ from evalpact.contract.text import Unreadable, place_in, read_lines, read_text, 
 from evalpact.diagnostics import Key, Place, quoted
 from evalpact.resources import Json
 
+FORMS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+
 _CONTENT = re.compile(r"\S")
 _DEEP = f"the task nests more than {limits.NESTING} deep"
 
@@ -37,7 +39,7 @@ class Dataset:
         self.path, self._name = path, shown(path)
         self._lines, self._columns = array("L"), array("L")
         self._form = Path(path.name.lower().removesuffix(".gz")).suffix
-        if self._form not in (".jsonl", ".ndjson", ".json", ".csv", ".tsv"):
+        if self._form not in FORMS:
             message = f"{self._name} is not a JSONL, JSON, CSV or TSV file, by its name"
             raise Unreadable("unknown-format", message)
         self.sheet = Sheet(path, wanted) if self._form in (".csv", ".tsv") else None

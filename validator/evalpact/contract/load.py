@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalpact.contract import rules
+from evalpact.contract.datasets import FORMS
 from evalpact.contract.digests import comparable, component_digests, digest
 from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.layers import Layer, Layers
@@ -17,6 +18,7 @@ from evalpact.contract.shapes import contract_shape, member
 from evalpact.contract.sources import records
 from evalpact.contract.structure import name_checks, structured
 from evalpact.contract.tasks import TaskSet
+from evalpact.contract.text import shown
 from evalpact.contract.types import Contract
 from evalpact.diagnostics import Key, Place
 from evalpact.resources import Json
@@ -31,7 +33,12 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
     if os.path.isdir(source):  # noqa: PTH112
         source /= "contract.toml"
     layers = Layers()
-    layers.add_file(source)
+    if source.suffix.lower() in (*FORMS, ".gz", ".xlsx"):
+        message = f"{shown(source)} is not a contract, which is a TOML file"
+        help = "to write one for these tasks: evalpact init FOLDER --tasks FILE"
+        layers.problems.add("unknown-format", (), message, help, Place(shown(source)))
+    else:
+        layers.add_file(source)
     layers.problems.stop_on_errors()
     layers.override(overrides)
     layers.problems.stop_on_errors()
@@ -56,6 +63,7 @@ def load_resolved(document: Json, root: Path, overrides: Sequence[str] = ()) -> 
 
 def _contract(layers: Layers, source: Path, fence: Path | None) -> Contract:
     problems = layers.problems
+    _require_known_format(layers.document, problems)
     inputs = Inputs(problems, fence)
     find_secrets(layers.document, problems)
 
@@ -94,6 +102,15 @@ def _contract(layers: Layers, source: Path, fence: Path | None) -> Contract:
         task_digests=found.visible.each(chosen),
         warnings=tuple(problems.diagnostics(waived)),
     )
+
+
+def _require_known_format(document: Json, problems: Problems) -> None:
+    """The keys of a later format are not mistakes, so none is reported."""
+    known, given = contract_shape().properties["format"].notes["const"], document.get("format")
+    if isinstance(given, int) and given > known:
+        message = f"this evalpact reads format {known}, and the contract is in a later one"
+        problems.add("unknown-format", ("format",), message, "upgrade evalpact")
+        problems.stop_on_errors()
 
 
 def _tasks(
