@@ -87,6 +87,11 @@ def test_an_empty_result_is_no_error_and_the_rule_for_crashes_can_be_turned_off(
     ]
 
 
+def test_a_crash_names_the_servers_own_exception(tmp_path):
+    with pytest.raises(Failure, match=r"its log says: KeyError: 'B7'$"):
+        played(contract(tmp_path), misbehave("raise"))
+
+
 def test_a_print_that_spoils_a_reply_is_named(tmp_path):
     with pytest.raises(Failure, match=r"timed out.*stray print"):
         played(contract(tmp_path, call_timeout_s=2), misbehave("print"))

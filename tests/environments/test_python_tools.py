@@ -99,3 +99,9 @@ def test_any_other_trouble_ends_the_trial(tmp_path, source, seconds, code):
 def test_a_function_that_cannot_be_a_tool_is_refused(tmp_path, source, message):
     with pytest.raises(InputError, match=message):
         played(contract(tmp_path, source))
+
+
+def test_a_reference_call_that_no_agent_could_make_is_unsound(tmp_path):
+    gold = {"calls": [{"tool": "go", "arguments": {"item": "tea", "copy": "2"}}]}
+    with pytest.raises(Failure, match=r"unsound-task.*call 1 to go has bad arguments: copy: '2'"):
+        graded(contract(tmp_path, ADD, gold=gold))

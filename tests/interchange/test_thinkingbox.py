@@ -16,9 +16,8 @@ TASKS = "dataset/test_case/desk/desk_tasks.py"
 
 
 def function(name, status, **config):
-    golden = {
-        "tool_interactions": [{"tool": "set_status", "parameters": {"id": "T-1", "status": status}}]
-    }
+    given = {"id": "T-1", "status": status, "fee_amount": "2.50", "version": "1.10"}
+    golden = {"tool_interactions": [{"tool": "set_status", "parameters": given}]}
     init = {"desk": {"data_patch": {"T-1": "open"}, "golden_test_case": golden, **config}}
     block = yaml.dump(
         {"query": f"Please see to {name}.", "user_context": "Be brief.", "init": init}
@@ -74,6 +73,8 @@ def test_the_contract_holds_the_listed_tasks_and_says_what_differs(checkout):
     assert [task.id for task in contract.tasks] == ["hold", "close", "idle"]
     assert contract.tasks[0].setup == {"config": {"data_patch": {"T-0": "open", "T-1": "open"}}}
     assert contract.scaffold.options["system"] == 'Help people.\n\nSay """hi""".'
+    arguments = contract.gold["hold"].calls[0].arguments
+    assert (arguments["fee_amount"], arguments["version"]) == (2.5, "1.10")
     assert "Typesense" in contract.grader.not_checked[0]
     assert "is not empty" in imported(checkout, status=2).output
 

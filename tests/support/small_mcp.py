@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 
 FAULTS = sys.argv[1:]
@@ -44,6 +45,9 @@ def misbehave(how):
     if how == "print":
         print("looking...", end="")
     if how == "raise":
+        wrapper = RuntimeError("a tool failed")
+        wrapper.__cause__ = KeyError("B7")
+        traceback.print_exception(wrapper)
         said = [{"type": "text", "text": "Error executing tool misbehave"}]
         return {"result": {"content": said, "isError": True}}
     if how == "nothing":

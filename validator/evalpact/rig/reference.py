@@ -1,10 +1,11 @@
 """The two baselines of a task: the reference solution, and doing nothing."""
 
 import json
+from collections.abc import Sequence
 
 from evalpact.contract.types import Gold, Task
 from evalpact.rig.failure import Failure, blame
-from evalpact.rig.messages import Message
+from evalpact.rig.messages import Message, Tool
 from evalpact.rig.parts import Environment
 from evalpact.rig.work import Call, Work
 
@@ -19,6 +20,8 @@ async def reference_work(environment: Environment, task: Task, gold: Gold) -> Wo
     """Carry out the gold in a fresh world. None if the gold holds nothing to carry out."""
     calls = []
     with blame("environment.crashed"):
+        if gold.calls:
+            _check_arguments(gold, await environment.tools())
         async with environment.open(task) as world:
             for step, call in enumerate(gold.calls, 1):
                 result = await world.call(call.tool, call.arguments)
@@ -35,6 +38,17 @@ async def reference_work(environment: Environment, task: Task, gold: Gold) -> Wo
     text = "" if answer is None else answer_text(answer)
     dialogue = (Message("user", task.prompt), Message("assistant", text))
     return Work(text, tuple(calls), observed, dialogue, is_reference=True)
+
+
+def _check_arguments(gold: Gold, tools: Sequence[Tool]) -> None:
+    """An agent's calls are held to their schemas, and so must the reference's be."""
+    from evalpact.rig.conformity import SchemaCheck
+
+    schemas = {tool.name: tool.parameters for tool in tools}
+    for step, call in enumerate(gold.calls, 1):
+        if mistake := SchemaCheck(schemas.get(call.tool, {})).mistake(call.arguments):
+            detail = f"reference call {step} to {call.tool} has bad arguments: {mistake}"
+            raise Failure("grader.unsound-task", detail)
 
 
 def answer_text(answer: object) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,11 +16,16 @@ from attrs import field, frozen
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
+from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact_runner.environments.mcp.options import Options
 
 MAX_TOOLS = 10_000
-SHOWN_LOG_BYTES = 400
+READ_LOG_BYTES = 2**16
+SHOWN_LOG_CHARACTERS = 400
+
+# Of chained exceptions, the first is the server's own, and the rest are its framework's.
+_EXCEPTION = re.compile(r"\b\w*(?:Error|Exception): .*?(?= The above exception| During handling|$)")
 
 # The SDK stops a process group only if its leader lingers. This leader takes the group with it.
 _KEEPER = ("/bin/sh", "-c", '"$@"; echo "exit status $?" >&2; kill -s KILL -- -$$', "sh")
@@ -48,20 +54,30 @@ class Connection:
         self._scope = anyio.CancelScope()
         self._error: Exception | None = None
         self._garbled = False
+        self._log_start = 0
+
+    async def call(self, tool: str, arguments: Json, seconds: float) -> types.CallToolResult:
+        self._log_start = self._log_size()
+        return await self.client.call_tool(tool, arguments, seconds)
 
     def failure(self, code: str, what: str, error: BaseException | str) -> Failure:
-        """Say what broke, with the end of what the server wrote to its standard error."""
+        """Say what broke, with what the server wrote to its standard error during the call."""
         error = self._error or error
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 16 * SHOWN_LOG_BYTES))
+        self._log.seek(max(self._log_start, self._log_size() - READ_LOG_BYTES))
         said = " ".join(self.scrubbed(self._log.read().decode(errors="replace")).split())
         detail = self.scrubbed(f"{what}: {str(error) or type(error).__name__}")
         if self._garbled:
             detail += "; it also sent a line that is not MCP, as a stray print would"
-        if said := said[-SHOWN_LOG_BYTES:]:
-            detail += f"; its log ends: {said}"
+        if raised := _EXCEPTION.search(said):
+            detail += f"; its log says: {raised[0][:SHOWN_LOG_CHARACTERS]}"
+        elif said:
+            detail += f"; its log ends: {said[-SHOWN_LOG_CHARACTERS:]}"
         return Failure(code, detail)
+
+    def _log_size(self) -> int:
+        return os.fstat(self._log.fileno()).st_size
 
     def scrubbed(self, text: str) -> str:
         for name, value in self._server.secrets.items():

@@ -85,7 +85,7 @@ class McpWorld:
         connection, options = self._connection, self._options
         seconds = options.call_timeout_s if code == _CRASHED else options.start_timeout_s
         try:
-            reply = await connection.client.call_tool(tool, arguments, seconds)
+            reply = await connection.call(tool, arguments, seconds)
         except Exception as error:
             if isinstance(error, MCPError) and error.code not in _SERVER_FAULTS:
                 return ToolResult(connection.scrubbed(error.message), is_error=True), None

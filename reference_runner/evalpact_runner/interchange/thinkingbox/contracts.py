@@ -123,7 +123,7 @@ def _task(definition: Definition, config: Json) -> Json:
     golden = config["golden_test_case"] or {}
     calls = golden.get("tool_interactions", [])
     gold = {
-        "calls": [{"tool": c["tool"], "arguments": c.get("parameters", {})} for c in calls],
+        "calls": [{"tool": call["tool"], "arguments": _arguments(call)} for call in calls],
         "data": {"config": {"golden_test_case": golden}},
     }
     if definition.judged and config["rubrics_yesno"]:
@@ -138,6 +138,18 @@ def _task(definition: Definition, config: Json) -> Json:
         "setup": {"config": {key: value for key, value in config.items() if key not in withheld}},
         "gold": gold,
     }
+
+
+def _arguments(call: Json) -> Json:
+    """Some golden calls quote an amount that the tool's schema has an agent send as a number."""
+    return {
+        name: float(value) if name.endswith("_amount") and _is_quoted_decimal(value) else value
+        for name, value in call.get("parameters", {}).items()
+    }
+
+
+def _is_quoted_decimal(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"\d+\.\d+", value))
 
 
 def _joined(base: Any, over: Any) -> Any:
