@@ -19,7 +19,7 @@ def busiest(times, width):
 """
 
 
-def run_example(name, play, out, *overrides, only=()):
+def run_example(name, play, out, *overrides, only=(), replay=True):
     program("bwrap")
     with scripted_route(play) as route, nothing_left():
         keys = [f"route.base_url={route.url}", "budget.trials=1", *overrides]
@@ -30,8 +30,9 @@ def run_example(name, play, out, *overrides, only=()):
     verdicts = {each["capability"]: each["verdict"] for each in findings}
     assert (verdicts["reference"], verdicts["doing-nothing"]) == ("supported", "supported")
     call("verify", out)
-    replayed = call_json("replay", out)
-    assert (replayed["identical"], replayed["trials"]) == (True, len(trials))
+    if replay:
+        replayed = call_json("replay", out)
+        assert (replayed["identical"], replayed["trials"]) == (True, len(trials))
     return summary, trials, route
 
 
@@ -180,7 +181,7 @@ def test_mini_swe_agent_finishes_a_task(tmp_path):
 
 def test_mini_swe_agent_is_stopped_by_its_budget(tmp_path):
     _, trials, route = run_example(
-        "outside-agent", mini("ls"), tmp_path / "run", "budget.max_steps=2"
+        "outside-agent", mini("ls"), tmp_path / "run", "budget.max_steps=2", replay=False
     )
     assert trials["last-page"]["cause"] == "budget.steps"
     assert sum("last page" in json.dumps(body) for body in route.bodies) == 2

@@ -1,6 +1,8 @@
 import asyncio
+import errno
 import json
 import os
+import platform
 import socket
 import subprocess
 import sys
@@ -13,7 +15,7 @@ import psutil
 import pytest
 
 from evalpact.contract.load import load
-from evalpact_runner.sandbox import view
+from evalpact_runner.sandbox import keyrings, view
 from evalpact_runner.sandbox.jobs import NotStarted
 from tests.sandbox.misbehaviour import BREACHES, cause_of
 from tests.support.commands import ROOT, write_contract
@@ -133,6 +135,29 @@ def test_no_variable_of_the_host_gets_in(contract, engine, monkeypatch):
     seen = shell(sandbox(contract, engine=engine), "env").output
     assert "LANG=C.UTF-8" in seen
     assert "planted-value" not in seen
+
+
+def test_the_kernels_keyrings_are_closed_and_the_calls_beside_them_are_not(contract):
+    add_key = keyrings.MACHINES[platform.machine()][1]
+    code = f"""import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+for number in range({add_key - 1}, {add_key + 4}):
+    libc.syscall(number, -1, -1, -1, -1, -1)
+    print(ctypes.get_errno() == {errno.ENOSYS})"""
+    denied = shell(sandbox(contract), f"python3 -c '{code}'").output.split()
+    assert denied == ["False", "True", "True", "True", "False"]
+
+
+def test_the_code_has_no_powers_and_can_gain_none(contract):
+    script = "grep -E '^(CapEff|CapPrm|NoNewPrivs)' /proc/self/status; unshare -U true 2>&-"
+    ran = shell(sandbox(contract), script)
+    assert ran.output.split()[1::2] == ["0" * 16, "0" * 16, "1"]
+    assert ran.status != 0
+
+
+def test_orphans_that_have_ended_do_not_count_as_processes(contract):
+    script = "for _ in {1..40}; do (true &); sleep 0.01; done; echo ok"
+    assert shell(sandbox(contract), script).output == "ok\n"
 
 
 def test_only_the_workspace_and_tmp_can_be_written(contract):

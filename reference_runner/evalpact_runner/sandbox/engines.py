@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from evalpact_runner.sandbox import view
+from evalpact_runner.sandbox import keyrings, view
 from evalpact_runner.sandbox.jobs import MIB, NotStarted, SandboxSettings
 from evalpact_runner.sandbox.room import INSIDE, Room
 
@@ -64,6 +64,7 @@ class Bubblewrap:
         self.layers = view.layers(shown, private)
         # Root ignores the limit on processes and may read any file, so the code runs as nobody.
         self.owner = NOBODY if os.geteuid() == 0 else None
+        self.filter = keyrings.seccomp_filter()
         self.bwrap = _program("bwrap", None)
         self.unshare, self.prlimit, self.setpriv = (
             _program(name, view.SYSTEM_PATH) for name in ("unshare", "prlimit", "setpriv")
@@ -76,12 +77,14 @@ class Bubblewrap:
     def furnish(self, room: Room) -> None:
         for name, text in _FILES.items():
             room.write(room.kit / name, text.encode())
+        room.write(room.path / "filter", self.filter)
 
     def top(self, room: Room) -> Path:
         return Path(INSIDE.parent)
 
     def launcher(self, room: Room) -> list[str]:
-        words = [self.bwrap, "--die-with-parent", "--as-pid-1", "--new-session"]
+        words = ["/bin/sh", "-c", 'exec "$@" 3<"$0"', str(room.path / "filter"), self.bwrap]
+        words += ["--seccomp", "3", "--die-with-parent", "--as-pid-1", "--new-session"]
         words += [f"--unshare-{name}" for name in ("ipc", "pid", "net", "uts", "cgroup-try")]
         words += ["--hostname", "sandbox", "--cap-drop", "ALL"]
         if self.owner is not None:
