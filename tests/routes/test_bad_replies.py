@@ -118,15 +118,24 @@ def endless_deltas():
 )
 def test_an_endless_or_huge_reply_is_refused_in_bounded_memory(stream, chunks, headers):
     with sending(stream, chunks(), headers=headers) as (url, _):
-        client = Client(url, stream=stream)
+        client = Client(url, stream=stream, model={"max_output_tokens": 128_000})
         tracemalloc.start()
         try:
             failure = client.failure()
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-    assert failure.code == "route.oversized-reply"
-    assert peak < 48 * 2**20
+    assert str(failure) == "route.oversized-reply: the reply went past 8 MiB"
+    assert peak < 32 * 2**20
+
+
+def test_a_long_stream_is_read_while_its_reply_is_small():
+    chunk = {"obfuscation": "x" * 10_000, "choices": [{"delta": {"content": "a"}}]}
+    data = dialects.sse("openai-chat", [chunk] * 1000)
+    with sending(True, [data]) as (url, _):
+        client = Client(url, stream=True, model={"max_output_tokens": 4000})
+        assert client.send().message.text == "a" * 1000
+        assert Client(url, stream=True).failure().code == "route.oversized-reply"
 
 
 def test_an_endless_error_keeps_its_status_and_a_short_record():

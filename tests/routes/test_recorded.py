@@ -5,13 +5,23 @@ import subprocess
 import sys
 
 import pytest
+from aiohttp import web
 from attrs import evolve
 
 from evalpact.rig import Failure, Message, Reply
 from evalpact_runner.routes.recorded import reread
 from tests.support import dialects
+from tests.support.commands import ROOT, call, call_json
 from tests.support.dialects import Said
-from tests.support.routes import Client, answering, both_ways, every_api, reply_to
+from tests.support.routes import (
+    Client,
+    answering,
+    both_ways,
+    event_stream,
+    every_api,
+    recording,
+    reply_to,
+)
 
 SAID = Said("Looking.", (("a", "get_order", '{"id": 7}'), ("a", "f", "{}")), "Hm.")
 REQUEST = Client("http://127.0.0.1:9/v1").request()
@@ -54,3 +64,28 @@ raw = {dialects.whole("openai-chat", Said("42"))!r}
 print(reread("embedded", Reply(None, raw=raw), None).message.text)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "42\n"
+
+
+@every_api
+def test_a_streamed_agent_runs_and_replays_with_its_server_gone(api, tmp_path):
+    def answer(request):
+        if request.method == "GET":
+            return web.Response(status=404)
+        body, said = seen[-1].body, Said(f"Reply {len(seen)}.")
+        # The second turn is known by the signature that came back.
+        if "Mark order 17" in str(body) and dialects.SIGNATURE not in str(body):
+            arguments = '{"order_id": 17, "status": "shipped"}'
+            said = Said("On it.", (("a", "set_status", arguments),), "Hm.")
+        document = dialects.whole(api, evolve(said, usage=False))
+        document |= {"id": f"reply-{len(seen)}", "model": "mock"}
+        if body.get("stream"):
+            return event_stream(dialects.sse(api, dialects.events(api, document)))
+        return web.json_response(document)
+
+    with recording(answer) as (url, seen):
+        settings = (f"route.base_url={url}", f"route.api={api}", "route.stream=true")
+        options = [word for each in settings for word in ("--set", each)]
+        contract = ROOT / "tests/examples/orders/contract.toml"
+        summary = call_json("run", contract, "--task", "ship", "--out", tmp_path / "out", *options)
+    assert summary["score"] == 1
+    call("replay", tmp_path / "out")

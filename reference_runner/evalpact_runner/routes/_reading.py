@@ -6,7 +6,7 @@ from typing import Any
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact_runner.routes._errors import from_body
-from evalpact_runner.routes._wire import Joiner, flatten, malformed, parse
+from evalpact_runner.routes._wire import Joiner, flatten, malformed, parse, size_held
 
 MIB = 2**20
 LARGEST_REPLY = 8 * MIB
@@ -41,6 +41,9 @@ async def read_stream(chunks: AsyncIterable[bytes], joiner: Joiner, output_token
     async for chunk in chunks:
         if (size := size + len(chunk)) > limit:
             raise _oversized(limit)
+        # Measuring walks the whole reply, so it is done once for each MiB.
+        if size % MIB < len(chunk) and size_held(joiner) > LARGEST_REPLY:
+            raise _oversized(LARGEST_REPLY)
         if done := any(_is_last(*event, joiner) for event in events.feed(chunk)):
             break
     else:

@@ -20,7 +20,7 @@ UNSTREAMED = "stream: the reply came unstreamed"
 
 
 class Joiner(Protocol):
-    """Joins the events of one stream into the shape of an unstreamed reply."""
+    """Joins the events of one stream into the shape of an unstreamed reply. It holds only JSON."""
 
     def add(self, event: Json) -> bool:
         """Take an event in. Return whether it was the last."""
@@ -142,6 +142,13 @@ def has_text(held: Any) -> bool:
 def flatten(joined: Json) -> Json:
     whole: Json = orjson.loads(orjson.dumps(joined, default=io.StringIO.getvalue))
     return whole
+
+
+def size_held(joiner: Joiner) -> int:
+    """About how long the joiner's reply is so far, with no copy made of its streamed text."""
+    texts: list[io.StringIO] = []
+    rest = orjson.dumps(vars(joiner), default=texts.append, option=orjson.OPT_NON_STR_KEYS)
+    return len(rest) + sum(each.tell() for each in texts)
 
 
 def given(**fields: Any) -> Json:
