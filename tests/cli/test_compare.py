@@ -74,7 +74,12 @@ def test_two_differing_components_come_before_any_number(runs):
 def test_only_a_significant_fall_fails_the_job_and_only_when_asked(runs):
     call("compare", runs / "strong", runs / "weak", "--fail-on-regression", status=1)
     call("compare", runs / "weak", runs / "strong", "--fail-on-regression")
-    call("compare", runs / "strong", runs / "moved", "--fail-on-regression")
+    assert call("compare", runs / "strong", runs / "moved", "--fail-on-regression").stderr == ""
+
+
+def test_a_regression_gate_that_cannot_fail_says_so(runs):
+    said = call("compare", runs / "strong", runs / "subset", "--fail-on-regression").stderr
+    assert "cannot fail subset: a fall needs 6 shared tasks to be significant, and it has 5" in said
 
 
 @pytest.mark.parametrize(

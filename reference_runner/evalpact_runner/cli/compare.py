@@ -13,6 +13,7 @@ from evalpact_runner.report.comparison_text import comparison_text
 from evalpact_runner.report.page import comparison_page
 from evalpact_runner.run.systems import read_systems
 from evalpact_runner.stats.comparison import compare
+from evalpact_runner.stats.paired import fewest_tasks
 from evalpact_runner.stats.system import System
 
 
@@ -55,11 +56,25 @@ def command(
         say_json(comparison)
     else:
         say(comparison_text(comparison))
+    if fail_on_regression:
+        _warn_of_a_blind_gate(comparison["pairs"], systems[0].name)
     if html:
         say(f"page {html}", err=as_json)
     if any(system.summary["score"] is None for system in systems):
         leave(Exit.INCOMPLETE)
     leave(Exit.FAILED if fail_on_regression and comparison["regressions"] else Exit.DONE)
+
+
+def _warn_of_a_blind_gate(pairs: list[Json], baseline: str) -> None:
+    needed = fewest_tasks(sum(pair["tasks"] > 0 for pair in pairs))
+    for pair in pairs:
+        if pair["first"] == baseline and pair["tasks"] < needed and not pair["significant"]:
+            say(
+                f"warning: --fail-on-regression cannot fail {pair['second']}: a fall needs "
+                f"{needed} shared tasks to be significant, and it has {pair['tasks']}. "
+                "Add tasks, or set a threshold in grader.gates",
+                err=True,
+            )
 
 
 def _require_shared_tasks(systems: list[System], pairs: list[Json], gating: bool) -> None:

@@ -30,18 +30,19 @@ def comparison_text(comparison: Json) -> str:
     if len(pairs) > 1:
         lines += ["", "groups, highest first (the data cannot tell apart the systems on one line)"]
         lines += [f"  {', '.join(group)}" for group in comparison["groups"]]
-    if causes := cause_counts(comparison["systems"]):
-        names = [system["name"] for system in comparison["systems"]]
-        rows = [(cause, *(f"{n:,}" for n in counts)) for cause, counts in causes]
-        lines += ["", *table([("trials by cause", *names), *rows], indent="")]
-    lines += _clues(comparison)
     for each in comparison["saturated_tags"]:
         which = f"tag {each['tag']}" if each["tag"] else "the whole suite"
         tasks = plural(each["tasks"], "task")
         lines.append(f"saturated: on {which} ({tasks}) every system is at the {each['at']}")
     baseline = comparison["systems"][0]["name"]
     lines += [f"regression: {name} is worse than {baseline}" for name in comparison["regressions"]]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_causes(comparison["systems"]), *_clues(comparison)])
+
+
+def _causes(systems: list[Json]) -> list[str]:
+    rows = [(cause, *(f"{n:,}" for n in counts)) for cause, counts in cause_counts(systems)]
+    head = ("trials by cause", *(system["name"] for system in systems))
+    return ["", *table([head, *rows], indent="")] if rows else []
 
 
 def cause_counts(systems: list[Json]) -> list[tuple[str, list[int]]]:
@@ -67,7 +68,8 @@ def _text(value: Any) -> str:
 
 
 def _clues(result: Json) -> list[str]:
-    return [f"clue: {shortened(clue['message'], 400)}" for clue in result["clues"]]
+    lines = [f"  {shortened(clue['message'], 400)}" for clue in result["clues"]]
+    return ["", "clues to the cause", *lines] if lines else []
 
 
 def sweep_text(sweep: Json) -> str:

@@ -30,8 +30,8 @@ def _prompt_size(known: Known) -> Clues:
                 if request in each.prompt_sizes:
                     by_size[each.prompt_sizes[request]].append(name)
             sizes = listed([f"{size:,} in {_some(names)}" for size, names in by_size.items()])
-            message = f"One request to one model came to different input tokens: {sizes}. "
-            yield "prompt-size", message + "The routes build different prompts: compare templates."
+            message = f"The same request was counted, in input tokens, as {sizes}: "
+            yield "prompt-size", message + "compare the routes' chat templates."
             return
 
 

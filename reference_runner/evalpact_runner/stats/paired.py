@@ -36,6 +36,11 @@ def tested(family: Sequence[Differences]) -> list[Json]:
     ]
 
 
+def fewest_tasks(tests: int) -> int:
+    """With fewer, the first of this many tests cannot be significant, whatever the outcomes."""
+    return math.floor(math.log2(2 * tests / ALPHA)) + 1
+
+
 def _result(differences: Differences, test: str, p: float, adjusted: float, level: float) -> Json:
     _, mean, variance = moments(list(differences.items()))
     gap = round(mean, 12) + 0.0

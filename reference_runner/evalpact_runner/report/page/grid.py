@@ -9,7 +9,7 @@ from attrs import frozen
 
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.report.page.reading import explained
+from evalpact_runner.report.page.reading import explained, on_page
 from evalpact_runner.report.story import story
 from evalpact_runner.results import Trial
 
@@ -121,7 +121,7 @@ def _mean(cells: list[Cell]) -> float:
 
 
 def _kind(outcome: str, component: str | None, cause: str | None) -> Json:
-    advice = " ".join(explained(cause)) if cause else ""
+    advice = on_page(" ".join(explained(cause))) if cause else ""
     return {"outcome": outcome, "component": component, "cause": cause, "advice": advice}
 
 

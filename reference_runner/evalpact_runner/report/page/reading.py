@@ -16,10 +16,19 @@ _FINDINGS = 3
 _WIDE = 0.3
 _NARROWING = {"limit": "limit", "tasks": "task"}
 
+Level = Literal["bad", "doubt", "fine", "note"]
+
+# By a finding's verdict, and whether the contract requires it.
+_WORTH_SAYING: dict[tuple[str, bool], tuple[Level, str]] = {
+    ("unsupported", True): ("bad", "The preflight found no support for"),
+    ("unsupported", False): ("doubt", "The preflight warned of"),
+    ("inconclusive", True): ("doubt", "The preflight could not confirm"),
+}
+
 
 @frozen
 class Caveat:
-    level: Literal["bad", "doubt", "fine", "note"]
+    level: Level
     claim: str
     """Our own words and figures alone, so that it is safe in any markup."""
     quote: str = ""
@@ -67,6 +76,14 @@ def blame(summary: Json) -> Blame | None:
     return None
 
 
+def route_warning(bundle: Bundle) -> Json | None:
+    """A fault of the route that did not stop the run. Its failures would look like the model's."""
+    for each in bundle.preflight["findings"] if bundle.preflight else ():
+        if (each["role"], each["verdict"], each["required"]) == ("model", "unsupported", False):
+            return dict(each)
+    return None
+
+
 def by_component(failures: list[Json]) -> list[tuple[str, int, list[Json]]]:
     """Each component with its number of trials and its causes, the most trials first."""
     own: dict[str, list[Json]] = {}
@@ -80,6 +97,11 @@ def explained(code: str) -> tuple[str, str]:
     """A cause's meaning and fix. A bundle from a later version may hold one that we lack."""
     cause = causes().get(code)
     return (cause.meaning, cause.fix) if cause else ("This version does not know the cause.", "")
+
+
+def on_page(advice: str) -> str:
+    """The reader of a page has the trial at hand, and perhaps no evalpact."""
+    return advice.replace(" with evalpact show", "")
 
 
 def gate_words(gate: Json) -> tuple[str, str]:
@@ -158,16 +180,13 @@ def questions(bundle: Bundle) -> list[tuple[str, str]]:
 
 def _preflight(preflight: Json | None) -> Iterator[Caveat]:
     findings = preflight["findings"] if preflight else []
-    for verdict in ("unsupported", "inconclusive"):
-        found = [each for each in findings if each["verdict"] == verdict and each["required"]]
-        level: Literal["bad", "doubt"] = "bad" if verdict == "unsupported" else "doubt"
+    for kind, (level, claim) in _WORTH_SAYING.items():
+        found = [each for each in findings if (each["verdict"], each["required"]) == kind]
         for each in found[:_FINDINGS]:
-            yield Caveat(
-                level, f"Preflight {verdict}:", f"{each['capability']}: {each['evidence']}"
-            )
+            yield Caveat(level, claim, f"{each['capability']} ({each['evidence']})")
         if rest := found[_FINDINGS:]:
             names = ", ".join(each["capability"] for each in rest)
-            yield Caveat(level, f"{len(rest):,} more {verdict}:", names)
+            yield Caveat(level, f"And {len(rest):,} more:", names)
     if supported := sum(each["verdict"] == "supported" for each in findings):
         checked = plural(len(findings), "condition")
         yield Caveat("fine", f"The preflight confirmed {supported:,} of {checked}.")

@@ -39,6 +39,7 @@ def run_page(bundle: Bundle, summary: Json) -> str:
         withheld=reading.withheld_because(summary),
         caveats=reading.caveats(bundle, summary),
         blame=reading.blame(summary),
+        route_warning=reading.route_warning(bundle),
         components=reading.by_component(summary["failures"]),
         layers=reading.layers(bundle),
         groups=figures.figure_groups(summary),
@@ -92,6 +93,7 @@ def _environment() -> "jinja2.Environment":
         "count": "{:,}".format,
         "percent": lambda part: f"{100 * part:.2f}%",
         "explained": reading.explained,
+        "on_page": reading.on_page,
         "gate_words": reading.gate_words,
     }
     return environment
