@@ -8,12 +8,14 @@ import threading
 import psutil
 import pytest
 import uvicorn
+from aiohttp import web
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from evalpact.errors import InputError
 from evalpact.rig import Failure, Image
-from tests.support.commands import ROOT
+from tests.support.commands import ROOT, call
+from tests.support.servers import serve
 from tests.support.worlds import played, with_rig, work_of, world_contract
 
 HOLD = ("set_status", {"id": "T-1", "status": "hold"})
@@ -32,6 +34,11 @@ def contract(tmp_path, *faults, **keys):
     }
     setup = {"config": {"data_patch": {"T-1": "open"}}}
     return world_contract(tmp_path, environment | keys, setup=setup)
+
+
+def stateless(tmp_path, url):
+    check = {"kind": "tool-calls", "forbidden": ["crash"]}
+    return world_contract(tmp_path, {"kind": "mcp", "url": url}, check)
 
 
 def misbehave(how):
@@ -183,6 +190,7 @@ def test_no_process_outlives_a_trial_that_is_cancelled_again_and_again(tmp_path)
         ({"tools": ["__reserved__init"]}, "must not call it"),
         ({"command": ["no-such-program"]}, "not a program"),
         ({"secret_env": ["UNSET_DESK_KEY"]}, "UNSET_DESK_KEY is not set"),
+        ({"state": None}, "no state to compare"),
         ({"command": None}, 'needs "command"'),
         ({"url": "http://127.0.0.1:9/mcp"}, "command"),
     ],
@@ -224,14 +232,14 @@ def counter_over_http():
     def state(context: Context) -> list[int]:
         return [counts[session(context)]]
 
-    web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_config=None))
+    host = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=web.run, args=([listener],))
+        thread = threading.Thread(target=host.run, args=([listener],))
         thread.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         finally:
-            web.should_exit = True
+            host.should_exit = True
             thread.join()
 
 
@@ -258,7 +266,21 @@ def test_trials_on_one_http_server_do_not_mix(tmp_path, monkeypatch, sessions):
 
 def test_an_uncaught_exception_in_the_sdks_server_is_not_the_agents_fault(tmp_path):
     with counter_over_http() as url:
-        path = world_contract(tmp_path, {"kind": "mcp", "url": url})
+        path = stateless(tmp_path, url)
         assert played(path, "refuse").calls[0].status == "error"
         with pytest.raises(Failure, match=r"environment\.crashed.*broke in crash"):
             played(path, "crash")
+
+
+def test_a_refusal_over_http_gives_its_status(tmp_path):
+    async def refuse(request):
+        return web.Response(status=401)
+
+    with serve(refuse) as url, pytest.raises(Failure, match=r"did not start.*\(HTTP 401\)"):
+        played(stateless(tmp_path, url))
+
+
+def test_workers_may_not_share_one_state(tmp_path):
+    environment = {"kind": "mcp", "url": "http://127.0.0.1:9/mcp", "state": {"tool": "state"}}
+    result = call("run", world_contract(tmp_path, environment), "--workers", 2, status=2)
+    assert "session_per_trial" in result.output

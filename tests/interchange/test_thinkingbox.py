@@ -100,6 +100,7 @@ def test_a_run_is_graded_by_the_servers_hashes(checkout, tmp_path):
     assert trials["idle"]["cause"] == "grader.unsound-task"
     assert "doing nothing passes" in trials["idle"]["detail"]
     assert "golden" not in json.dumps(route.bodies)
+    call("replay", tmp_path / "out")
 
 
 @pytest.mark.parametrize(

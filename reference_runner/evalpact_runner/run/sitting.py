@@ -16,6 +16,7 @@ from evalpact_runner.bundle import provenance
 from evalpact_runner.bundle.ledger import Ledger
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.writer import Writer
+from evalpact_runner.environments.mcp.options import Options as McpOptions
 from evalpact_runner.report.page import run_page
 from evalpact_runner.run.local import allow_connections, run_here
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
@@ -41,6 +42,12 @@ def require_workable(contract: Contract, options: RunOptions) -> None:
         raise InputError(
             "route.launch would start one server for each worker",
             "start the server yourself, and name it in route.base_url",
+        )
+    environment = contract.environment
+    if environment.kind == "mcp" and environment.options_as(McpOptions).takes_turns:
+        raise InputError(
+            "workers would run trials at once on the one state behind environment.url",
+            "use environment.command, or set session_per_trial if each session has its own state",
         )
 
 

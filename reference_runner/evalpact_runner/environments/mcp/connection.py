@@ -54,6 +54,7 @@ class Connection:
         self._scope = anyio.CancelScope()
         self._error: Exception | None = None
         self._garbled = False
+        self._status = 200
         self._log_start = 0
 
     async def call(self, tool: str, arguments: Json, seconds: float) -> types.CallToolResult:
@@ -68,6 +69,8 @@ class Connection:
         self._log.seek(max(self._log_start, self._log_size() - READ_LOG_BYTES))
         said = " ".join(self.scrubbed(self._log.read().decode(errors="replace")).split())
         detail = self.scrubbed(f"{what}: {str(error) or type(error).__name__}")
+        if self._status >= 300:
+            detail += f" (HTTP {self._status})"
         if self._garbled:
             detail += "; it also sent a line that is not MCP, as a stray print would"
         if raised := _EXCEPTION.search(said):
@@ -120,6 +123,7 @@ class Connection:
         if options.url:
             headers = {name: secrets[variable] for name, variable in options.headers_env.items()}
             http = await asyncio.to_thread(httpx2.AsyncClient, headers=headers, timeout=None)
+            http.event_hooks["response"].append(self._note_status)
             await stack.enter_async_context(http)
             # Only the versions of the protocol that have a handshake have sessions.
             mode = "legacy" if options.session_per_trial else "auto"
@@ -137,6 +141,11 @@ class Connection:
         )
         pipes = stdio_client(process, self._log)  # type: ignore[arg-type]
         return Client(pipes, cache=None, message_handler=self._hear)
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        # The SDK words a bad key, a rate limit and a fault of the server alike.
+        if response.request.method == "POST":
+            self._status = response.status_code
 
     async def _hear(self, message: object) -> None:
         # The SDK skips such a line. If it held a reply, the call can only time out.

@@ -100,7 +100,7 @@ class _Watched:
         async with self._environment.open(task) as world:
             self.began = (await world.observe()).state
             if self.began is None:
-                raise Failure("grader.crashed", "there is no state to read: set environment.state")
+                raise Failure("grader.crashed", "the environment has no state to compare")
             yield world
 
 
@@ -110,4 +110,9 @@ def build(settings: CheckSettings, contract: Contract) -> StateDiff:
         raise InputError("unordered is for JSON state", "remove it: rows have no order")
     if options.generated and kind in ("python", "mcp"):
         raise InputError("generated is for tables", "put the ids of JSON state under ignore")
+    if kind == "mcp" and "state" not in contract.environment.options:
+        raise InputError(
+            f"check {settings.name} has no state to compare",
+            'give the server a tool that returns its state as JSON, and name it: state.tool = "…"',
+        )
     return StateDiff(options)

@@ -20,8 +20,8 @@ from evalpact_runner.interchange.thinkingbox.checkout import (
 )
 
 DIFFERENCES = [
-    "Policy search runs without Typesense, so it finds nothing: scores are not comparable with "
-    "the published ones.",
+    "Policy search has no Typesense server, so it answers with an error: scores are not "
+    "comparable with the published ones.",
     "The simulated user and the judge are prompted in evalpact's words, not the benchmark's.",
     "The agent's instructions and the domain's are one system message.",
     "The benchmark's built-in tool for reporting prompt injection is not offered.",
