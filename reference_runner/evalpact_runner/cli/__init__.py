@@ -1,5 +1,6 @@
 """The `evalpact` command. Each subcommand is a module here, imported only when it is called."""
 
+import gc
 import importlib
 import sys
 
@@ -61,6 +62,8 @@ def evalpact() -> None:
 
 
 def main() -> None:
+    # Python's default of 700 has the collector walk every trial under way, over and over.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     evalpact(prog_name="evalpact")
