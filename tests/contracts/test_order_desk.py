@@ -1,0 +1,29 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import ROOT, call, call_json
+
+WITHOUT_A_MODEL = """
+import sys
+sys.modules |= {"mistralrs": None, "huggingface_hub": None}
+from evalpact_runner.cli import main
+main()
+"""
+
+
+@pytest.mark.real_model
+@pytest.mark.timeout(900)
+def test_the_demo_passes_some_diagnoses_the_rest_and_replays_with_no_model(tmp_path):
+    contract = ROOT / "contracts" / "order-desk" / "contract.toml"
+    summary = call_json("run", contract, "--out", tmp_path / "demo")
+    assert 0 < summary["counts"]["passed"] < 18
+    assert summary["counts"]["passed"] + summary["counts"]["failed"] == 18
+    assert any(cause.startswith("state.") for cause in summary["causes"])
+    assert "orders[" in call("report", tmp_path / "demo").stdout
+    copy = shutil.copytree(tmp_path / "demo", tmp_path / "elsewhere" / "copy")
+    command = [sys.executable, "-c", WITHOUT_A_MODEL, "replay", copy]
+    replayed = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert replayed.stdout.startswith("identical: 18 trials")
