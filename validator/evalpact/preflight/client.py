@@ -76,7 +76,7 @@ def card_needs(endpoint: Endpoint) -> Needs:
     endpoint = evolve(endpoint, route=evolve(endpoint.route, requires=requires))
     return evolve(
         needs_for(endpoint, Prompt((), (NOTE, _CARD_TOOL), _CARD_TOOL.parameters)),
-        system=True,
+        system=1,
         later_system=True,
         turns=True,
         context=Demand(asked.context_tokens or CARD_CONTEXT, declared=True),

@@ -52,7 +52,8 @@ class Needs:
     """All that a probe can know of a contract."""
 
     endpoint: Endpoint
-    system: bool = False
+    system: int = 0
+    """The length of the first system message, in characters."""
     later_system: bool = False
     turns: bool = False
     """Earlier user and assistant messages must arrive."""
@@ -80,7 +81,7 @@ def needs_of(
     found = {
         role: evolve(
             needs_for(endpoint, Prompt(())),
-            system=True,
+            system=1,
             turns=role == "user",
             schema=_VERDICT if role == "judge" and _judge_gets_schema(contract) else None,
             metered=metered,
@@ -114,7 +115,7 @@ def needs_for(endpoint: Endpoint, blank: Prompt, tasks: Sequence[Task] = ()) -> 
     roles = [message.role for message in blank.messages]
     return Needs(
         endpoint=endpoint,
-        system=roles[:1] == ["system"],
+        system=len(blank.messages[0].text) if roles[:1] == ["system"] else 0,
         later_system="system" in roles[1:],
         turns="assistant" in roles,
         tools=blank.tools,

@@ -41,7 +41,8 @@ class Prober:
         self.facts = RouteFacts()
         self.lacks: set[str] = set()
         self.scale: Scale | None = None
-        self.echoes: dict[str, bool] = {}
+        self.can_echo = False
+        self.plain_loop: int | None = None
         self.call: Message | None = None
         self.to_made_up_name: Reply | None = None
         self.carried: int | None = 0

@@ -69,8 +69,8 @@ class Probing:
 
     def _stopped(self, down: Down) -> Finding:
         failure, answered = down.failure, bool(self.prober.sender.replies)
-        busy = failure.code == "route.rate-limit" or (answered and failure.code == "route.timeout")
-        evidence = f"the probes had to stop: {failure}" if answered or busy else str(failure)
+        busy = answered and failure.code in ("route.rate-limit", "route.timeout")
+        evidence = f"the probes had to stop: {failure}" if answered else str(failure)
         fix = failure.cause.fix.replace(", and resume", "")
         return (inconclusive if busy else unsupported)(evidence, capability="answers", fix=fix)
 

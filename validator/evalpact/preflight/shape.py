@@ -84,7 +84,7 @@ def call_left_as_text(request: Request, reply: Reply) -> str | None:
 
 
 def defects(reply: Reply, subject: str) -> list[str]:
-    """What the client saw wrong with the envelope's `call`, `usage` or `stream`."""
+    """What the client saw wrong with the envelope's `call`, `stop`, `usage` or `stream`."""
     start = f"{subject}: "
     return [each.removeprefix(start) for each in reply.defects if each.startswith(start)]
 

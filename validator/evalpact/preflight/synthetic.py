@@ -2,6 +2,8 @@
 
 import json
 import random
+from collections.abc import Iterator
+from typing import Any
 
 from attrs import evolve
 
@@ -53,7 +55,7 @@ def new_code() -> str:
 
 
 def carrying(code: str, words: int = 0) -> str:
-    return f"The code is {code}. Padding: {filler(words + 1)}."
+    return f"Your code is {code}. Padding: {filler(words + 1)}."
 
 
 def opener(text: str) -> Message:
@@ -104,9 +106,19 @@ def alive_request(endpoint: Endpoint) -> Request:
 
 
 def sendable(request: Request) -> Request:
-    """Without tools, the APIs reject the settings in `model.extra` that steer them."""
-    if request.prompt.tools:
-        return request
-    steering = ("tool_choice", "parallel_tool_calls")
-    extra = {key: value for key, value in request.model.extra.items() if key not in steering}
+    """The APIs reject settings in `model.extra` that steer tools which a request lacks."""
+    extra, names = dict(request.model.extra), [tool.name for tool in request.prompt.tools]
+    if not names:
+        extra.pop("parallel_tool_calls", None)
+    chosen = _names_in(extra.get("tool_choice"))
+    if not names or request.force_tool or not set(chosen) <= set(names):
+        extra.pop("tool_choice", None)
     return evolve(request, model=evolve(request.model, extra=extra))
+
+
+def _names_in(choice: Any) -> Iterator[str]:
+    if isinstance(choice, dict) and isinstance(choice.get("name"), str):
+        yield choice["name"]
+    elif isinstance(choice, dict | list | tuple):
+        for part in choice.values() if isinstance(choice, dict) else choice:
+            yield from _names_in(part)

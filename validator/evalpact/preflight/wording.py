@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+HARMLESS = "none is needed for evalpact, but another client may trip on it"
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -6,7 +6,6 @@ from evalpact.preflight.probes.cache import cache
 from evalpact.preflight.probes.chat_template import chat_template
 from evalpact.preflight.probes.context import context
 from evalpact.preflight.probes.earlier_calls import earlier_calls
-from evalpact.preflight.probes.echo import echo
 from evalpact.preflight.probes.history import history
 from evalpact.preflight.probes.identity import identity
 from evalpact.preflight.probes.images import images, tool_result_images
@@ -62,7 +61,6 @@ PROBES = (
     stop_reason,
     identity,
     precision,
-    echo,
     usage,
     chat_template,
 )

@@ -15,6 +15,7 @@ from evalpact.rig import Failure, Finding, Revealing
 from evalpact.rig.failure import blame
 
 SAMPLING = ("temperature", "top_p", "seed", "reasoning_effort")
+_OF_THE_LINE = ("route.unreachable", "route.timeout", "route.redirect")
 _CAP_FIELD = re.compile(r"max_(completion_)?tokens")
 
 
@@ -38,7 +39,11 @@ async def _culprits(route: Prober, failure: Failure) -> list[Finding]:
     """Take every setting away, then put them back one by one. Empty if the failure passed."""
     bare = Model(route.model.id, route.model.max_output_tokens)
     settings = list(_one_by_one(route, bare))
-    if not settings or await _fails(route, model=bare, stream=False):
+    if (
+        failure.code in _OF_THE_LINE
+        or not settings
+        or await _fails(route, model=bare, stream=False)
+    ):
         if _CAP_FIELD.search(failure.detail) and failure.code == "route.rejected":
             evidence = f"the route rejects the output cap: {failure.detail}"
             return [unsupported(evidence, capability="output-cap", fix=cap_field_fix(route))]

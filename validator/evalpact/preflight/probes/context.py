@@ -2,11 +2,12 @@
 
 import math
 
-from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, Bulk, user_slot
+from evalpact.preflight.bulk import TOLERANCE, Bulk
+from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, user_slot
 from evalpact.preflight.needs import Needs
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
-from evalpact.preflight.synthetic import CODES, SMALL_CAP, opener
+from evalpact.preflight.synthetic import CODES, opener
 from evalpact.rig import Finding, Message, Prompt
 
 SMALLEST = 128
@@ -48,7 +49,8 @@ class _Search:
         self.unanswered = ""
         self._route = route
         self._demand = route.needs.context
-        turns = (route.needs.turns or route.needs.tools) and "history" not in route.lacks
+        keeps_turns = route.lacks.isdisjoint(("history", "earlier-calls"))
+        turns = (route.needs.turns or route.needs.tools) and keeps_turns
         self._bulk = Bulk(route, _in_first_turn if turns else user_slot)
         self._echoed = False
         self._fault = ""
@@ -61,7 +63,7 @@ class _Search:
         # A declared size is a whole conversation. A derived one is a prompt, which some servers
         # reject unless the contract's whole cap fits behind it.
         if self._demand.declared:
-            self._cap = SMALL_CAP if route.scale else route.room
+            self._cap = bulk.cap
         await bulk.start()
         for _ in range(_MOST_TRIES):
             if (size := self._next()) is None:
@@ -69,11 +71,11 @@ class _Search:
             self._reply_room = min(route.cap_for(self._cap), size // 2) * self._demand.declared
             words = bulk.words_for(_AIM * size - self._reply_room)
             try:
-                if await bulk.arrives(words, self._cap):
+                if not (loss := await bulk.loss(words, self._cap)):
                     self.fits = max(self.fits, bulk.counted + self._reply_room)
                     self._echoed = self._echoed or bulk.echoed
                     continue
-                fault = f"{bulk.counted:,} were counted: the route cuts the input silently"
+                fault = f"{loss}: the route hides its limit"
             except Rejected as rejected:
                 fault = f"the route rejects them: {rejected}"
             self._failed_words = words
@@ -100,6 +102,8 @@ class _Search:
             return found
         if counted:
             size = self.fits - self._reply_room
+            if doubt := self._bulk.doubt:
+                return [inconclusive(f"{needed}, and {size:,} were counted, but {doubt}")]
             return [supported(f"{needed}, and an input of {size:,} arrived whole{states}")]
         evidence = f"{needed} and were accepted, but {NO_COUNTS} to show a silent cut{states}"
         return [inconclusive(evidence, fix=COUNTS_FIX)]
@@ -115,7 +119,7 @@ class _Search:
 
     def _open(self) -> list[int]:
         """The needed sizes that are known neither to fit nor to fail."""
-        shown = max((self.fits + self._route.step) / Bulk.TOLERANCE if self.fits else 0, SMALLEST)
+        shown = max((self.fits + self._route.step) / TOLERANCE if self.fits else 0, SMALLEST)
         return [size for size in self._demand.levels if shown < size < self._ceiling]
 
     def _next(self) -> int | None:

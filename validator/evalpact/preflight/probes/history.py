@@ -1,6 +1,8 @@
 """Do earlier turns reach the model? Examples, action results and a user's replies rest on it."""
 
-from evalpact.preflight.counting import delivery
+from functools import partial
+
+from evalpact.preflight.counting import count, delivery
 from evalpact.preflight.prober import Findings, Prober, probe
 from evalpact.preflight.synthetic import CODES, opener
 from evalpact.rig import Message, Prompt
@@ -16,7 +18,8 @@ async def history(route: Prober) -> Findings:
         messages = (opener(asked), Message("assistant", said), Message("user", CODES))
         return Prompt(messages, route.small_tools)
 
-    earlier = await delivery(route, lambda text: turns(text, "Noted."), "an earlier user message")
-    yield earlier
+    before = await count(route, turns("Hello.", "Noted.")) if route.scale else None
+    asked = partial(turns, said="Noted.")
+    yield (earlier := await delivery(route, asked, "an earlier user message", before))
     if earlier.verdict != "unsupported":
-        yield await delivery(route, lambda text: turns("Hello.", text), "an earlier reply")
+        yield await delivery(route, partial(turns, "Hello."), "an earlier reply", before)

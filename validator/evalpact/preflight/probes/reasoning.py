@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from evalpact.preflight.counting import count, delivery
+from evalpact.preflight.counting import count, delivery, loop_count
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported
 from evalpact.preflight.rewriting import with_more_reasoning
 from evalpact.preflight.sending import Rejected
@@ -25,7 +25,11 @@ async def reasoning(route: Prober) -> Findings:
         return
     try:
         finding = await delivery(
-            route, lambda text: after_call(with_more_reasoning(said, text)), "replayed reasoning"
+            route,
+            lambda text: after_call(with_more_reasoning(said, text)),
+            "replayed reasoning",
+            await loop_count(route),
+            spoken=False,
         )
     except Rejected:
         yield supported("the route takes its reasoning back unchanged, and rejects it altered")
@@ -36,6 +40,8 @@ async def reasoning(route: Prober) -> Findings:
             finding = supported("leaving the sealed reasoning out changes what the route reads")
         elif route.step > 1:
             finding = inconclusive("the input counts are too coarse to trace sealed reasoning")
+    if finding.verdict == "unsupported" and "counted-tools" in route.lacks:
+        finding = inconclusive("the count leaves tools out, so it may leave reasoning out too")
     yield finding
 
 

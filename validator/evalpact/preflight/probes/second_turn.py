@@ -5,6 +5,7 @@ from attrs import evolve
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, NOTE, invented_calls, opener, results_of
+from evalpact.preflight.wording import HARMLESS
 from evalpact.rig import Message, Prompt, Reply
 
 
@@ -21,9 +22,10 @@ async def second_turn(route: Prober) -> Findings:
         except Rejected as rejected:
             yield unsupported(f"the route rejects the turn after its own call: {rejected}")
             return
-        again = {call.id for call in said.calls} & {call.id for call in reply.message.calls}
-        note = "; call ids recur across turns, which does no harm here" if again else ""
-        yield supported(f"the model's own call and its result were taken back{note}")
+        yield supported("the model's own call and its result were taken back")
+        if again := {call.id for call in said.calls} & {call.id for call in reply.message.calls}:
+            evidence = f"the call id {min(again)} came again in the next turn"
+            yield unsupported(evidence, capability="call-ids", required=False, fix=HARMLESS)
     else:
         yield inconclusive("the model made no sound call to send back", required=False)
     if route.needs.example_calls:

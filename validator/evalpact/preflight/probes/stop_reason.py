@@ -4,6 +4,7 @@ from evalpact.preflight import shape
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
 from evalpact.preflight.synthetic import NOTE, SMALL_CAP, filler
+from evalpact.preflight.wording import HARMLESS
 
 
 @probe("stop-reason", fix="update the server; a run charges such a reply to the output cap")
@@ -12,6 +13,8 @@ async def stop_reason(route: Prober) -> Findings:
         yield inconclusive(
             "replies end for no reason that the API has, so a cut one may pass for a whole one"
         )
+    if wrong := [each for reply in route.sender.replies for each in shape.defects(reply, "stop")]:
+        yield unsupported(wrong[0], required=False, fix=HARMLESS)
     if route.call is None or route.thinks:
         return
     prompt = route.asking_for_calls(f"Call the tool {NOTE.name} with this long text: {filler(40)}")

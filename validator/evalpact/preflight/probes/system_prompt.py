@@ -1,6 +1,9 @@
 """Does each system message reach the model?"""
 
-from evalpact.preflight.counting import delivery
+from attrs import evolve
+
+from evalpact.preflight.bulk import Bulk, at_length
+from evalpact.preflight.counting import FILLER, delivery
 from evalpact.preflight.prober import Findings, Prober, probe
 from evalpact.preflight.synthetic import CODES, opener
 from evalpact.rig import Message, Prompt
@@ -15,7 +18,14 @@ async def system_prompt(route: Prober) -> Findings:
     def slot(text: str) -> Prompt:
         return Prompt((Message("system", text), opener(CODES)), route.small_tools)
 
-    yield await delivery(route, slot, "the system message")
+    finding = await delivery(route, slot, "the system message")
+    if finding.verdict == "supported" and (words := route.needs.system // 4) > 2 * FILLER:
+        await (bulk := Bulk(route, slot)).start()
+        whole = await at_length(route, bulk, words, "a system message")
+        if whole.verdict != "inconclusive":
+            fix = "shorten scaffold.system, or turn off the gateway's limit on it"
+            finding = evolve(whole, fix=fix) if whole.verdict == "unsupported" else whole
+    yield finding
 
 
 @probe(

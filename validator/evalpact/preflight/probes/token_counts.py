@@ -14,8 +14,6 @@ from evalpact.preflight.probes.context import needs_room
 from evalpact.preflight.sending import Rejected, Unanswered
 from evalpact.preflight.synthetic import carrying, new_code
 
-_CONTROL = "the user's message"
-
 
 def _counts_matter(needs: Needs) -> bool:
     slots = needs.system or needs.later_system or needs.turns or needs.tools or needs.images.most
@@ -30,7 +28,7 @@ async def token_counts(route: Prober) -> Findings:
     for words in sizes:
         route.scale = Scale(words=words, growth=words)
         try:
-            added, route.echoes[_CONTROL] = await growth(route, user_slot, words)
+            added, route.can_echo = await growth(route, user_slot, words)
         except (Rejected, Unanswered):
             break
         if added >= words / 4:
@@ -39,6 +37,6 @@ async def token_counts(route: Prober) -> Findings:
             yield supported(evidence, required=False)
             return
     route.scale, code = None, new_code()
-    route.echoes[_CONTROL] = code in (await route.glance(user_slot(carrying(code)))).message.text
+    route.can_echo = code in (await route.glance(user_slot(carrying(code)))).message.text
     evidence = f"{NO_COUNTS}, so only an echo from the model can prove delivery"
     yield inconclusive(evidence, required=False, fix=COUNTS_FIX)

@@ -1,10 +1,12 @@
 """Does a call come back as a call, with an id and arguments that parse?"""
 
+import re
+
 from evalpact.preflight import shape
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, NOTE
-from evalpact.rig import Reply
+from evalpact.rig import Finding, Reply
 
 PARSER_FIX = "serve the tool-call parser that matches the model, or update the server"
 _FAULTS_NEEDED = 3
@@ -28,9 +30,18 @@ async def tool_calls(route: Prober) -> Findings:
     elif is_proven(faults):
         yield unsupported(f"in {len(faults)} replies, {faults[0]}", fix=fix_for(route))
     else:
-        seen = f", and once {faults[0]}" if faults else ""
-        yield inconclusive(f"the model made no call when asked, which may be its own doing{seen}")
+        yield _no_call(route.sender.replies[-1], faults)
         await _force(route)
+
+
+def _no_call(last: Reply, faults: list[str]) -> Finding:
+    text = last.message.text.strip()
+    if not faults and re.search(rf'"name":\s*"{NOTE.name}"|{NOTE.name}\(', text):
+        # With no markup around it, a call may be in a form that the model made up.
+        evidence = f"the reply is text that looks like a call: {text[:60]!r}"
+        return inconclusive(f"{evidence}; the parser or the model is at fault", fix=PARSER_FIX)
+    seen = f", and once {faults[0]}" if faults else ""
+    return inconclusive(f"the model made no call when asked, which may be its own doing{seen}")
 
 
 async def calls_for(route: Prober, text: str, least: int = 1) -> tuple[Reply | None, list[str]]:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from evalpact.preflight.counting import delivery
+from evalpact.preflight.counting import delivery, loop_count
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import after_call, invented_calls
@@ -17,7 +17,9 @@ from evalpact.preflight.synthetic import after_call, invented_calls
 async def tool_results(route: Prober) -> Findings:
     said = route.call or invented_calls()
     try:
-        yield await delivery(route, partial(after_call, said), "a tool result")
+        yield await delivery(
+            route, partial(after_call, said), "a tool result", await loop_count(route)
+        )
     except Rejected as rejected:
         if route.call:
             raise

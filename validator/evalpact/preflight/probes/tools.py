@@ -4,7 +4,16 @@ from collections.abc import Collection
 
 from attrs import evolve
 
-from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, count, delivery, lost_among
+from evalpact.preflight.counting import (
+    COUNTS_FIX,
+    FILLER,
+    NO_COUNTS,
+    count,
+    delivery,
+    growth,
+    lost_among,
+    rate,
+)
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, CODES, GREETING, NOTE, SMALL_CAP, asking
@@ -48,34 +57,44 @@ async def tools(route: Prober) -> Findings:
         yield unsupported(f"{evidence}: the route drops some silently", fix=fix)
     else:
         added = reply.usage.input_tokens - await count(route, asking(GREETING))
-        yield await _why_all_lost(route, f"{definitions} added {added} input tokens")
+        yield await _why_all_lost(route, definitions, added)
 
 
 def _small_tool(text: str) -> Prompt:
-    parameters = {"type": "object", "properties": {"text": {"type": "string", "description": text}}}
+    parameters = {"type": "object", "properties": {"text": {"type": "string", "enum": [text]}}}
     return asking(CODES, (Tool(NOTE.name, text, parameters),))
 
 
+async def _calls(route: Prober) -> bool:
+    reply = await route.elicit(route.asking_for_calls(CALL))
+    return bool(reply.message.calls)
+
+
 async def _without_counts(route: Prober, definitions: str) -> Finding:
-    if (await route.elicit(route.asking_for_calls(CALL))).message.calls:
+    if await _calls(route):
         return supported(f"{definitions} accepted, and the model called a tool")
-    echo = await delivery(route, _small_tool, "a tool definition")
+    echo = await delivery(route, _small_tool, "a tool definition", spoken=False)
     if echo.verdict == "supported":
         return echo
     evidence = f"{definitions} accepted, but {NO_COUNTS} and the model made no call"
     return inconclusive(evidence, fix=COUNTS_FIX)
 
 
-async def _why_all_lost(route: Prober, evidence: str) -> Finding:
-    if (await delivery(route, _small_tool, "a tool definition")).verdict == "supported":
+async def _why_all_lost(route: Prober, definitions: str, added: int) -> Finding:
+    evidence, words = f"{definitions} added {added} input tokens", max(FILLER, 2 * route.step)
+    grown, echoed = await growth(route, _small_tool, words)
+    if grown >= words * rate(route) / 2:
         return unsupported(
             f"{evidence}, and longer descriptions added none: they are stripped or cut off",
             fix="serve a template that renders descriptions, and a context that holds the tools",
         )
-    if (await route.elicit(route.asking_for_calls(CALL))).message.calls:
-        route.lacks.add("counted-tools")
-        return inconclusive(f"{evidence}, yet the model called one: the count may leave tools out")
-    return unsupported(f"{evidence}: the route drops them silently")
+    if not echoed and added < FILLER / 2 and not await _calls(route):
+        return unsupported(f"{evidence}: the route drops them silently")
+    route.lacks.add("counted-tools")
+    if echoed:
+        return supported(f"{definitions} accepted, and the model repeated a code from a tool")
+    yet = "however long they were" if added >= FILLER / 2 else "yet the model called one"
+    return inconclusive(f"{evidence}, {yet}: the count may be an estimate")
 
 
 async def _why_rejected(route: Prober, rejected: Rejected) -> Finding:
