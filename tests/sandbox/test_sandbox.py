@@ -30,8 +30,9 @@ def contract(tmp_path):
 
 @pytest.mark.parametrize("engine", ["bubblewrap", "none"])
 def test_a_command_gives_its_status_and_both_streams_in_order(contract, engine):
-    ran = shell(sandbox(contract, engine=engine), "echo a; echo b >&2; printf '\\xff'; exit 3")
-    assert (ran.status, ran.output) == (3, "a\nb\n\ufffd")
+    script = "echo a; echo b >&2; echo c > /dev/stderr; printf '\\xff'; exit 3"
+    ran = shell(sandbox(contract, engine=engine), script)
+    assert (ran.status, ran.output) == (3, "a\nb\nc\n\ufffd")
 
 
 @pytest.mark.parametrize("name", BREACHES)

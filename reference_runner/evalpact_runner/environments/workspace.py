@@ -172,7 +172,8 @@ class Workspace:
         path = self.room.kit / "command"
         self.room.write(path, script.encode())
         try:
-            return await self.sandbox.run(self.room, ["bash", *flags, "../kit/command"])
+            argv = ["bash", *flags, "-c", 'eval "$(<../kit/command)"', "bash"]
+            return await self.sandbox.run(self.room, argv)
         except NotStarted as error:
             raise Failure("environment.crashed", str(error)) from error
         finally:

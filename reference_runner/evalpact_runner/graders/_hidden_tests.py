@@ -80,7 +80,10 @@ class HiddenTests:
         output = ran.output.replace(token, "<token>") if token else ran.output
         shown = clipped(output.strip(), SHOWN_CHARACTERS) or "no output"
         if ran.status:
-            raise Failure("tests.failed", f"exit status {ran.status}: {shown}")
+            # A summary has room for one line, and the last says the most.
+            before, _, last = shown.rpartition("\n")
+            detail = f"exit status {ran.status}: {last}" + (f"\n{shown}" if before else "")
+            raise Failure("tests.failed", detail)
         end = self._keys.finished_pattern
         if token and not re.search(render(end, {"token": token}), ran.output, re.MULTILINE):
             # The detail may go back to the agent, so only the author is told what would count.

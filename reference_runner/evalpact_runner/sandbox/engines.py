@@ -83,8 +83,10 @@ class Bubblewrap:
         return Path(INSIDE.parent)
 
     def launcher(self, room: Room) -> list[str]:
-        words = ["/bin/sh", "-c", 'exec "$@" 3<"$0"', str(room.path / "filter"), self.bwrap]
-        words += ["--seccomp", "3", "--die-with-parent", "--as-pid-1", "--new-session"]
+        # Another user cannot open root's pipe by name, as `echo > /dev/stderr` does.
+        opening = "" if self.owner is None else "/bin/chmod o+w /dev/stdout; "
+        words = ["/bin/sh", "-c", opening + 'exec "$@" 3<"$0"', str(room.path / "filter")]
+        words += [self.bwrap, "--seccomp", "3", "--die-with-parent", "--as-pid-1", "--new-session"]
         words += [f"--unshare-{name}" for name in ("ipc", "pid", "net", "uts", "cgroup-try")]
         words += ["--hostname", "sandbox", "--cap-drop", "ALL"]
         if self.owner is not None:

@@ -31,7 +31,8 @@ class Sandbox:
         if self.settings.engine == "none":
             return Unconfined()
         shown = view.shown(self.programs.values())
-        return Bubblewrap(self.settings, shown, view.private(self.contract, self.settings.programs))
+        named = [self.programs[Path(name).name] for name in self.settings.programs]
+        return Bubblewrap(self.settings, shown, view.private(self.contract, named))
 
     @asynccontextmanager
     async def room(self) -> AsyncIterator[Room]:

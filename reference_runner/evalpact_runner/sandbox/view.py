@@ -57,17 +57,23 @@ def _libraries(program: Path) -> list[Path]:
     return [program.parent.parent / name for name in ("lib", "lib64") if installed]
 
 
-def private(contract: Contract, programs: Sequence[str]) -> set[Path]:
+def private(contract: Contract, named: Iterable[Path]) -> set[Path]:
     """What must be covered up, if it lies inside a folder that is shown."""
     paths = {contract.root, contract.source, contract.source.parent, Path.cwd(), Path.home()}
     paths.update(contract.root / name for name in contract.inputs)
     paths.update((Path(tempfile.gettempdir()), resources.EXAMPLES.parent))
     if sys.prefix != sys.base_prefix:
         paths.add(Path(sys.prefix))
-    if not programs:
+    if not any(map(_may_use_base_packages, named)):
         # Or a score would depend on what happens to be installed, which may include a data set.
         paths.update(map(Path, site.getsitepackages([sys.base_prefix])))
     return {path.resolve() for path in paths if os.access(path, os.F_OK)}
+
+
+def _may_use_base_packages(program: Path) -> bool:
+    if (settings := program.parent.parent / "pyvenv.cfg").exists():
+        return b"include-system-site-packages = true" in settings.read_bytes()
+    return program.is_relative_to(Path(sys.base_prefix).resolve())
 
 
 def layers(shown: set[Path], private: set[Path]) -> list[tuple[Path, bool]]:

@@ -107,10 +107,6 @@ def build(settings: ScaffoldSettings, contract: Contract) -> OutsideAgent:
             f"task {shown.id} has images, and an outside agent writes its own prompts",
             "list them in the task's files",
         )
-    if contract.budget.trial_timeout_s is None:
-        raise InputError(
-            "nothing would stop an outside agent that hangs", "set budget.trial_timeout_s"
-        )
     limits = cattrs.structure(environment.options["sandbox"], SandboxSettings)
     # Naming Python would show the runner's own packages, which only the environment may ask for.
     own = options.command[0].startswith("./") or options.command[0] in ("python", "python3")
