@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 
 import pytest
 
@@ -162,6 +163,7 @@ def test_a_stored_change_cannot_be_laid_outside_the_workspace(tmp_path, name):
     [
         ("src", {"src/a.py", "src/x/b.py"}),
         ("./src/", {"src/a.py", "src/x/b.py"}),
+        ("/workspace/src/x", {"src/x/b.py"}),
         ("*.py", {"a.py"}),
         ("**/*.py", {"a.py", "src/a.py", "src/x/b.py"}),
         ("src/?.py", {"src/a.py"}),
@@ -175,7 +177,7 @@ def test_patterns(pattern, hits):
 
 def test_a_failing_setup_is_the_environments_fault(tmp_path):
     path = workspace_contract(tmp_path, tasks=[{"id": "t", "prompt": "p", "setup": "false\ntrue"}])
-    with pytest.raises(Failure, match=r"environment\.setup-failed: the task's setup ended"):
+    with pytest.raises(Failure, match=r"environment\.setup-failed: the task's setup, run"):
         results(path)
 
 
@@ -218,3 +220,9 @@ def test_with_no_sandbox_a_run_is_refused_until_that_is_chosen(tmp_path, monkeyp
     assert [f["verdict"] for f in report["findings"] if f["capability"] == "sandbox"] == [
         "inconclusive"
     ]
+
+
+def test_a_document_that_could_not_be_read_is_named_before_the_run(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdf", None)
+    with pytest.raises(InputError, match=r"start/a\.pdf needs the package pypdf"):
+        results(workspace_contract(tmp_path, files={"start/a.pdf": "%PDF"}))

@@ -41,15 +41,29 @@ def test_the_tests_are_there_only_for_grading_and_cannot_be_changed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"command": ["no-such-runner"]}, {"setup": ["python3", "-c", "import no_such_module"]}]
+    ("keys", "words"),
+    [
+        ({"command": ["no-such"]}, "name it in grader.checks.0.sandbox.programs"),
+        ({"command": ["sh ../tests/t.sh"]}, "each word of a command"),
+        ({"setup": ["python3", "-c", "import no_such"]}, "status 1: ModuleNotFoundError"),
+    ],
 )
-def test_tests_that_cannot_run_leave_the_trial_unscored(tmp_path, keys):
-    with pytest.raises(Failure, match=r"(?s)grader\.tests-not-run: .*no.such"):
+def test_tests_that_cannot_run_leave_the_trial_unscored(tmp_path, keys, words):
+    with pytest.raises(Failure, match=rf"grader\.tests-not-run: .*{words}"):
         graded(contract(tmp_path, **keys), "echo x=1 > answer.sh")
 
 
 def test_a_program_that_the_agent_did_not_deliver_is_its_own_failure(tmp_path):
     assert graded(contract(tmp_path, command=["./solve"])).cause == "tests.failed"
+
+
+@pytest.mark.parametrize(
+    "text", ["echo x > sub", "d=$(printf %0250d); for _ in {1..20}; do mkdir $d; cd $d; done; >f"]
+)
+def test_work_that_cannot_be_rebuilt_stays_in_the_score(tmp_path, text):
+    with nothing_left():
+        verdict = graded(contract(tmp_path, files={"sub/a": ""}), text)
+    assert verdict.cause == "files.unreadable"
 
 
 def test_a_test_runners_own_last_line_can_show_the_end(tmp_path):

@@ -27,3 +27,18 @@ def test_a_variable_that_a_task_lacks_is_named(tmp_path):
     checks = [{"kind": "files", "required": ["{{data.book}}"]}]
     with pytest.raises(InputError, match=r"\{\{data.book\}\}, which task t lacks"):
         graded(workspace_contract(tmp_path, grader={"checks": checks}))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [
+        ("src\\a.py", "names no path"),
+        ("../notes.txt", "names no path"),
+        (".git/config", "is ignored"),
+        ("start/notes.txt", "starts with the folder"),
+    ],
+)
+def test_a_pattern_that_could_never_match_is_refused(tmp_path, pattern, words):
+    checks = [{"kind": "files", "forbidden": [pattern]}]
+    with pytest.raises(InputError, match=words):
+        graded(workspace_contract(tmp_path, grader={"checks": checks}))

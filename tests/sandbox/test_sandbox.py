@@ -207,7 +207,7 @@ def test_a_missing_program_is_not_the_codes_failure(contract):
         async with box.room() as room:
             await box.run(room, ["no-such-program"])
 
-    with pytest.raises(NotStarted, match="no-such-program was not found"):
+    with pytest.raises(NotStarted, match="has no program 'no-such-program'"):
         asyncio.run(run())
 
 

@@ -1,11 +1,10 @@
 """A fresh copy of a folder for each trial, with tools to list, read, write and run."""
 
 import asyncio
-import errno
 import os
 import stat
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -16,10 +15,10 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Ask, Failure, Finding, Observation, Tool, ToolResult
 from evalpact_runner.sandbox import changes
-from evalpact_runner.sandbox.documents import text_of
+from evalpact_runner.sandbox.documents import require_reader, text_of
 from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped
 from evalpact_runner.sandbox.process import check_disk
-from evalpact_runner.sandbox.room import Room, walk
+from evalpact_runner.sandbox.room import Room, as_message, walk
 from evalpact_runner.sandbox.sandbox import Sandbox
 
 MAX_LISTED = 500
@@ -88,6 +87,9 @@ def build(settings: EnvironmentSettings, contract: Contract) -> "Workspaces":
                     f"{name} is copied into the workspace, so the agent would see {path.name}",
                     "keep the contract, its tasks and the hidden tests out of that folder",
                 )
+    for path in contract.inputs:
+        if any(Path(path).is_relative_to(name) for name in filter(None, given)):
+            require_reader(path)
     return Workspaces(options, contract)
 
 
@@ -182,11 +184,12 @@ class Workspace:
     async def _must_run(self, script: str, cause: str, what: str) -> None:
         ran = await self._shell(script.replace("\r\n", "\n"), "-e")
         if ran.status:
-            detail = f"{what} ended with status {ran.status}: {clipped(ran.output, 1000)}"
+            shown = clipped(ran.output, 1000)
+            detail = f"{what}, run as a shell script, ended with status {ran.status}: {shown}"
             raise Failure(cause, detail)
 
     def _list(self, path: str = ".") -> str:
-        with _as_message(path):
+        with as_message(path):
             top = self.room.locate(path)
             if not top.is_dir():
                 raise ValueError(f"{path} is not a folder")
@@ -202,7 +205,7 @@ class Workspace:
         return "\n".join(lines).encode(errors="backslashreplace").decode() or "There are no files."
 
     def _read(self, path: str, offset: float = 0) -> str:
-        with _as_message(path):
+        with as_message(path):
             file = self.room.locate(path)
             if not file.is_file():
                 raise ValueError(f"{path} is not a file")
@@ -216,7 +219,7 @@ class Workspace:
         return text[int(offset) : end] + (rest if len(text) > end else "")
 
     def _write(self, path: str, content: str) -> str:
-        with _as_message(path):
+        with as_message(path):
             file = self.room.locate(path)
             was_executable = file.is_file() and bool(file.stat().st_mode & 0o100)
             self.room.write(file, content.encode(), executable=was_executable)
@@ -226,14 +229,3 @@ class Workspace:
 
 def _size(held: os.stat_result) -> str:
     return "a link" if stat.S_ISLNK(held.st_mode) else f"{held.st_size} bytes"
-
-
-@contextmanager
-def _as_message(path: str) -> Iterator[None]:
-    """The system's own message would give away the room's place on the host."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
-            raise
-        raise ValueError(f"{path}: {error.strerror}") from None

@@ -2,8 +2,8 @@
 
 import re
 import secrets
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 
 from attrs import evolve, frozen
 
@@ -13,7 +13,7 @@ from evalpact.rig import Case, Failure, Finding, Observation
 from evalpact_runner.graders._per_task import values_of
 from evalpact_runner.sandbox.changes import lay_over
 from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped
-from evalpact_runner.sandbox.room import Room
+from evalpact_runner.sandbox.room import Room, as_message
 from evalpact_runner.sandbox.sandbox import Housed, Sandbox
 
 SHOWN_CHARACTERS = 2000
@@ -60,11 +60,13 @@ class HiddenTests:
     @asynccontextmanager
     async def copy_of(self, other: Room) -> AsyncIterator[Room]:
         async with self._room() as room:
-            await room.off_loop(lambda: room.copy_workspace(other))
+            with _the_agents_files():
+                await room.off_loop(lambda: room.copy_workspace(other))
             yield room
 
     async def add(self, room: Room, observed: Observation) -> None:
-        await room.off_loop(lambda: lay_over(room, observed))
+        with _the_agents_files():
+            await room.off_loop(lambda: lay_over(room, observed))
         room.given_bytes = await room.off_loop(room.used_bytes)
 
     async def run(self, room: Room, case: Case, argv: Sequence[str], token: str = "") -> Ran:
@@ -75,8 +77,11 @@ class HiddenTests:
             ran = await self._sandbox.run(room, words, {"EVALPACT_TOKEN": token})
         except NotStarted as error:
             # A program in the workspace is the agent's to deliver, or to break.
-            own = "/" in words[0] and not words[0].startswith(("/", "../"))
-            raise Failure("tests.failed" if own else "grader.tests-not-run", str(error)) from error
+            if re.match(r"(?!/|\.\./)\S*/\S*$", words[0]):
+                raise Failure("tests.failed", str(error)) from error
+            raise Failure(
+                "grader.tests-not-run", f"{error}{self._advice(words[0], error)}"
+            ) from error
         output = ran.output.replace(token, "<token>") if token else ran.output
         shown = clipped(output.strip(), SHOWN_CHARACTERS) or "no output"
         if ran.status:
@@ -93,6 +98,13 @@ class HiddenTests:
             raise Failure("tests.exited-early", detail)
         return ran
 
+    def _advice(self, program: str, error: NotStarted) -> str:
+        if program not in str(error) or program.startswith("../"):
+            return ""
+        if " " in program:
+            return ": give each word of a command as an item of its own"
+        return f": name it in {self._key}.programs"
+
     @asynccontextmanager
     async def _room(self) -> AsyncIterator[Room]:
         try:
@@ -104,6 +116,16 @@ class HiddenTests:
                 yield room
         except NotStarted as error:
             raise Failure("grader.tests-not-run", str(error)) from error
+
+
+@contextmanager
+def _the_agents_files() -> Iterator[None]:
+    """Work that cannot be copied fails. As a crash of the grader, it would escape the score."""
+    try:
+        with as_message("the work cannot be copied for grading"):
+            yield
+    except ValueError as error:
+        raise Failure("files.unreadable", str(error)) from error
 
 
 def new_token() -> str:

@@ -6,9 +6,10 @@ from attrs import frozen
 
 from evalpact.contract.templates import render
 from evalpact.contract.types import CheckSettings, Contract
+from evalpact.errors import InputError
 from evalpact.rig import Case, Failure, Verdict
 from evalpact_runner.graders._per_task import check_variables, values_of
-from evalpact_runner.sandbox.changes import matches
+from evalpact_runner.sandbox.changes import matches, within
 from evalpact_runner.sandbox.documents import is_document, text_of
 
 
@@ -46,4 +47,24 @@ class Files:
 def build(settings: CheckSettings, contract: Contract) -> Files:
     check = settings.options_as(Files)
     check_variables([*check.required, *check.forbidden, *(check.allowed or ())], settings, contract)
+    for pattern in (*check.required, *check.forbidden):
+        if fault := _why_it_cannot_match(within(pattern), contract):
+            message, fix = fault
+            raise InputError(f"in check {settings.name}, the pattern {pattern} {message}", fix)
     return check
+
+
+def _why_it_cannot_match(pattern: str, contract: Contract) -> tuple[str, str] | None:
+    """A forbidden pattern that nothing can match would pass every trial without a word."""
+    keys, top = contract.environment.options, pattern.split("/")[0]
+    if "\\" in pattern or top in ("", ".", ".."):
+        return "names no path in the workspace", "write it from the top, with / between folders"
+    if matches(pattern, keys["ignore"]):
+        return "is ignored, so no change to it is seen", "take it out of environment.ignore"
+    setup = contract.root / keys.get("setup", "")
+    if "setup" in keys and pattern.startswith(f"{setup.name}/") and not (setup / top).exists():
+        return (
+            "starts with the folder that is the workspace",
+            f"leave out {top}/, or write **/{top}/",
+        )
+    return None

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from evalpact.rig import Failure, Observation
-from evalpact_runner.sandbox.room import Room, walk
+from evalpact_runner.sandbox.room import INSIDE, Room, walk
 
 Kind = Literal["file", "executable", "link"]
 Snapshot = Mapping[str, tuple[Kind, bytes]]
@@ -22,10 +22,15 @@ def matches(path: str, patterns: Sequence[str]) -> bool:
     return any(_compiled(pattern).match(path) for pattern in patterns)
 
 
+def within(pattern: str) -> str:
+    """A pattern as it reads from the top of the workspace."""
+    return pattern.removeprefix(f"{INSIDE}/").removeprefix("./").strip("/")
+
+
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").strip("/"))
+    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", within(pattern))
     body = "".join(wild.get(piece) or re.escape(piece) for piece in pieces)
     return re.compile(body + r"(?:/|\Z)", re.DOTALL)
 

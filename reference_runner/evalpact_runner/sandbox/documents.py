@@ -5,6 +5,7 @@ import logging
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,24 +17,36 @@ MAX_BYTES = 64 * 2**20
 MAX_CHARACTERS = 4_000_000
 MAX_CELLS = 5_000_000
 MAX_PAGES = 2_000
+_PACKAGES = {
+    ".docx": "docx",
+    ".xlsx": "openpyxl",
+    ".xlsm": "openpyxl",
+    ".pptx": "pptx",
+    ".pdf": "pypdf",
+}
 
 
 def is_document(path: str) -> bool:
     return PurePosixPath(path).suffix.lower() in _READERS
 
 
+def require_reader(path: str) -> None:
+    package = _PACKAGES.get(PurePosixPath(path).suffix.lower())
+    if package and not find_spec(package):
+        raise InputError(
+            f"reading {path} needs the package {package}",
+            'run pip install ".[documents]" in a clone of evalpact',
+        )
+
+
 def text_of(path: str, data: bytes) -> str:
     """Read a file by its suffix. This can take seconds, so call it off the event loop."""
     suffix = PurePosixPath(path).suffix.lower()
+    require_reader(path)
     try:
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
         return _joined(_READERS.get(suffix, _plain)(data))
-    except ImportError as error:
-        raise InputError(
-            f"reading {path} needs the package {error.name}",
-            'run pip install ".[documents]" in a clone of evalpact',
-        ) from error
     except Exception as error:  # Each library has its own errors for a broken file, and many.
         detail = f"{path} cannot be read as {suffix or 'text'}: {error or type(error).__name__}"
         raise Failure("files.unreadable", detail) from error

@@ -25,7 +25,7 @@ _KERNEL_LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
 # Its own threads, so that slow file work elsewhere never holds up a guard.
 _SAMPLERS = ThreadPoolExecutor(thread_name_prefix="sandbox")
 # Standard error is the launcher's own channel: the code gets standard output for both.
-_START = """command -v "$1" >/dev/null || { echo "the program $1 was not found" >&2; exit 127; }
+_START = """command -v "$1" >/dev/null || { echo "the sandbox has no program '$1'" >&2; exit 127; }
 echo started >&2; exec "$@" 2>&1"""
 
 

@@ -1,6 +1,7 @@
 """The private folder of one sandbox, and how the host writes to it without being led out."""
 
 import asyncio
+import errno
 import os
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -148,6 +150,17 @@ class Room:
             # Locked or very deep folders. Neither program follows a link.
             subprocess.run(["chmod", "-R", "u+rwX", self.path], capture_output=True)
             subprocess.run(["rm", "-rf", self.path], capture_output=True, check=True)
+
+
+@contextmanager
+def as_message(what: str) -> Iterator[None]:
+    """The system's own message would give away the room's place on the host."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise
+        raise ValueError(f"{what}: {error.strerror}") from None
 
 
 def walk(top: Path) -> Iterator[tuple[str, int, os.stat_result]]:

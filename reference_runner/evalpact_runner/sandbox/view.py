@@ -22,6 +22,8 @@ def find_programs(names: Sequence[str]) -> dict[str, Path]:
     """By name. Python is the runner's own, and has its virtual environment only if it is named."""
     found = dict.fromkeys(_PYTHONS, Path(sys.executable).resolve())
     for name in names:
+        if "/" in name and not name.startswith("/"):
+            raise NotStarted(f"the program {name} must be an absolute path, or a name on the PATH")
         if (path := sys.executable if name in _PYTHONS else shutil.which(name)) is None:
             raise NotStarted(f"the program {name} is not on the PATH")
         here = Path(path).parent.resolve() / Path(path).name
