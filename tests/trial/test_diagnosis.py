@@ -97,3 +97,10 @@ def test_each_rule_that_holds_gives_its_reason():
         "step 3: write wrote after 1 of the reference's 2 calls to read",
         "step 3: write differs from the reference's call in x",
     )
+
+
+def test_a_reason_names_the_nested_argument_that_differs():
+    gold = Gold(calls=(GoldCall("write", {"id": 1, "item": {"status": "hold", "to": "ann"}}),))
+    given = {"id": 1, "item": {"status": "solved", "to": "ann"}}
+    found = diagnose([Call(1, "write", given, "", "ok", True)], gold, "state.wrong-value", True)
+    assert found.reasons == ("step 1: write differs from the reference's call in item.status",)

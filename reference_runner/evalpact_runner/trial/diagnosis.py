@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from evalpact.contract.types import Gold, GoldCall
+from evalpact.resources import Json
 from evalpact.rig import Call
 from evalpact_runner.graders._values import CallKey, call_key, form
 from evalpact_runner.results import CheckResult, Diagnosis
@@ -171,7 +172,7 @@ def _of_writes(
             reason = f"{call.tool} wrote first; without gold.calls, any write may be at fault"
         elif n not in partners:
             reason = f"the reference has no call to match this one to {call.tool}"
-        elif names := _differing(call, gold.calls[partners[n]]):
+        elif names := [*_differing(call.arguments or {}, gold.calls[partners[n]].arguments)]:
             reason = f"{call.tool} differs from the reference's call in {', '.join(names)}"
         else:
             continue
@@ -179,8 +180,11 @@ def _of_writes(
     return _Sign("wrong-update", None, "each write is also one of the reference's")
 
 
-def _differing(call: Call, wanted: GoldCall) -> list[str]:
-    given, right = call.arguments or {}, wanted.arguments
-    names = [name for name in right if form(given.get(name)) != form(right[name])]
-    added = any(value is not None and name not in right for name, value in given.items())
-    return names + ["an argument that it leaves out"] * added
+def _differing(given: Json, right: Json, path: str = "") -> Iterator[str]:
+    for name, wanted in right.items():
+        if form(value := given.get(name)) != form(wanted):
+            nested = isinstance(value, dict) and isinstance(wanted, dict)
+            inner = [*_differing(value, wanted, f"{path}{name}.")] if nested else []
+            yield from inner or [path + name]
+    if not path and any(given[name] is not None for name in given.keys() - right.keys()):
+        yield "an argument that it leaves out"

@@ -20,13 +20,13 @@ from evalpact_runner.interchange.thinkingbox.checkout import (
 )
 
 DIFFERENCES = [
-    "Policy search has no Typesense server, so it answers with an error: scores are not "
-    "comparable with the published ones.",
-    "The simulated user and the judge are prompted in evalpact's words, not the benchmark's.",
-    "The agent's instructions and the domain's are one system message.",
-    "The benchmark's built-in tool for reporting prompt injection is not offered.",
-    "Arguments that miss a tool's schema are refused before they reach the server.",
-    "A fault of the server, the user or the judge is unscored, not a failure.",
+    "policy search has no Typesense server and answers with an error, so scores are not "
+    "comparable with the published ones",
+    "the simulated user and the judge are prompted in evalpact's words, not the benchmark's",
+    "the agent's instructions and the domain's are one system message",
+    "the benchmark's built-in tool for reporting prompt injection is not offered",
+    "arguments that miss a tool's schema are refused before they reach the server",
+    "a fault of the server, the user or the judge is unscored, not a failure",
 ]
 _ENDPOINT = """
 [{table}model]
