@@ -25,7 +25,7 @@ _CHECKS = {
     ),
     "number": (
         "End your reply with the answer, in digits.",
-        r"extract = '-?\d+(?:,\d{3})*(?:\.\d+)?'  # the last number in the reply",
+        r"extract = '[-−]?\.?\d+(?:,\d{3})*(?:\.\d+)?'  # the last number in the reply",
         "whether the working is right",
     ),
     "choice": (
