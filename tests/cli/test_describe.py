@@ -102,3 +102,16 @@ def test_the_printed_schema_works_alone():
     contract["route"]["base"] = "a"
     assert not validator.is_valid(contract)
     assert call_json("schema", "task")["required"] == ["id", "prompt"]
+
+
+def test_the_editors_schema_lists_each_kinds_keys_and_takes_every_example():
+    printed = call_json("schema", "--editor")
+    routes = {
+        e["properties"]["api"].get("const"): e for e in printed["properties"]["route"]["anyOf"]
+    }
+    assert {"base_url", "stream", "max_tokens_field"} <= routes["openai-chat"]["properties"].keys()
+    validator = jsonschema_rs.validator_for(printed)
+    for path in EXAMPLES.glob("*/*.toml"):
+        document = tomllib.loads(path.read_text(encoding="utf-8"))
+        validator.validate(json.loads(json.dumps(document, default=str)))
+    assert not validator.is_valid({"route": {"api": "embedded", "base_url": "http://127.0.0.1"}})

@@ -2,6 +2,7 @@
 
 import click
 
+from evalpact.contract.editor import for_editors
 from evalpact.resources import SPEC, schema
 from evalpact_runner.cli import output
 
@@ -10,7 +11,8 @@ _NAMES = sorted(path.name.partition(".")[0] for path in SPEC.glob("schemas/*.sch
 
 @click.command("schema")
 @click.argument("name", type=click.Choice(_NAMES), default="contract")
+@click.option("--editor", is_flag=True, help="Print a looser form that editors can complete from.")
 @output.json_option
-def command(name: str, as_json: bool) -> None:
-    """Print a JSON Schema as one file, for an editor or another tool. It is always JSON."""
-    output.say_json(schema(name))
+def command(name: str, editor: bool, as_json: bool) -> None:
+    """Print a JSON Schema as one file. It is always JSON."""
+    output.say_json(for_editors(schema(name)) if editor else schema(name))

@@ -12,7 +12,7 @@ _NAME = re.compile(
     r"(.*[_-])?(api[_-]?key|secret|password|authorization)|(access_|auth_|api_)?token|key", re.I
 )
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_USER_INFO = re.compile(r"\w+://([^/]*)@")
+_USER_INFO = re.compile(r"://([^/]*)@")
 
 
 def find_secrets(document: Json, problems: Problems) -> None:
