@@ -26,6 +26,10 @@ CARD_CONTEXT = 8192
 """Past the 2,048 and 4,096 tokens at which local servers often cut by default."""
 CARD_TIMEOUT_S = 120.0
 
+_BY_STATUS = dict.fromkeys((400, 404, 413, 422), "route.rejected") | {
+    401: "route.auth",
+    429: "route.rate-limit",
+}
 _TEXT = {"type": "string"}
 _CARD_TOOL = Tool(
     "find_notes",
@@ -51,14 +55,14 @@ async def preflight_route(
     """
     if isinstance(target, Model):
         endpoint = Endpoint(target, RouteSettings(api="python"))
-        timed = _Timed(client, CARD_TIMEOUT_S)
+        foreign = _Foreign(client, CARD_TIMEOUT_S)
         if opening is None:
-            return await capability_card(timed, endpoint)
-        return await _report(timed, needs_for(endpoint, opening), tasks=0)
+            return await capability_card(foreign, endpoint)
+        return await _report(foreign, needs_for(endpoint, opening), tasks=0)
     tasks = [task for task in target.tasks if not task.open_questions]
     blank = opening or _declared_opening(target)
     needs = needs_of(target, blank, tasks, acts=target.scaffold.kind == "json-actions")["model"]
-    return await _report(_Timed(client, target.budget.request_timeout_s), needs, len(tasks))
+    return await _report(_Foreign(client, target.budget.request_timeout_s), needs, len(tasks))
 
 
 async def capability_card(client: Route, endpoint: Endpoint) -> PreflightReport:
@@ -121,8 +125,8 @@ def _declared_opening(contract: Contract) -> Prompt:
 
 
 @frozen
-class _Timed:
-    """Somebody else's client may have no time limit of its own."""
+class _Foreign:
+    """Somebody else's client may have no time limit of its own, and raises errors of its own."""
 
     client: Route
     seconds: float
@@ -133,6 +137,11 @@ class _Timed:
                 return await self.client.send(request)
         except TimeoutError:
             raise Failure("route.timeout", f"no reply in {self.seconds:g} s") from None
+        except Exception as error:
+            # The errors of the OpenAI and Anthropic SDKs, and of LiteLLM, all have this.
+            if (code := _BY_STATUS.get(getattr(error, "status_code", 0))) is None:
+                raise
+            raise Failure(code, str(error)) from error
 
     async def facts(self) -> RouteFacts:
         if not isinstance(self.client, Revealing):

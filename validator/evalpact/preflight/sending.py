@@ -78,21 +78,26 @@ class Sender:
     async def send_briefly(self, request: Request) -> Reply:
         """Like `send`, for a request that has failed before, or is meant to."""
         try:
-            return await self._persist(request, 1, timeouts=0)
+            return await self._persist(request, 1, timeouts=0, refusals=0)
         except Failure as failure:
             if failure.code == "route.timeout":
                 raise Unanswered(f"the probe timed out: {failure.detail}") from failure
             raise Rejected(failure) from failure
 
-    async def _persist(self, request: Request, retries: int, timeouts: int) -> Reply:
-        allowed = {"rate": RATE_RETRIES, "timeout": timeouts, "error": retries, "refusal": 1}
+    async def _persist(
+        self, request: Request, retries: int, timeouts: int, refusals: int = 1
+    ) -> Reply:
+        allowed = {"rate": RATE_RETRIES, "timeout": timeouts, "error": retries, "refusal": refusals}
         used: Counter[str] = Counter()
         waited = 0.0
         while True:
             try:
                 reply = await self._attempt(sendable(request))
             except Failure as failure:
-                if failure.cause.outcome == "pending":
+                if (
+                    failure.cause.outcome == "pending"
+                    or (failure.retry_after or 0) > LONGEST_HINT_S
+                ):
                     raise Down(failure) from failure
                 kind = _kind(failure)
                 if used[kind] >= allowed[kind] or waited >= LONGEST_HINT_S:

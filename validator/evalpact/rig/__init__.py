@@ -1,5 +1,6 @@
 """The types that a route, scaffold, environment, extra tool or check is written against."""
 
+from evalpact.contract.types import Model
 from evalpact.rig.failure import Failure
 from evalpact.rig.findings import Finding
 from evalpact.rig.messages import Image, Message, Prompt, Reply, Request, Tool, ToolCall, Usage
@@ -32,6 +33,7 @@ __all__ = [
     "Finding",
     "Image",
     "Message",
+    "Model",
     "Observation",
     "Prompt",
     "Reply",

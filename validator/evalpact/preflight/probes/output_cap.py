@@ -6,6 +6,7 @@ from evalpact.preflight import shape
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.probes.answers import cap_field_fix
 from evalpact.preflight.synthetic import SMALL_CAP, counting_to
+from evalpact.rig import Reply
 
 
 @probe("output-cap", fix="use a route that applies the output cap")
@@ -13,10 +14,7 @@ async def output_cap(route: Prober) -> Findings:
     reply = await route.ask(counting_to(200), SMALL_CAP)
     cap, written = route.sent.model.max_output_tokens, shape.tokens_written(reply)
     words = len(re.findall(r"\w+", reply.message.text))
-    # Some honest routes cap only the visible text, and some round the count up.
-    visible = (reply.usage.output_tokens or 0) - (reply.usage.reasoning_tokens or 0)
-    hidden = route.thinks and reply.usage.reasoning_tokens is None
-    if words > 2 * cap or (not hidden and visible - route.output_step > 1.25 * cap + 1):
+    if words > 2 * cap or _overshoots(route, reply, cap):
         size = f"{written} tokens" if written else f"{words} words"
         evidence = f"a reply ran to {size} under a cap of {cap}: the route ignores the cap"
         yield unsupported(evidence, fix=cap_field_fix(route))
@@ -25,3 +23,14 @@ async def output_cap(route: Prober) -> Findings:
     else:
         evidence = f"the model stopped by itself, so a cap of {cap} tokens was not put to the test"
         yield inconclusive(evidence, required=False)
+
+
+def _overshoots(route: Prober, reply: Reply, cap: int) -> bool:
+    """Some honest routes round the count up, or cap only the text and count reasoning too."""
+    usage = reply.usage
+    visible = (usage.output_tokens or 0) - (usage.reasoning_tokens or 0)
+    if visible > len(reply.message.text) or (
+        reply.message.reasoning and not usage.reasoning_tokens
+    ):
+        return False
+    return visible - route.output_step > (3 if reply.stop == "length" else 1.25) * cap + 1

@@ -63,7 +63,8 @@ async def _by_text(route: Prober, size: int, full: Reply) -> Finding:
     demand, length = route.needs.output, len(full.message.text)
     for cap in (size // 2, size):
         other = await route.ask(counting_to(size), cap, large=True)
-        if other.stop != "length" or not 0.85 < len(other.message.text) / length < 1.15:
+        alike = other.stop == "length" and 0.85 < len(other.message.text) / length < 1.15
+        if not alike or route.sent.model.max_output_tokens != cap:
             evidence = "a reply ran until it was cut off, but the route does not count its tokens"
             return inconclusive(evidence, required=demand.declared)
     evidence = f"replies are cut off at about {length:,} characters under caps of {size // 2:,}"
