@@ -19,7 +19,7 @@ def busiest(times, width):
 """
 
 
-def run_example(name, play, out, *overrides, only=(), replay=True):
+def run_example(name, play, out, *overrides, only=()):
     program("bwrap")
     with scripted_route(play) as route, nothing_left():
         keys = [f"route.base_url={route.url}", "budget.trials=1", *overrides]
@@ -30,9 +30,8 @@ def run_example(name, play, out, *overrides, only=(), replay=True):
     verdicts = {each["capability"]: each["verdict"] for each in findings}
     assert (verdicts["reference"], verdicts["doing-nothing"]) == ("supported", "supported")
     call("verify", out)
-    if replay:
-        replayed = call_json("replay", out)
-        assert (replayed["identical"], replayed["trials"]) == (True, len(trials))
+    replayed = call_json("replay", out)
+    assert (replayed["identical"], replayed["trials"]) == (True, len(trials))
     return summary, trials, route
 
 
@@ -163,25 +162,19 @@ def test_all_164_humaneval_references_pass_and_no_empty_answer_does():
     assert evidence["doing-nothing"] == "doing nothing fails on 164 of 164 tasks"
 
 
-def mini(*commands):
+@pytest.mark.timeout(600)
+def test_mini_swe_agent_finishes_one_task_and_is_stopped_by_its_budget_in_another(tmp_path):
     program("mini")
-    return script({"leaves out the last page": [[("bash", {"command": c})] for c in commands]})
-
-
-def test_mini_swe_agent_finishes_a_task(tmp_path):
     fix = load(ROOT / "contracts/outside-agent").gold["last-page"].solution
-    play = mini("cat pages.py", fix, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
-    _, trials, route = run_example("outside-agent", play, tmp_path / "run")
-    assert (trials["last-page"]["outcome"], trials["last-page"]["steps"]) == ("passed", 3)
-    last = route.bodies[-1]
-    assert (last["model"], last["temperature"]) == ("your-model", 0)
-    assert "items // per_page" in last["messages"][3]["content"]
-    assert notes_of(tmp_path / "run", "last-page", "agent-ended")[0]["status"] == 0
-
-
-def test_mini_swe_agent_is_stopped_by_its_budget(tmp_path):
-    _, trials, route = run_example(
-        "outside-agent", mini("ls"), tmp_path / "run", "budget.max_steps=2", replay=False
-    )
-    assert trials["last-page"]["cause"] == "budget.steps"
-    assert sum("last page" in json.dumps(body) for body in route.bodies) == 2
+    commands = ["cat pages.py", fix, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
+    moves = [[("bash", {"command": each})] for each in commands]
+    play, out = script({"the last page": moves, "starts too late": moves[:1]}), tmp_path / "run"
+    _, trials, route = run_example("outside-agent", play, out, "budget.max_steps=3")
+    assert {task: (trial["cause"], trial["steps"]) for task, trial in trials.items()} == {
+        "last-page": (None, 3),
+        "first-page": ("budget.steps", 3),
+    }
+    sent = [body for body in route.bodies if "pages.py" in json.dumps(body)]
+    assert [(body["model"], body["temperature"]) for body in sent] == [("your-model", 0)] * 6
+    assert "items // per_page" in sent[-1]["messages"][3]["content"]
+    assert notes_of(out, "last-page", "agent-ended")[0]["status"] == 0

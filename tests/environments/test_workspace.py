@@ -3,6 +3,7 @@ import json
 import sys
 
 import pytest
+from aiohttp import web
 
 from evalpact.contract.load import load
 from evalpact.errors import InputError
@@ -12,6 +13,7 @@ from tests.support.commands import call
 from tests.support.sandboxes import (
     command,
     in_world,
+    notes_of,
     nothing_left,
     run_trials,
     sandbox,
@@ -201,6 +203,30 @@ def test_a_broken_limit_fails_the_trial_and_stays_in_the_score(tmp_path):
         with nothing_left():
             summary, _ = run_trials(path, tmp_path / "run")
     assert (summary["score"], summary["causes"]) == (0, {"limit.output": 1})
+
+
+def test_a_long_trial_drops_old_results_and_keeps_its_files(tmp_path):
+    moves = [command(f"seq {n}000 {n}400 | tee -a out.txt") for n in range(1, 7)]
+    agent = script({"out.txt": [*moves, command("wc -l < out.txt"), "Done."]})
+
+    def play(body):
+        if "Write out.txt" in (text := json.dumps(body["messages"])) and len(text) > 9000:
+            error = {"message": "too long", "code": "context_length_exceeded"}
+            return web.json_response({"error": error}, status=400)
+        return agent(body)
+
+    with scripted_route(play) as route:
+        scaffold = {"on_overflow": "drop-tool-results"}
+        path = workspace_contract(tmp_path, route.url, scaffold=scaffold)
+        _, trials = run_trials(path, tmp_path / "run")
+    assert (trials["t"]["outcome"], trials["t"]["steps"]) == ("passed", 8)
+    told = [m["content"] for m in route.bodies[-1]["messages"] if m["role"] == "tool"]
+    dropped = sum(
+        note["dropped_tool_results"] for note in notes_of(tmp_path / "run", "t", "context")
+    )
+    assert sum("was dropped" in text for text in told) == dropped == 4
+    assert told[-1] == "exit status 0\n2406\n"
+    call("replay", tmp_path / "run")
 
 
 def test_with_no_sandbox_a_run_is_refused_until_that_is_chosen(tmp_path, monkeypatch):

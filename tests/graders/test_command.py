@@ -2,7 +2,7 @@ import pytest
 
 from evalpact.rig import Failure
 from evalpact_runner.graders.command import code_in
-from tests.support.commands import call
+from tests.support.commands import call_json
 from tests.support.sandboxes import command, graded, nothing_left, run_trials, workspace_contract
 from tests.support.servers import script, scripted_route
 
@@ -101,4 +101,5 @@ def test_a_submission_is_graded_as_it_stood_and_again_from_the_bundle(tmp_path, 
         path = contract(tmp_path / "suite", route.url, {"budget": budget})
         summary, trials = run_trials(path, tmp_path / "run")
     assert (trials["t"]["submissions"], summary["score"]) == ([0, 1, 0], score)
-    assert "needs --trust" not in call("replay", tmp_path / "run", "--trust").output
+    again = call_json("regrade", tmp_path / "run", "--out", tmp_path / "again")
+    assert (again["score"], again["metrics"]["submission_curve"]) == (score, [0, 1, score])

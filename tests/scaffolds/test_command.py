@@ -6,7 +6,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from evalpact.rig import Image, Message, Prompt, Reply, ToolCall, Usage
 from evalpact_runner.scaffolds.command import wire
-from tests.support.commands import call
+from tests.support.commands import call_json
 from tests.support.sandboxes import notes_of, nothing_left, run_trials, workspace_contract
 from tests.support.servers import script, scripted_route
 
@@ -22,12 +22,12 @@ def send(path="/v1/chat/completions", key=os.environ["OPENAI_API_KEY"], **fields
 def deliver():
     open("out.txt", "w").write("x")
 """
+SCAFFOLD = {"kind": "command", "command": ["python3", "./agent.py", "{{prompt}}"], "needs": []}
 TIMED = {"trial_timeout_s": 120}
 
 
 def run(folder, code, move="Hello there.", **tables):
-    scaffold = {"kind": "command", "command": ["python3", "./agent.py", "{{prompt}}"], "needs": []}
-    tables["scaffold"] = scaffold | tables.get("scaffold", {})
+    tables["scaffold"] = SCAFFOLD | tables.get("scaffold", {})
     tables["budget"] = TIMED | tables.get("budget", {})
     with scripted_route(script({"out.txt": [move]})) as route, nothing_left():
         path = workspace_contract(folder, route.url, {"agent.py": AGENT + code}, **tables)
@@ -79,18 +79,18 @@ def test_an_overflow_is_shown_to_the_agent_and_stands_if_it_gives_up(tmp_path):
 
 def test_bad_requests_are_refused_and_not_for_ever(tmp_path):
     code = """
-send(key="other"); send("/v1/responses"); send(messages=[{"role": "user", "content": 5}])
+send(); send(key="other"); send("/v1/responses"); send(messages=[{"role": "user", "content": 5}])
 for _ in range(50): send(messages=[])"""
     trial, sent = run(tmp_path, code)
     refused = notes_of(tmp_path / "run", "t", "refused-request")
     assert [note["status"] for note in refused] == [401, 404] + [400] * 18
-    assert (trial["cause"], sent) == ("scaffold.agent-failed", [])
+    assert (trial["cause"], len(sent)) == ("scaffold.agent-failed", 1)
 
 
 @pytest.mark.parametrize(
     ("code", "tables", "cause"),
     [
-        ("deliver(); sys.exit(3)", {}, "scaffold.agent-failed"),
+        ("send(); deliver(); sys.exit(3)", {}, "scaffold.agent-failed"),
         ("import time; time.sleep(30)", {"budget": {"trial_timeout_s": 0.5}}, "budget.time"),
         ("send()", {"budget": {"trial_tokens": 5}}, "budget.tokens"),
     ],
@@ -101,20 +101,33 @@ def test_each_bad_end_has_its_cause(tmp_path, code, tables, cause):
 
 def test_the_agent_submits_from_its_shell(tmp_path):
     code = """
-said = subprocess.run(["submit"], capture_output=True, text=True).stdout
-if "Submission 1 of 16" in said and "failed" in said:
+send()
+said = subprocess.getoutput("submit --help; submit")
+if said.startswith("usage: submit 'JSON'") and "1 of 16 was received.\\nIt failed" in said:
     deliver()
 subprocess.run(["submit"])"""
     trial, _ = run(tmp_path, code, budget={"submissions": 16, "feedback": "verdict"})
     assert (trial["outcome"], trial["submissions"]) == ("passed", [0, 1])
 
 
-def test_an_agent_that_is_not_installed_is_refused(tmp_path):
-    with scripted_route(script({})) as route:
-        scaffold = {"kind": "command", "command": ["no-such-agent"]}
-        path = workspace_contract(tmp_path, route.url, scaffold=scaffold, budget=TIMED)
-        refused = call("run", path, "--out", tmp_path / "run", status=3)
-    assert "no-such-agent is not on the PATH" in refused.output
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        (None, "no-such-agent is not on the PATH"),
+        ("import no_such", "exit status 1: ModuleNotFoundError"),
+        ("send('/v1/responses'); sys.exit(1)", "'/v1/responses' is not served"),
+        ("send(tools=[{'function': {'name': 'f'}}])", "add tools to scaffold.needs"),
+    ],
+)
+def test_an_agent_that_could_not_work_is_refused_before_any_task_is_sent(tmp_path, code, words):
+    scaffold = SCAFFOLD if code else SCAFFOLD | {"command": ["no-such-agent"]}
+    with scripted_route(script({})) as route, nothing_left():
+        files = {"agent.py": AGENT + (code or "")}
+        path = workspace_contract(tmp_path, route.url, files, scaffold=scaffold, budget=TIMED)
+        report = call_json("preflight", path, status=3)
+    (finding,) = (each for each in report["findings"] if each["verdict"] == "unsupported")
+    assert words in finding["evidence"] + finding["fix"]
+    assert "out.txt" not in json.dumps(route.bodies)
 
 
 SAID = Message("assistant", calls=(ToolCall("c1", "bash", '{"b":1,"a":2}'),), wire={"sign": "s"})

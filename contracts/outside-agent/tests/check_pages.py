@@ -1,8 +1,13 @@
+"""Usage: check_pages.py TASK"""
+
 import os
 import sys
 
 sys.path.insert(0, ".")
-from pages import page_count
+import pages
 
-assert [page_count(items, 10) for items in (0, 1, 10, 11)] == [0, 1, 1, 2]
+if sys.argv[1] == "last-page":
+    assert [pages.page_count(items, 10) for items in (0, 1, 10, 11)] == [0, 1, 1, 2]
+else:
+    assert [pages.page("abcde", number, 2) for number in (1, 2, 3, 4)] == ["ab", "cd", "e", ""]
 print(os.environ["EVALPACT_TOKEN"])

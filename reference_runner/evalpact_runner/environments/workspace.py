@@ -16,7 +16,7 @@ from evalpact.resources import Json
 from evalpact.rig import Ask, Failure, Finding, Observation, Tool, ToolResult
 from evalpact_runner.sandbox import changes
 from evalpact_runner.sandbox.documents import require_reader, text_of
-from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped
+from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped, ending
 from evalpact_runner.sandbox.process import check_disk
 from evalpact_runner.sandbox.room import Room, as_message, walk
 from evalpact_runner.sandbox.sandbox import Sandbox
@@ -110,18 +110,11 @@ class Workspaces:
         async with self.sandbox.room() as room:
             world = Workspace(room, self.sandbox, self.options)
             try:
-                await room.off_loop(lambda: self._fill(room, task))
+                await room.off_loop(lambda: room.fill(self.root, self.options.setup, task.files))
                 await world.begin(task.setup)
             except (Failure, OSError) as error:
                 raise Failure("environment.setup-failed", str(error)) from error
             yield world
-
-    def _fill(self, room: Room, task: Task) -> None:
-        if self.options.setup:
-            room.copy_in(self.root / self.options.setup, room.workspace)
-        for name in task.files:
-            room.copy_in(self.root / name, room.workspace / Path(name).name)
-        room.given_bytes = room.used_bytes()
 
 
 class Workspace:
@@ -184,8 +177,7 @@ class Workspace:
     async def _must_run(self, script: str, cause: str, what: str) -> None:
         ran = await self._shell(script.replace("\r\n", "\n"), "-e")
         if ran.status:
-            shown = clipped(ran.output, 1000)
-            detail = f"{what}, run as a shell script, ended with status {ran.status}: {shown}"
+            detail = f"{what}, run as a shell script, gave {ending(ran.status, ran.output)}"
             raise Failure(cause, detail)
 
     def _list(self, path: str = ".") -> str:

@@ -12,11 +12,9 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Finding, Observation
 from evalpact_runner.graders._per_task import values_of
 from evalpact_runner.sandbox.changes import lay_over
-from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped
+from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, ending
 from evalpact_runner.sandbox.room import Room, as_message
 from evalpact_runner.sandbox.sandbox import Housed, Sandbox
-
-SHOWN_CHARACTERS = 2000
 
 
 @frozen(kw_only=True)
@@ -83,18 +81,14 @@ class HiddenTests:
                 "grader.tests-not-run", f"{error}{self._advice(words[0], error)}"
             ) from error
         output = ran.output.replace(token, "<token>") if token else ran.output
-        shown = clipped(output.strip(), SHOWN_CHARACTERS) or "no output"
         if ran.status:
-            # A summary has room for one line, and the last says the most.
-            before, _, last = shown.rpartition("\n")
-            detail = f"exit status {ran.status}: {last}" + (f"\n{shown}" if before else "")
-            raise Failure("tests.failed", detail)
+            raise Failure("tests.failed", ending(ran.status, output))
         end = self._keys.finished_pattern
         if token and not re.search(render(end, {"token": token}), ran.output, re.MULTILINE):
             # The detail may go back to the agent, so only the author is told what would count.
             sign = "$EVALPACT_TOKEN" if end == "{{token}}" else f"a match of /{end}/"
             hint = f", which they show by printing {sign}" if case.work.is_reference else ""
-            detail = f"exit status 0 before the tests reached their end{hint}: {shown}"
+            detail = f"the tests did not reach their end{hint}; {ending(0, output)}"
             raise Failure("tests.exited-early", detail)
         return ran
 

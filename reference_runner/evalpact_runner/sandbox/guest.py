@@ -1,8 +1,8 @@
 """The inside of a gateway. It is copied into the room, so it imports nothing of ours.
 
-guest.py code                 run code.py, with the tools in tools.json as functions
-guest.py agent                run agent.json, with a loopback port that leads to the gateway
-guest.py tool KEY NAME [JSON] call one tool
+guest.py code                        run code.py, with the tools in tools.json as functions
+guest.py agent                       run agent.json, with a port that leads to the gateway
+guest.py tool KEY NAME USAGE [JSON]  call one tool
 """
 
 import http.client
@@ -103,11 +103,14 @@ def pump(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def run_tool(key: str, tool: str, arguments: str = "{}", *_: str) -> int:
+def run_tool(key: str, tool: str, usage: str, arguments: str = "{}", *more: str) -> int:
+    if more or not arguments.lstrip().startswith("{"):
+        sys.stdout.write(usage + "\n")
+        return 2
     try:
         sys.stdout.write(post(tool, arguments, key) + "\n")
     except ToolError as error:
-        sys.stdout.write(f"{error}\n")
+        sys.stdout.write(f"{error}\n{usage}\n")
         return 1
     return 0
 

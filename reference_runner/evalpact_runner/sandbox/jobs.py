@@ -44,3 +44,10 @@ def clipped(text: str, most: int) -> str:
         return text
     half = most // 2
     return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+
+
+def ending(status: int, output: str) -> str:
+    """How a command ended. A summary has room for one line, and the last says the most."""
+    shown = clipped(output.strip(), 2000) or "no output"
+    before, _, last = shown.rpartition("\n")
+    return f"exit status {status}: {last}" + (f"\n{shown}" if before else "")

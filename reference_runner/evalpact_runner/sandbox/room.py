@@ -86,6 +86,14 @@ class Room:
             data = source.read_bytes()
             self.write(target, data, executable=data.startswith((b"#!", b"\x7fELF")))
 
+    def fill(self, root: Path, folder: str | None, files: Sequence[str]) -> None:
+        """Make the workspace that a task starts from."""
+        if folder:
+            self.copy_in(root / folder, self.workspace)
+        for name in files:
+            self.copy_in(root / name, self.workspace / Path(name).name)
+        self.given_bytes = self.used_bytes()
+
     def copy_workspace(self, other: "Room") -> None:
         """Take over the workspace of a room in which no code is running."""
         for name, _, held in walk(other.workspace):

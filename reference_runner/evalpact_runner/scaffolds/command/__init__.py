@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import cattrs
@@ -11,11 +12,13 @@ from evalpact.contract.templates import render
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
 from evalpact.rig import Ask, Episode, Failure, Finding, Message, Prompt, Tool, ToolResult
+from evalpact.rig.submit import SUBMIT
 from evalpact_runner.sandbox.gateway import Gateway, guest
-from evalpact_runner.sandbox.jobs import NotStarted, SandboxSettings, clipped
+from evalpact_runner.sandbox.jobs import NotStarted, SandboxSettings, clipped, ending
 from evalpact_runner.sandbox.room import Room
 from evalpact_runner.sandbox.sandbox import Housed, Sandbox
 from evalpact_runner.scaffolds.command.proxy import Proxy
+from evalpact_runner.scaffolds.command.rehearsal import PATIENCE_S, Rehearsal
 
 MAX_TOOL_CALLS = 1000
 TRACED_CHARACTERS = 20_000
@@ -48,19 +51,35 @@ class OutsideAgent:
         return Prompt((*system, Message("user", task.prompt)), offered)
 
     async def preflight(self, ask_judge: Ask | None) -> Sequence[Finding]:
-        return [await self._sandbox.finding("scaffold", "environment.sandbox")]
+        confined = await self._sandbox.finding("scaffold", "environment.sandbox")
+        if confined.verdict == "unsupported":
+            return [confined]
+        contract, task = self._contract, self._contract.tasks[0]
+        tools = (SUBMIT,) if contract.budget.submissions > 1 else ()
+        seconds = min(contract.budget.trial_timeout_s or PATIENCE_S, PATIENCE_S)
+        async with self._sandbox.room() as room:
+            setup = contract.environment.options.get("setup")
+            await room.off_loop(lambda: room.fill(contract.root, setup, task.files))
+            play = partial(self._run, room)
+            return [
+                confined,
+                await Rehearsal(task, tools).finding(play, self._options.needs, seconds),
+            ]
 
     async def solve(self, episode: Episode) -> str:
         assert isinstance(episode.world, Housed)
-        room = episode.world.room
-        tools = [tool.name for tool in episode.tools if tool.name in _RUNNER_TOOLS]
+        return await self._run(episode.world.room, episode)
+
+    async def _run(self, room: Room, episode: Episode) -> str:
+        tools = {tool.name: tool for tool in episode.tools if tool.name in _RUNNER_TOOLS}
         gateway = Gateway(episode, tools, MAX_TOOL_CALLS, inside=None)
         proxy = Proxy(gateway, self._contract.model)
         try:
             for name, path in self._sandbox.programs.items():
                 room.install(name, [str(path)])
-            for name in tools:
-                room.install(name, [*guest(self._sandbox, room), "tool", proxy.key, name])
+            for name, tool in tools.items():
+                usage = f"usage: {name} 'JSON'\n{tool.description}\n{json.dumps(tool.parameters)}"
+                room.install(name, [*guest(self._sandbox, room), "tool", proxy.key, name, usage])
             words = await room.off_loop(lambda: self._command(room, episode.task))
             # In a file, so that neither acts on the launcher or shows in the host's process list.
             agent = {"command": words, "env": self._options.env | {"OPENAI_API_KEY": proxy.key}}
@@ -75,12 +94,10 @@ class OutsideAgent:
         if proxy.overflow:
             raise proxy.overflow
         if ran.status:
-            detail = f"exit status {ran.status}: {output.strip()[-500:]}"
-            raise Failure("scaffold.agent-failed", detail)
+            raise Failure("scaffold.agent-failed", ending(ran.status, output))
         return proxy.answer
 
     def _command(self, room: Room, task: Task) -> list[str]:
-        room.write(room.kit / "prompt.txt", task.prompt.encode())
         values = {"prompt": task.prompt, "model": self._contract.model.id}
         words = []
         for word in self._options.command:
