@@ -15,6 +15,7 @@ main()
 
 
 @pytest.mark.real_model
+@pytest.mark.xdist_group("real_model")
 @pytest.mark.timeout(900)
 def test_the_demo_passes_some_diagnoses_the_rest_and_replays_with_no_model(tmp_path):
     contract = ROOT / "contracts" / "order-desk" / "contract.toml"

@@ -178,3 +178,22 @@ def test_a_bundle_can_be_run_again_as_its_contract(tmp_path):
         json.loads((each / "run.json").read_text()) for each in (first.bundle, tmp_path / "again")
     ]
     assert heads[0]["digest"] == heads[1]["digest"]
+
+
+MEETING = """
+import threading
+everyone = threading.Barrier(40, timeout=60)
+
+def check(case):
+    if not case.work.is_reference and case.work.answer:
+        everyone.wait()
+    return case.work.answer == "42"
+"""
+
+
+def test_slow_checks_do_not_queue_up_behind_each_other(tmp_path):
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / "meeting.py").write_text(MEETING)
+    grader = {"checks": [{"kind": "python", "function": "meeting:check"}]}
+    ran = run(tmp_path, answering("42"), "--concurrency", 40, tasks=questions(40), grader=grader)
+    assert ran.summary["score"] == 1

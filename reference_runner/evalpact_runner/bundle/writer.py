@@ -104,10 +104,10 @@ def run_head(kind: str, name: str, plan: Plan, **known: Any) -> Json:
 
 def require_free(out: Path) -> None:
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        fix = "name a new folder with --out"
+        fix = "name a new folder"
         if (out / layout.RUN).exists():
             fix += f", or go on with: evalpact resume {out}"
-        raise InputError(f"{out} already exists, and a bundle is never overwritten", fix)
+        raise InputError(f"{out} already exists, and is never overwritten", fix)
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{out} cannot be made: {nearest} is not a folder that you can write to")

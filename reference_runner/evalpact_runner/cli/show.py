@@ -8,9 +8,13 @@ import click
 
 from evalpact.causes import causes
 from evalpact.errors import InputError
+from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli.output import json_option, say, say_json
+from evalpact_runner.interchange.destination import check_outside
 from evalpact_runner.report.story import story
+from evalpact_runner.report.text import plural
 from evalpact_runner.results import Trial
 
 _MARKS = {"passed": "✓", "failed": "✗", "skipped": "-"}
@@ -27,9 +31,18 @@ _COLORS = {"error": "red", "check": "yellow", "assistant": "green", "call": "cya
     metavar="N",
     help="Counted from 0.  [default: the first that did not pass]",
 )
+@click.option(
+    "--files",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Also write the files that the agent handed in to this new folder.",
+)
 @json_option
-def command(bundle: Path, task: str, number: int | None, as_json: bool) -> None:
+def command(bundle: Path, task: str, number: int | None, files: Path | None, as_json: bool) -> None:
     """Print one trial of TASK: its stages, messages, calls and checks."""
+    if files:
+        check_outside(files, bundle)
+        require_free(files)
     with open_bundle(bundle) as opened:
         trials = _trials_of(opened, task)
         wanted = [each for each in trials if number in (None, each.trial)]
@@ -38,6 +51,9 @@ def command(bundle: Path, task: str, number: int | None, as_json: bool) -> None:
             raise InputError(f"{task} has no record of trial {number}", f"choose from: {numbers}")
         trial = min(wanted, key=lambda each: (each.outcome == "passed", each.trial))
         events = dict(opened.traces({(task, trial.trial)})).get((task, trial.trial), [])
+        written = write_delivered(opened, events, files) if files else []
+    if files:
+        say(f"wrote {plural(len(written), 'file')} to {files}", err=True)
     if as_json:
         say_json({**trial.to_json(), "events": events})
         return

@@ -16,6 +16,7 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig.submit import SUBMIT
 from evalpact_runner.bundle import layout, provenance
+from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.bundle.writer import open_writer, require_free
@@ -75,14 +76,7 @@ def _pages(bundle: Bundle, names: set[str], out: Path) -> Iterator[tuple[str, st
     with bundle.loaded_contract() as contract:
         for trial, events in bundle.records.traced():
             if (name := item_name(bundle, trial)) in names:
-                handed_in = [event for event in events if event["event"] == "work"]
-                files = handed_in[-1].get("files", {}) if handed_in else {}
-                for path, blob in files.items():
-                    if blob:
-                        # Flattened, since the path comes from the bundle.
-                        (out / name).mkdir(exist_ok=True)
-                        flat = re.sub(r"[^\w.-]", "_", path).lstrip(".")[-200:] or "file"
-                        (out / name / flat).write_bytes(bundle.blob(blob))
+                write_delivered(bundle, events, out / name)
                 yield name, _page(contract, contract.gold[trial.task], events)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import resource
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
@@ -15,6 +16,7 @@ from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 
 T = TypeVar("T")
 
+MOST_THREADS = 4096
 ALIVE_RETRIES = 2
 """At once, with no wait: one passing error must not halt a run, nor a short outage score zeros."""
 
@@ -96,8 +98,12 @@ async def no_wait(seconds: float) -> None:
     await asyncio.sleep(0)
 
 
-def allow_connections() -> None:
-    """Each trial holds a socket, and the usual soft limit of 1,024 files would fail some."""
+def make_room() -> None:
+    """Lift the limits by which trials under way would hold each other up."""
+    # Threads start only when none is idle. With the usual few, slow checks would queue up all
+    # else that needs one, a name look-up included.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MOST_THREADS))
+    # Each trial holds a socket, and the usual soft limit of 1,024 files would fail some.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
     if 0 < soft < wanted:

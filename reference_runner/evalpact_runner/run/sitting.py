@@ -18,7 +18,7 @@ from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.environments.mcp.options import Options as McpOptions
 from evalpact_runner.report.page import run_page
-from evalpact_runner.run.local import allow_connections, run_here
+from evalpact_runner.run.local import make_room, run_here
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 
@@ -81,7 +81,7 @@ class Sitting:
             spread = evolve(options, concurrency=concurrency)
             await run_on_cluster(self.runner, self.report, jobs, spread, self)
         else:
-            allow_connections()
+            make_room()
             await run_here(self.runner, jobs, concurrency, self)
 
     async def carry_out(self, work: Coroutine[Any, Any, None]) -> RunResult:

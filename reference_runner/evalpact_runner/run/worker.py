@@ -17,7 +17,7 @@ from evalpact.resources import Json
 from evalpact.rig import Failure, Rig, SelfChecking
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import provenance
-from evalpact_runner.run.local import allow_connections, run_here
+from evalpact_runner.run.local import make_room, run_here
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 
@@ -83,7 +83,7 @@ class RunPlugin(WorkerPlugin):
     async def _start(self, worker: Worker) -> Rig:
         if (version := metadata.version("evalpact")) != self._version:
             raise InputError(f"it has evalpact {version}, not {self._version}")
-        allow_connections()
+        make_room()
         scratch = tempfile.TemporaryDirectory(dir=worker.local_directory)
         root = Path(self._stack.enter_context(scratch))
         for name, (data, mode) in self._files.items():

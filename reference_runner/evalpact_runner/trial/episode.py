@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import perf_counter
 from typing import Any
 
 from attrs import evolve
@@ -49,6 +50,7 @@ class LiveEpisode:
         self.steps = 0
         self.calls: list[Call] = []
         self.submitted: list[Graded] = []
+        self.grading_s = 0.0
         self._rig = rig
         self._budget = rig.contract.budget
         self._toolbox = toolbox
@@ -159,8 +161,10 @@ class LiveEpisode:
         budget = self._budget
         if len(self.submitted) >= budget.submissions:
             return ToolResult("no submission is left", is_error=True, ends=True)
+        began = perf_counter()
         with self._clock_stopped():
             graded = await self._grader.grade(await self.hand_in(answer))
+        self.grading_s += perf_counter() - began
         self.submitted.append(graded)
         used = len(self.submitted)
         # Without feedback, ending on a pass would itself reveal the verdict.

@@ -65,7 +65,7 @@ class TrialRunner:
                 raise Failure(job.set_aside.cause, job.set_aside.detail)
             stages.enter("setup")
             work = await self._execute(job.task, episode, stages)
-            stages.enter("grading")
+            stages.enter("grading", already=episode.grading_s)
             if work:
                 hand_ins = [await grader.grade(work)]
         except Failure as broke:

@@ -13,8 +13,11 @@ class Stages:
         self.done: dict[StageName, Stage] = dict.fromkeys(STAGES, _SKIPPED)
         self._since = perf_counter()
 
-    def enter(self, name: StageName) -> None:
+    def enter(self, name: StageName, already: float = 0.0) -> None:
+        """`already` is the time that the next stage took while this one was under way."""
+        self._since += already
         self.finish()
+        self._since -= already
         self.current = name
 
     def finish(self, cause: str | None = None) -> None:

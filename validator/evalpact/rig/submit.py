@@ -4,7 +4,8 @@ from evalpact.rig.messages import Tool
 
 SUBMIT = Tool(
     "submit",
-    "Hand in your work so far for grading. You may go on while submissions are left.",
+    "Hand in your work so far for grading. You may go on while submissions are left. "
+    "Once you have submitted, only what you submit is graded.",
     {
         "type": "object",
         "properties": {
