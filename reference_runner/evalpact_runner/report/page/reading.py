@@ -14,6 +14,7 @@ from evalpact_runner.report.text import gate_rule, plural, share
 
 _FINDINGS = 3
 _WIDE = 0.3
+_SPOILING_REPLIES = ("chat-template", "reasoning-budget", "schema-keywords")
 _NARROWING = {"limit": "limit", "tasks": "task"}
 
 Level = Literal["bad", "doubt", "fine", "note"]
@@ -76,10 +77,15 @@ def blame(summary: Json) -> Blame | None:
     return None
 
 
-def route_warning(bundle: Bundle) -> Json | None:
-    """A fault of the route that did not stop the run. Its failures would look like the model's."""
+def suspect(bundle: Bundle) -> Json | None:
+    """A fault that did not stop the run. Its failures would look like the model's."""
     for each in bundle.preflight["findings"] if bundle.preflight else ():
-        if (each["role"], each["verdict"], each["required"]) == ("model", "unsupported", False):
+        warned = (each["role"], each["verdict"], each["required"]) == (
+            "model",
+            "unsupported",
+            False,
+        )
+        if warned and each["capability"] in _SPOILING_REPLIES:
             return dict(each)
     return None
 
