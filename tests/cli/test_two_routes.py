@@ -19,4 +19,3 @@ def test_the_gap_is_found_real_and_traced_to_the_chat_template(tmp_path):
     assert (result["attributable_to"], result["warnings"]) == ("route", [])
     assert [each["key"] for each in result["differences"]] == ["route.base_url"]
     assert "37 in own and 14 in wrong" in result["clues"][0]["message"]
-    assert "model, or route" in (tmp_path / "wrong" / "report.html").read_text(encoding="utf-8")

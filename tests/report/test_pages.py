@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from evalpact_runner.report.page import grid
+from tests.support.bundles import run
 from tests.support.commands import call, toml
 from tests.support.order_run import HOSTILE, order_run
 from tests.support.programs import program
@@ -54,7 +55,9 @@ def pages(tmp_path_factory):
     mended = imported(folder / f"<b>{LONG[:200]}", [(name, 0, 1, name) for name, *_ in odd])
     call("compare", *runs, "--html", folder / "pair.html")
     call("compare", *runs, names, mended, "--html", folder / "many.html")
+    leaky = run(folder / "leaky", lambda body: "[/INST] Hello.")
     return {
+        "leaky": leaky.bundle / "report.html",
         "run": runs[0] / "report.html",
         "imported": names / "report.html",
         "pair": folder / "pair.html",
@@ -101,6 +104,12 @@ def test_the_first_screen_gives_the_score_the_doubts_and_what_to_fix(visit, page
     assert "model 6 of 10 failed trials" in words(page, "#fix")
     answer = page.locator(".answer").bounding_box()
     assert answer["y"] + answer["height"] < 800
+
+
+def test_the_model_is_not_blamed_alone_on_a_route_that_drew_a_warning(visit, pages):
+    page = visit(pages["leaky"])
+    assert "The preflight warned of chat-template" in words(page, "#trust")
+    assert "model, or route Rule out the preflight" in words(page, "#fix")
 
 
 def test_stages_curves_questions_and_findings_are_shown(visit, pages):
@@ -190,6 +199,7 @@ def test_a_comparison_gives_the_cause_the_gap_and_cost_against_score(visit, page
     assert "Only the scaffold differs" in words(page, "#attribution")
     assert "The data cannot tell them apart, on 5 shared tasks" in words(page, "#finding")
     assert "scaffold.system" in words(page, "#differences")
+    assert "budget.steps 3 3" in words(page, "#causes")
     assert page.locator("#cost .point").count() == 2
     many = visit(pages["many"])
     assert "The scored tasks differ" in words(many, "#attribution")

@@ -29,26 +29,31 @@ def story(trial: Trial, events: list[Json]) -> list[Entry]:
 def transcript(events: list[Json]) -> Iterator[Entry]:
     """The agent's side of a trial. The judge's and the user model's own prompts are left out."""
     messages: dict[int, Json] = {}
-    step = 0
-    explained = False  # The next messages only repeat a call's result, or what the user said.
+    step = length = 0
+    sent: set[int] = set()
+    told: set[str] = set()  # Results and the user's words, which a later message only repeats.
     for event in events:
         own = event.get("to", "model") == "model"
         match event["event"]:
             case "message" if own:
                 messages[event["number"]] = event
             case "request" if own:
-                if not explained:
-                    for number in event["add"]:
-                        yield from _message(messages.get(number, {}), None)
-                explained = False
+                rewritten = event["keep"] < length
+                for number in event["add"]:
+                    message = messages.get(number, {})
+                    if not (_repeats(message, told) or (rewritten and number in sent)):
+                        yield from _message(message, None)
+                sent.update(event["add"])
+                told, length = set(), event["keep"] + len(event["add"])
             case "reply" if own:
-                step += 1
+                step, length = step + 1, length + 1
+                sent.add(event["message"])
                 yield from _message(messages.get(event["message"], {}), step)
             case "call":
-                explained = True
+                told.add(event["result"])
                 yield _call(event)
             case "said" if event["role"] == "user":
-                explained = True
+                told.add(event["text"])
                 yield Entry("user", "user", event["text"])
             case "error":
                 whose = "" if own else f"{event['to']}'s route: "
@@ -60,6 +65,12 @@ def transcript(events: list[Json]) -> Iterator[Entry]:
             case "work" if event.get("files"):
                 names = (p if blob else f"{p} (removed)" for p, blob in event["files"].items())
                 yield Entry("files", "changed files", "\n".join(names))
+
+
+def _repeats(message: Json, told: set[str]) -> bool:
+    """A scaffold may put a label first, as in `Result: ...`."""
+    text = message.get("text", "")
+    return text in told or (": " in text and text.partition(": ")[2] in told)
 
 
 def _message(message: Json, step: int | None) -> Iterator[Entry]:

@@ -196,7 +196,7 @@ def _effort(metrics: Json, usage: Json) -> Rows:
         yield "cost", [f"{r} {'unknown' if c is None else f'{c:.6g}'}" for r, c in costs.items()]
     if metrics["latency_p50_s"] is not None:
         median, slow = metrics["latency_p50_s"], metrics["latency_p95_s"]
-        yield "latency", [f"median {median:,.2f} s a trial", f"95th percentile {slow:,.2f} s"]
+        yield "model time", [f"median {median:,.2f} s a trial", f"95th percentile {slow:,.2f} s"]
 
 
 def _tags(tags: Json) -> list[str]:
