@@ -2,6 +2,8 @@ import asyncio
 import subprocess
 import sys
 
+import pytest
+
 import evalpact
 import evalpact_runner
 from tests.support.commands import write_contract
@@ -22,6 +24,11 @@ def test_the_functions_work_inside_a_running_event_loop(tmp_path):
             ("q1", "passed"),
             ("q2", "passed"),
         ]
+        assert [events[-1]["answer"] for _, events in bundle.traces()] == ["42", "42"]
+    (result.folder / "summary.json").write_text("{}")
+    damaged = pytest.raises(evalpact.InputError, match=r"summary\.json was changed")
+    with damaged, evalpact_runner.open_bundle(result.folder):
+        pass
 
 
 def test_help_imports_nothing_heavy():

@@ -4,9 +4,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evalpact_runner.api import Bundle, RunResult, open_bundle, preflight_contract, run_contract
+    from evalpact_runner.api import (
+        Bundle,
+        RunResult,
+        Trial,
+        open_bundle,
+        preflight_contract,
+        run_contract,
+    )
 
-__all__ = ["Bundle", "RunResult", "open_bundle", "preflight_contract", "run_contract"]
+__all__ = ["Bundle", "RunResult", "Trial", "open_bundle", "preflight_contract", "run_contract"]
 
 
 def __getattr__(name: str) -> object:

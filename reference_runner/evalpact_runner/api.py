@@ -2,23 +2,64 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from evalpact.contract.load import load
 from evalpact.contract.types import Contract
 from evalpact.preflight import PreflightReport, preflight
+from evalpact.resources import Json
 from evalpact_runner.assemble import assemble
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle import reader
+from evalpact_runner.results import Trial
 from evalpact_runner.run.execute import execute
 from evalpact_runner.run.options import RunOptions, RunResult
 
-__all__ = ["Bundle", "RunResult", "open_bundle", "preflight_contract", "run_contract"]
+__all__ = ["Bundle", "RunResult", "Trial", "open_bundle", "preflight_contract", "run_contract"]
 
 T = TypeVar("T")
 Source = Contract | str | os.PathLike[str]
+
+
+class Bundle:
+    """A bundle, opened for reading. Its JSON is as `spec/schemas/` describes it."""
+
+    def __init__(self, opened: reader.Bundle) -> None:
+        self._opened = opened
+
+    @property
+    def digest(self) -> str | None:
+        """None if the run was cut off before it was sealed."""
+        return self._opened.digest
+
+    @property
+    def contract(self) -> Json | None:
+        """The resolved contract. None in a public export and in imported results."""
+        return self._opened.contract
+
+    def summary(self) -> Json:
+        """The first pass, worked out afresh from the trials."""
+        return self._opened.summary()
+
+    def trials(self) -> Iterator[Trial]:
+        """The current record of each trial that has ended."""
+        return self._opened.trials()
+
+    def traces(self) -> Iterator[tuple[Trial, list[Json]]]:
+        """The same records, each with its events."""
+        self._opened.require_traces("read")
+        return self._opened.records.traced()
+
+
+@contextmanager
+def open_bundle(path: str | os.PathLike[str]) -> Iterator[Bundle]:
+    """Open a bundle's folder or zip, and refuse one that does not match its manifest."""
+    with reader.open_bundle(path) as opened:
+        opened.require_intact(allow_unsealed=True)
+        yield Bundle(opened)
 
 
 def preflight_contract(contract: Source) -> PreflightReport:
