@@ -221,9 +221,8 @@ def test_a_long_trial_drops_old_results_and_keeps_its_files(tmp_path):
         _, trials = run_trials(path, tmp_path / "run")
     assert (trials["t"]["outcome"], trials["t"]["steps"]) == ("passed", 8)
     told = [m["content"] for m in route.bodies[-1]["messages"] if m["role"] == "tool"]
-    dropped = sum(
-        note["dropped_tool_results"] for note in notes_of(tmp_path / "run", "t", "context")
-    )
+    notes = notes_of(tmp_path / "run", "t", "context")
+    dropped = sum(note["dropped_tool_results"] for note in notes)
     assert sum("was dropped" in text for text in told) == dropped == 4
     assert told[-1] == "exit status 0\n2406\n"
     call("replay", tmp_path / "run")

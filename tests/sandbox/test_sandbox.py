@@ -82,6 +82,7 @@ def test_cancelling_ends_the_code_and_removes_the_room(contract):
         rooms = []
         task = asyncio.create_task(run(rooms))
         while not (rooms and (rooms[0].workspace / "began").exists()):
+            assert not task.done()
             await asyncio.sleep(0.01)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):

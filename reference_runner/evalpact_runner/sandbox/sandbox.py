@@ -1,6 +1,7 @@
 """The sandbox as a part uses it: open a room, run commands in it, and answer to the preflight."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -66,6 +67,9 @@ class Sandbox:
         """Try the sandbox out. `key` is where the contract holds its settings."""
         try:
             async with self.room() as room:
+                # Or the PATH would pass over the room's programs, and find others by their names.
+                if not os.access(room.kit / "bin" / "python3", os.X_OK):
+                    raise NotStarted(f"{room.path.parent} is mounted noexec")
                 ran = await self.run(room, ["python3", "-V"])
             if ran.status:
                 raise NotStarted(ran.output.strip())
@@ -94,6 +98,8 @@ class Sandbox:
     def _fix(self, error: Exception, key: str) -> str:
         if isinstance(error, Failure):
             return f"raise the limits in {key}"
+        if str(error).endswith("noexec"):
+            return "set TMPDIR to a folder in which programs can run"
         if str(error).endswith("on the PATH"):
             return "install it, or put its folder on the PATH"
         return (

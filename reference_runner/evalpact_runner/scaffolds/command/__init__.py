@@ -60,11 +60,8 @@ class OutsideAgent:
         async with self._sandbox.room() as room:
             setup = contract.environment.options.get("setup")
             await room.off_loop(lambda: room.fill(contract.root, setup, task.files))
-            play = partial(self._run, room)
-            return [
-                confined,
-                await Rehearsal(task, tools).finding(play, self._options.needs, seconds),
-            ]
+            play, rehearsal = partial(self._run, room), Rehearsal(task, tools)
+            return [confined, await rehearsal.finding(play, self._options.needs, seconds)]
 
     async def solve(self, episode: Episode) -> str:
         assert isinstance(episode.world, Housed)
