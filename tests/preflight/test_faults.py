@@ -1,5 +1,6 @@
 """Each fault is caught, under the right name and under no other."""
 
+import asyncio
 import re
 
 import pytest
@@ -10,6 +11,7 @@ from tests.preflight.cases import (
     IMAGES,
     LONG_SYSTEM,
     METERED,
+    ORDERS,
     PARALLEL,
     SCHEMA,
     STREAM,
@@ -18,9 +20,11 @@ from tests.preflight.cases import (
     finding,
     found,
 )
-from tests.preflight.fault_server import SWITCHES, faults
+from tests.preflight.fault_server import SWITCHES, FaultServer, fault_server, faults
+from tests.preflight.fault_server.switches import GATE, Refusal
 from tests.support.commands import ROOT
 from tests.support.llama import free_port
+from tests.support.servers import serve
 
 REFERRING = (
     'environment.tools=[{name="set_status", description="Change.", sql="UPDATE orders SET status ='
@@ -196,7 +200,7 @@ def test_without_usage_an_able_model_shows_a_loss_and_a_weak_one_leaves_it_open(
 def test_the_evidence_brackets_the_real_window(switch):
     evidence = finding(check_on(switch), "context").evidence.replace(",", "")
     low, high = map(int, re.search(r"between (\d+) and (\d+)", evidence).groups())
-    assert 0.8 * faults.WINDOW < low <= faults.WINDOW + 32 and faults.WINDOW < high < 1.3 * low
+    assert 0.8 * faults.WINDOW < low <= faults.WINDOW < high < 1.3 * low
 
 
 @pytest.mark.parametrize("switch", ["rejects-any-of", "drops-tools-past-the-second", "strips-enum"])
@@ -238,3 +242,30 @@ def test_a_dead_route_gives_one_finding():
 )
 def test_a_fault_that_the_contract_never_meets_does_not_refuse_it(switch):
     assert check_on(switch, contract=ARITHMETIC).verdict == "ready"
+
+
+@pytest.mark.parametrize(("switch", "verdict"), [("", "supported"), (LOSSES[0][0], "unsupported")])
+def test_one_hang_of_the_large_request_does_not_hide_the_answer(switch, verdict):
+    server, hung = FaultServer(switch.split()), []
+
+    async def handle(request):
+        if len(await request.read()) > 20_000 and not hung:
+            hung.append(request)
+            await asyncio.Event().wait()
+        return await server.handle(request)
+
+    with serve(handle) as url:
+        report = check(ORDERS, f"route.base_url={url}", "budget.request_timeout_s=2")
+    assert hung and "context" in found(report, verdict)
+
+
+def test_a_quota_that_runs_out_halfway_stops_the_probes_and_blames_no_capability():
+    def quota(it):
+        if it.number > 8:
+            raise Refusal(429, "Come back tomorrow.", {"retry-after": "86400"})
+
+    with fault_server() as server:
+        server.switches.append((GATE, quota))
+        report = check(ORDERS, f"route.base_url={server.url}")
+    assert (found(report, "unsupported"), len(server.bodies)) == (set(), 9)
+    assert "the probes had to stop" in finding(report, "answers", "inconclusive").evidence

@@ -148,6 +148,7 @@ def _usage(it):
             "input_tokens": it.read - it.cached,
             "cache_read_input_tokens": it.cached,
             "output_tokens": it.written,
+            "output_tokens_details": {"thinking_tokens": it.thought},
         }
     into, out = ("prompt", "completion") if it.api == "openai-chat" else ("input", "output")
     return {

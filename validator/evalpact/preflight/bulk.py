@@ -65,7 +65,7 @@ class Bulk:
         self.echoed = all(repeated)
         missed = route.can_echo and had_its_say(reply) and not self.echoed
         if self._had_no_room(reply) and self._had_no_room((await self._send(words, cap))[0]):
-            return "no room was left for a reply"
+            return "the route ended the reply at once"
         if route.scale is None:
             self.counted = self.tokens_in(words)
             if missed and await self._always_misses(words, cap, repeated):
@@ -76,7 +76,7 @@ class Bulk:
         self.counted = reply.usage.input_tokens
         added = self.counted - self.empty
         if added < TOLERANCE * words * rate(route) and await self._is_short(added, words):
-            return f"{self.counted:,} tokens were counted"
+            return f"the route cut the input to {self.counted:,} tokens"
         if words > route.scale.words and added > 0:
             route.scale = Scale(words=words, growth=added)
         if missed and not self.doubt and all((await self._send(0, cap))[1]):

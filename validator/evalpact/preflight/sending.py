@@ -1,6 +1,7 @@
 """Sending one synthetic request until its fate is clear, and recording every attempt."""
 
 import asyncio
+import statistics
 import time
 from collections import Counter
 
@@ -18,6 +19,7 @@ RETRIES = 5
 """Whatever `budget.retries` says, since a passing error must not decide a finding."""
 RATE_RETRIES = 14
 """With the backoff, these outlast a limit that is counted by the minute."""
+_FAR_SLOWER = 20
 _TEXT_KEPT = 400
 
 
@@ -54,7 +56,7 @@ class Sender:
         self._passing_errors = 0
 
     async def send(self, request: Request, *, large: bool = False) -> Reply:
-        """Raises Rejected, Unanswered or Down. A `large` request gets one go at the time limit."""
+        """Raises Rejected, Unanswered or Down. On a slow route, a `large` request gets one go."""
         # A route that has shown itself flaky needs a longer streak of errors to be believed.
         retries = RETRIES + min(self._passing_errors, 2 * RETRIES)
         try:
@@ -64,7 +66,8 @@ class Sender:
                 raise Unanswered(f"a filter blocked the probe: {failure.detail}") from failure
             if not failure.transient or not self._answered:
                 raise Rejected(failure) from failure
-            timed_out = failure.detail if failure.code == "route.timeout" else None
+            hung = large and self._is_out_of_character()
+            timed_out = failure.detail if failure.code == "route.timeout" and not hung else None
         # Is it this request, or the route? The wait also lets a busy server finish.
         try:
             control = evolve(self._answered, prompt=asking(GREETING))
@@ -83,6 +86,11 @@ class Sender:
             if failure.code == "route.timeout":
                 raise Unanswered(f"the probe timed out: {failure.detail}") from failure
             raise Rejected(failure) from failure
+
+    def _is_out_of_character(self) -> bool:
+        """Whether the route is too quick for its size to explain the last attempt's time."""
+        own = [each.seconds for each in self._exchanges if each.role == self._role]
+        return own[-1] > _FAR_SLOWER * statistics.median(own)
 
     async def _persist(
         self, request: Request, retries: int, timeouts: int, refusals: int = 1

@@ -75,7 +75,7 @@ class _Search:
                     self.fits = max(self.fits, bulk.counted + self._reply_room)
                     self._echoed = self._echoed or bulk.echoed
                     continue
-                fault = f"{loss}: the route hides its limit"
+                fault = f"{loss}, with no error"
             except Rejected as rejected:
                 fault = f"the route rejects them: {rejected}"
             self._failed_words = words
@@ -90,7 +90,8 @@ class _Search:
             return [unsupported(f"{needed}{states}", tasks=demand.tasks_over(claimed))]
         found = []
         if demand.most >= ceiling:
-            where = f"; the limit is between {self.fits:,} and {ceiling:,.0f}"
+            arrived = max(0, self.fits - self._reply_room)
+            where = f"; the limit is between {arrived:,} and {ceiling:,.0f}"
             evidence = f"{needed}; {self._fault}{states if claimed == ceiling - 1 else where}"
             found.append(unsupported(evidence, tasks=demand.tasks_over(ceiling - 1)))
         if undecided := self._open():

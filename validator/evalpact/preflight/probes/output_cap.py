@@ -29,8 +29,8 @@ def _overshoots(route: Prober, reply: Reply, cap: int) -> bool:
     """Some honest routes round the count up, or cap only the text and count reasoning too."""
     usage = reply.usage
     visible = (usage.output_tokens or 0) - (usage.reasoning_tokens or 0)
-    if visible > len(reply.message.text) or (
-        reply.message.reasoning and not usage.reasoning_tokens
-    ):
+    if reply.message.reasoning and not usage.reasoning_tokens:
         return False
-    return visible - route.output_step > (3 if reply.stop == "length" else 1.25) * cap + 1
+    if reply.stop == "length" and not 3 * cap < visible <= len(reply.message.text):
+        return False
+    return visible - route.output_step > 1.25 * cap + 1
