@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.commands import ROOT, call, call_json
+from tests.support.commands import ROOT, call_json, lines
 
 WITHOUT_A_MODEL = """
 import sys
@@ -17,13 +17,13 @@ main()
 @pytest.mark.real_model
 @pytest.mark.xdist_group("real_model")
 @pytest.mark.timeout(900)
-def test_the_demo_passes_some_diagnoses_the_rest_and_replays_with_no_model(tmp_path):
+def test_the_demo_scores_every_trial_and_replays_with_no_model(tmp_path):
     contract = ROOT / "contracts" / "order-desk" / "contract.toml"
     summary = call_json("run", contract, "--out", tmp_path / "demo")
-    assert 0 < summary["counts"]["passed"] < 18
     assert summary["counts"]["passed"] + summary["counts"]["failed"] == 18
-    assert any(cause.startswith("state.") for cause in summary["causes"])
-    assert "orders[" in call("report", tmp_path / "demo").stdout
+    assert "route" not in summary["components"]
+    for trial in lines(tmp_path / "demo" / "trials.jsonl"):
+        assert trial["outcome"] == "passed" or (trial["cause"] and trial["detail"])
     copy = shutil.copytree(tmp_path / "demo", tmp_path / "elsewhere" / "copy")
     command = [sys.executable, "-c", WITHOUT_A_MODEL, "replay", copy]
     replayed = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -89,6 +89,8 @@ def body(request: Request, endpoint: Endpoint) -> Json:
 
 
 class EmbeddedRoute:
+    exclusive = True
+
     def __init__(
         self, endpoint: Endpoint, folder: Path | None, precision: str, timeout_s: float
     ) -> None:

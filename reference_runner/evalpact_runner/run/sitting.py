@@ -26,8 +26,10 @@ SYNC_EVERY_S = 1.0
 
 
 def concurrency_for(rig: Rig, asked: int) -> int:
-    """A check that measures time needs the machine to itself."""
-    return 1 if any(getattr(check, "exclusive", False) for check in rig.checks.values()) else asked
+    """A check that measures time needs the machine to itself, and a queue at a route that serves
+    one request at a time would count against each trial's time."""
+    parts = (*rig.checks.values(), rig.routes["model"])
+    return 1 if any(getattr(part, "exclusive", False) for part in parts) else asked
 
 
 def require_workable(contract: Contract, options: RunOptions) -> None:
