@@ -100,7 +100,7 @@ class Trial:
     def from_json(cls, line: Json) -> "Trial":
         """The line must conform to its schema. By hand, since cattrs takes three times as long."""
         usage, diagnosis = line.get("usage"), line.get("diagnosis")
-        built = {
+        built: Json = {
             "trial": int(line["trial"]),
             "tags": tuple(line.get("tags", ())),
             "stages": {name: Stage(**each) for name, each in line.get("stages", {}).items()},

@@ -3,7 +3,7 @@
     python -m tests.benchmarks.report_page [TRIALS...]
 
 Each bundle repeats the records and traces of a small run with tools. Every trial is a task of its
-own, which takes the most memory.
+own and every pass has its own reward, which takes the most memory.
 """
 
 import os
@@ -34,6 +34,7 @@ def grown(small, folder, trials):
         with (folder / name).open("wb") as file:
             for n, line in enumerate(islice(cycle(lines(small / name)), trials)):
                 own = {"task": f"task-{n:07}"} | ({"trial": 0} if "trial" in line else {})
+                own |= {"score": 1 - n / trials} if line.get("score") else {}
                 file.write(orjson.dumps(line | own, option=orjson.OPT_APPEND_NEWLINE))
     run = orjson.loads((folder / "run.json").read_bytes())
     run["plan"] |= {"planned": trials, "trials": 1}
