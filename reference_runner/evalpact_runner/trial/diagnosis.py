@@ -183,8 +183,9 @@ def _of_writes(
 def _differing(given: Json, right: Json, path: str = "") -> Iterator[str]:
     for name, wanted in right.items():
         if form(value := given.get(name)) != form(wanted):
-            nested = isinstance(value, dict) and isinstance(wanted, dict)
-            inner = [*_differing(value, wanted, f"{path}{name}.")] if nested else []
+            inner = []
+            if isinstance(value, dict) and isinstance(wanted, dict):
+                inner = [*_differing(value, wanted, f"{path}{name}.")]
             yield from inner or [path + name]
     if not path and any(given[name] is not None for name in given.keys() - right.keys()):
         yield "an argument that it leaves out"
