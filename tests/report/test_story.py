@@ -35,3 +35,10 @@ def test_an_outside_agents_own_output_is_told_beside_a_call():
 def test_a_rewritten_history_is_not_told_again():
     later = texts(message(2, "system", "Be quick."), request(0, 2, 0, 1))
     assert later == ["Mend it.", "Handing in.", "score 0", "Be quick."]
+
+
+def test_a_worked_example_is_not_taken_for_the_models_work():
+    roles = ("system", "user", "assistant", "user")
+    events = [*(message(n, role, "Text.") for n, role in enumerate(roles)), request(0, 0, 1, 2, 3)]
+    titles = [entry.title for entry in transcript(events)]
+    assert titles == ["system", "user, example", "assistant, example", "user"]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from evalpact.resources import Json
 from evalpact_runner.results import CheckResult, Trial
@@ -38,11 +38,10 @@ def transcript(events: list[Json]) -> Iterator[Entry]:
             case "message" if own:
                 messages[event["number"]] = event
             case "request" if own:
-                rewritten = event["keep"] < length
-                for number in event["add"]:
-                    message = messages.get(number, {})
-                    if not (_repeats(message, told) or (rewritten and number in sent)):
-                        yield from _message(message, None)
+                again = sent if event["keep"] < length else ()
+                added = [messages.get(n, {}) for n in event["add"] if n not in again]
+                entries = [e for m in added if not _repeats(m, told) for e in _message(m, None)]
+                yield from entries if length else _opening(entries)
                 sent.update(event["add"])
                 told, length = set(), event["keep"] + len(event["add"])
             case "reply" if own:
@@ -65,6 +64,15 @@ def transcript(events: list[Json]) -> Iterator[Entry]:
             case "work" if event.get("files"):
                 names = (p if blob else f"{p} (removed)" for p, blob in event["files"].items())
                 yield Entry("files", "changed files", "\n".join(names))
+
+
+def _opening(entries: list[Entry]) -> list[Entry]:
+    """Turns that come before the task's own prompt must not be taken for the model's work."""
+    if all(entry.kind != "assistant" for entry in entries):
+        return entries
+    *before, prompt = entries
+    marked = (e if e.kind == "system" else evolve(e, title=f"{e.title}, example") for e in before)
+    return [*marked, prompt]
 
 
 def _repeats(message: Json, told: set[str]) -> bool:
