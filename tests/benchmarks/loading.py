@@ -1,6 +1,7 @@
 """How long `validate` takes, and what a loaded task costs: `python -m tests.benchmarks.loading`."""
 
 import csv
+import os
 import resource
 import subprocess
 import sys
@@ -15,13 +16,15 @@ from tests.support.commands import ROOT, questions, write_contract
 TASKS = 100_000
 
 
-def validate(contract, repeats):
+def validate(folder, contract, repeats):
     """The least CPU time and wall time of the whole process."""
+    # An installed package has its bytecode, which the first run leaves here.
+    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     times = []
     for _ in range(repeats):
         before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         command = [sys.executable, "-m", "evalpact_runner", "validate", contract]
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, check=True, capture_output=True, env=os.environ | cache)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         times.append((sum(after[:2]) - sum(before[:2]), time.perf_counter() - start))
     cpu, wall = map(min, zip(*times, strict=True))
@@ -47,10 +50,13 @@ def with_calls(folder, tasks):
 def main(folder):
     tasks = questions(TASKS)
     plain = write_contract(folder / "plain", tasks=tasks)
-    print("the orders example:", validate(ROOT / "tests/examples/orders", 7))
-    print(f"{TASKS:,} tasks in JSONL:", validate(plain, 2))
-    print(f"{TASKS:,} tasks in CSV:", validate(as_sheet(folder / "sheet", tasks), 1))
-    print(f"{TASKS:,} with a reference call:", validate(with_calls(folder / "calls", tasks), 1))
+    print("the orders example:", validate(folder, ROOT / "tests/examples/orders", 7))
+    print(f"{TASKS:,} tasks in JSONL:", validate(folder, plain, 2))
+    print(f"{TASKS:,} tasks in CSV:", validate(folder, as_sheet(folder / "sheet", tasks), 1))
+    print(
+        f"{TASKS:,} with a reference call:",
+        validate(folder, with_calls(folder / "calls", tasks), 1),
+    )
     start = time.process_time()
     evalpact.load(plain)
     print(f"load: {(time.process_time() - start) / TASKS * 1e6:.0f} µs a task")

@@ -11,7 +11,7 @@ from contextlib import suppress
 import jsonschema
 import pytest
 import rfc8785
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from evalpact import ContractError, load
@@ -24,6 +24,7 @@ from evalpact.contract.questions import six_questions
 from evalpact.contract.reach import reach
 from evalpact.contract.resolve import Resolver
 from evalpact.contract.shapes import task_shape
+from evalpact.contract.tasks import is_resolved
 from evalpact.diagnostics import Place
 from evalpact.resources import schema
 from tests.support.commands import ROOT, toml, write_contract
@@ -158,6 +159,25 @@ def test_the_walk_and_a_json_schema_validator_agree_on_a_task(task):
     if "not-json" not in {each.code for each in problems.diagnostics()}:
         valid = jsonschema.Draft202012Validator(schema("task")).is_valid(task)
         assert valid == (problems.errors == 0)
+
+
+PLAIN_TASK = {name: value for name, value in TASK.items() if name not in ("files", "requires")}
+
+
+@quick
+@given(task=changed(PLAIN_TASK))
+@example(PLAIN_TASK)
+@example(PLAIN_TASK | {"setup": [float("inf")]})
+@example(PLAIN_TASK | {"setup": -(2**53)})
+@example(PLAIN_TASK | {"setup": {"\ud800": 1}})
+@example(PLAIN_TASK | {"gold": {"calls": [{"tool": "a"}]}})
+@example(TASK)
+def test_the_walk_would_change_nothing_in_a_task_that_skips_it(task):
+    problems = Problems(lambda *_: Place(""))
+    walked = Resolver(problems, lambda *_: "linked").resolve(task, task_shape(), (*TASKS, 0))
+    assert is_resolved(PLAIN_TASK)
+    if is_resolved(task):
+        assert (json.dumps(walked), problems.errors) == (json.dumps(task), 0)
 
 
 @quick

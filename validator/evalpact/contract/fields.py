@@ -37,6 +37,11 @@ class Fields:
         self._spelling: dict[tuple[str, ...], dict[str, str]] = {}
         self._made: Counter[str] = Counter()
 
+    def keep_to(self, header: list[str]) -> None:
+        """Stop looking in each row of a sheet for the columns that it does not have."""
+        row = dict.fromkeys(header, "")
+        self._columns = {k: v for k, v in self._columns.items() if any(self.has(row, c) for c in v)}
+
     def has(self, row: Json, column: str) -> bool:
         return self._cell(row, column) is not _ABSENT
 
@@ -62,7 +67,8 @@ class Fields:
             record["prompt"] = self._prompt(self._template, row)
         for name in ("prompt", "id") if self._has_ids or self.has(row, "id") else ("prompt",):
             if name not in record:
-                message = f"the row has nothing in the column {quoted(self._columns[name][0])}"
+                column = self._columns.get(name, [name])[0]
+                message = f"the row has nothing in the column {quoted(column)}"
                 raise Unreadable("missing-key", message, "fill it in, or remove the row")
         gold = {name: record.pop(name) for name in GOLD if name in record}
         if data := {c: value for c in self._data if (value := self._cell(row, c)) is not _ABSENT}:

@@ -62,9 +62,7 @@ class Inputs:
             return [self._word(word, (*key, n), folder) for n, word in enumerate(value)]
         if isinstance(value, str) and notes.get("x-path"):
             return self._link(value, key, folder)
-        if isinstance(value, str) and notes.get("x-module") in (
-            (True, "bare") if ":" in value else ("bare",)
-        ):
+        if isinstance(value, str) and notes.get("x-module") and ":" in value:
             return self._module(value, key, folder)
         return value
 
@@ -79,7 +77,7 @@ class Inputs:
         return word
 
     def _module(self, reference: str, key: Key, folder: Path) -> Any:
-        module, colon, name = reference.rpartition(":") if ":" in reference else (reference, "", "")
+        module, colon, name = reference.rpartition(":")
         if module.endswith(".py"):
             return self._link(module, key, folder, suffix=colon + name)
         if not all(part.isidentifier() for part in module.split(".")):

@@ -30,16 +30,10 @@ def reach(resolved: Json) -> Reach:
         return tuple(dict.fromkeys(t for each in listed for t in each if isinstance(t, str)))
 
     commands = (c if isinstance(c, list) else [c] for c in marked("x-command", "x-program"))
-    modules = (
-        value
-        for _, value, notes in values
-        if isinstance(value, str) and notes.get("x-module")
-        if ":" in value or notes["x-module"] == "bare"
-    )
     described = [notes["x-runs"] for _, _, notes in values if "x-runs" in notes]
     return Reach(
         programs=tuple(dict.fromkeys([*(shlex.join(map(str, c)) for c in commands), *described])),
-        modules=tuple(dict.fromkeys(modules)),
+        modules=tuple(name for name in texts("x-module") if ":" in name),
         hosts=texts("x-url"),
         key_variables=texts("x-key-variable"),
     )

@@ -103,27 +103,32 @@ class Shape:
 
     def broken_rule(self, value: Any) -> tuple[str, Any] | None:
         """The first keyword that the value itself, as opposed to its members, does not meet."""
-        for word, rule, test in self._tests:
-            if not _holds(test, value):
-                return word, rule
-        return None
+        if not self._rules or _holds(self._all_rules, value):
+            return None
+        alone = ((word, rule, Draft202012Validator({word: rule})) for word, rule in self._rules)
+        return next((word, rule) for word, rule, test in alone if not _holds(test, value))
 
     @cached_property
-    def _tests(self) -> list[tuple[str, Any, Draft202012Validator]]:
+    def _all_rules(self) -> Draft202012Validator:
+        return Draft202012Validator({"allOf": [{word: rule} for word, rule in self._rules]})
+
+    @cached_property
+    def _rules(self) -> list[tuple[str, Any]]:
         rules = [pair for part in self.parts for pair in part.items()]
         return [
-            (word, rule, Draft202012Validator({word: rule}))
+            (word, rule)
             for word, rule in sorted(rules, key=lambda pair: pair[0] != "type")
             if word not in _NOT_TESTED and not word.startswith("x-")
         ]
 
 
 def _holds(test: Draft202012Validator, value: Any) -> bool:
-    with suppress(ValueError):
+    try:
         return test.is_valid(value)
-    # The validator takes no subclass of str, which a linked path is.
-    with suppress(ValueError):
-        return test.is_valid(json.loads(json.dumps(value)))
+    except ValueError:
+        # The validator takes no subclass of str, which a linked path is.
+        with suppress(ValueError):
+            return test.is_valid(json.loads(json.dumps(value)))
     return False  # Half of a surrogate pair, which is reported when the walk reaches it.
 
 

@@ -43,6 +43,8 @@ def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[t
         return dataset.place(int(key[2]), fields.column(key[3:]) if mapped else key[3:])
 
     problems.locate_task = locate
+    if dataset.sheet:
+        fields.keep_to(dataset.sheet.columns)
     if dataset.sheet and table is None:
         _note_unused(dataset.sheet, problems)
     if table is not None and not dataset.sheet:

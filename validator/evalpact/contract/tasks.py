@@ -4,8 +4,12 @@ import hashlib
 import heapq
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+import orjson
+from jsonschema_rs import Draft202012Validator
 
 from evalpact.contract.digests import DigestSet, stated
 from evalpact.contract.inputs import Inputs, relinked
@@ -14,9 +18,32 @@ from evalpact.contract.resolve import Resolver
 from evalpact.contract.shapes import task_shape
 from evalpact.contract.types import Gold, GoldCall, Requires, Task, UserBrief
 from evalpact.diagnostics import quoted, suggestion
-from evalpact.resources import Json
+from evalpact.resources import Json, schema
 
 _NO_GOLD = Gold()
+# The keys under which there is no path, pattern or default, so the walk would change nothing.
+_PLAIN = frozenset({"id", "prompt", "tags", "setup", "user", "gold"})
+_PLAIN_GOLD = frozenset({"answer", "calls", "sql", "solution", "rubric", "no_change", "data"})
+
+
+def is_resolved(record: Any) -> bool:
+    """A quick yes for most sound tasks. The walk judges the others, and says what is wrong."""
+    try:
+        # orjson refuses what has no canonical form, but for nan and inf, which it writes as null.
+        is_json = b"null" not in orjson.dumps(record, option=orjson.OPT_STRICT_INTEGER)
+    except TypeError:
+        return False
+    return (
+        is_json
+        and _task_validator().is_valid(record)
+        and _PLAIN.issuperset(record)
+        and _PLAIN_GOLD.issuperset(record.get("gold", ()))
+    )
+
+
+@cache
+def _task_validator() -> Draft202012Validator:
+    return Draft202012Validator(schema("task"))
 
 
 class TaskSet:
@@ -37,7 +64,9 @@ class TaskSet:
             if problems.has_enough:
                 return
             errors, links = problems.errors, self._inputs.links
-            record = self._resolver.resolve(raw, shape, (*TASKS, number))
+            record = (
+                raw if is_resolved(raw) else self._resolver.resolve(raw, shape, (*TASKS, number))
+            )
             if problems.errors > errors:
                 continue
             if record["id"] in self.gold:
