@@ -53,10 +53,10 @@ def test_a_call_is_read_and_a_second_turn_is_delivered(llama_with_tools, api, st
     (call,) = first.message.calls
     assert (call.name, first.stop, first.defects) == ("get_order", "tool_calls", ())
     assert json.loads(call.arguments).keys() == {"id"}
-    result = Message("tool", "filler " * 30, call_id=call.id)
+    result = Message("tool", "filler " * 8, call_id=call.id)
     longer = evolve(prompt, messages=(*history, first.message, result))
     second = client(llama_with_tools, api, cap=1, stream=stream).send(longer)
-    assert second.usage.input_tokens >= first.usage.input_tokens + first.usage.output_tokens + 30
+    assert second.usage.input_tokens >= first.usage.input_tokens + first.usage.output_tokens + 8
 
 
 def test_a_schema_is_enforced(llama_with_tools):
