@@ -24,4 +24,5 @@ $(BIN)/python:
 .PRECIOUS: .venv/installed-%
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m compileall -q validator reference_runner
 	touch $@

@@ -3,6 +3,7 @@
 python -m tests.benchmarks.run [peers] [floor] [scale] [steps] [latency] [start]
 """
 
+import compileall
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks.workloads import EVALPACT, measure, workload
+from tests.support.commands import ROOT
 
 REPEATS = 3
 missed = []
@@ -118,6 +120,8 @@ def start(folder):
 
 def main():
     parts = {part.__name__: part for part in (peers, floor, scale, steps, latency, start)}
+    for package in ("validator", "reference_runner"):  # As pip has done for the peers.
+        compileall.compile_dir(ROOT / package, quiet=1)
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_STATE_HOME"] = scratch
