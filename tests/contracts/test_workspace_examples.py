@@ -3,10 +3,11 @@
 import json
 from importlib.resources import files
 
+import openpyxl
 import pytest
 
 from evalpact.contract.load import load
-from tests.support.commands import ROOT, call, call_json
+from tests.support.commands import ROOT, call, call_json, lines
 from tests.support.programs import program
 from tests.support.sandboxes import command, events_of, notes_of, nothing_left, run_trials
 from tests.support.servers import mock_route, script, scripted_route
@@ -62,8 +63,8 @@ def test_the_analysts_spreadsheet_is_tested_judged_and_kept(tmp_path):
     failed = trials["commission-by-rep"]
     assert failed["cause"] == "tests.failed"
     assert "Elif has 436, expected 188" in failed["detail"]
-    kept = [path for path in out.rglob("*") if path.is_file() and path.read_bytes()[:2] == b"PK"]
-    assert len(kept) == 2
+    call("show", out, "commission-by-rep", "--files", tmp_path / "kept")
+    assert openpyxl.load_workbook(tmp_path / "kept/commission.xlsx").active["B5"].value == 436
 
 
 def test_an_agent_that_fails_twice_scores_0_at_first_and_1_at_the_end(tmp_path):
@@ -80,6 +81,8 @@ def test_an_agent_that_fails_twice_scores_0_at_first_and_1_at_the_end(tmp_path):
     assert trials[task]["submissions"] == [0, 0, 1]
     assert (summary["metrics"]["first_submission_score"], summary["score"]) == (0, 1)
     assert summary["metrics"]["submission_curve"][:3] == [0, 0, 1]
+    (start,) = (each for each in lines(tmp_path / "run/log.jsonl") if each["event"] == "start")
+    assert start["options"]["concurrency"] == 1
     told = route.bodies[-1]["messages"][-1]["content"]
     assert told == "Submission 2 of 16 was received.\nIt failed, with score 0."
 

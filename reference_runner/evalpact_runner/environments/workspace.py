@@ -87,9 +87,9 @@ def build(settings: EnvironmentSettings, contract: Contract) -> "Workspaces":
                     f"{name} is copied into the workspace, so the agent would see {path.name}",
                     "keep the contract, its tasks and the hidden tests out of that folder",
                 )
-    for path in contract.inputs:
-        if any(Path(path).is_relative_to(name) for name in filter(None, given)):
-            require_reader(path)
+    for file in contract.inputs:
+        if any(Path(file).is_relative_to(name) for name in filter(None, given)):
+            require_reader(file)
     return Workspaces(options, contract)
 
 
