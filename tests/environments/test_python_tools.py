@@ -18,7 +18,7 @@ def go(state, item: str, copy: int = 1, size: Literal["s", "l"] | None = None):
 def contract(tmp_path, source, keys=None, **rest):
     (tmp_path / "shop.py").write_text(HEAD + source)
     (tmp_path / "state.json").write_text('\ufeff{"stock": {"tea": 1, "jam": 1}}', encoding="utf-8")
-    environment = {"kind": "python", "tools": ["shop:go"], "state": "state.json"}
+    environment = {"kind": "python", "tools": ["shop:go"], "setup": "state.json"}
     return world_contract(tmp_path, environment | (keys or {}), **rest)
 
 

@@ -38,7 +38,7 @@ class Options:
     tools: tuple[str, ...]
     call_timeout_s: float
     max_result_bytes: int
-    state: str | None = None
+    setup: str | None = None
 
 
 @frozen
@@ -127,13 +127,13 @@ def build(settings: EnvironmentSettings, contract: Contract) -> PythonEnvironmen
         if functions.setdefault(function.tool.name, function) is not function:
             raise InputError(f"two tools are named {function.tool.name}", "rename one of them")
     start = {}
-    if options.state:
+    if options.setup:
         try:
-            start = orjson.loads((contract.root / options.state).read_text(encoding="utf-8-sig"))
+            start = orjson.loads((contract.root / options.setup).read_text(encoding="utf-8-sig"))
         except ValueError as error:
-            raise InputError(f"{options.state} is not JSON: {error}", "correct the file") from None
+            raise InputError(f"{options.setup} is not JSON: {error}", "correct the file") from None
         if not isinstance(start, dict):
-            raise InputError(f"{options.state} is not a JSON object", "put its value under a key")
+            raise InputError(f"{options.setup} is not a JSON object", "put its value under a key")
     clock = datetime.fromisoformat(settings.clock.upper()) if settings.clock else None
     return PythonEnvironment(functions, options, clock, start)
 
