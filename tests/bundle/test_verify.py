@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.verify import verify
-from tests.support.bundles import SHIP, SHIP_TASK, reseal, rewrite, run_orders
-from tests.support.commands import call, call_json
+from tests.support.bundles import SHIP, SHIP_TASK, reseal, rewrite, run_orders, snapshot
+from tests.support.commands import call, call_json, write_contract
 from tests.support.programs import program
-from tests.support.servers import script
+from tests.support.servers import mock_route, script
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +92,18 @@ def set_aside(rows):
     failed |= {"cause": "route.unsupported", "component": "route"}
 
 
+def set_aside_in_the_preflight_too(bundle):
+    rewrite(bundle / "trials.jsonl", set_aside)
+    why = '"idle": {"cause": "route.unsupported", "detail": "too long"}'
+    edit(bundle / "preflight.json", '"set_aside": {', '"set_aside": {' + why)
+
+
+def run_the_models_failure_again(bundle):
+    (bundle / "second-pass").mkdir()
+    for name in ("trials.jsonl", "traces.jsonl"):
+        shutil.copy(bundle / name, bundle / "second-pass")
+
+
 @pytest.mark.parametrize(
     ("forge", "words"),
     [
@@ -104,6 +117,9 @@ def set_aside(rows):
         (lambda b: edit(b / "contract.json", '"max_steps": 8', '"max_steps": 2'), "the budget"),
         (lambda b: edit(next(b.rglob("world.sql")), "c-204", "c-205"), "the environment"),
         (lambda b: shutil.rmtree(b / "blobs"), "is missing"),
+        (lambda b: edit(next((b / "blobs").iterdir()), "List", "Hide"), "its name"),
+        (set_aside_in_the_preflight_too, "does not allow"),
+        (run_the_models_failure_again, "the route did not fail"),
         (drop_the_failing_task, "does not list the contract's tasks"),
     ],
 )
@@ -183,3 +199,40 @@ def test_only_a_platforms_last_digits_may_differ_in_the_summary(bundle, factor, 
     (bundle / "summary.json").write_text(json.dumps(summary))
     reseal(bundle, summary=False)
     assert call_json("verify", bundle, status=status)["verified"] is not bool(status)
+
+
+@pytest.mark.parametrize("separator", ["/", "\\"])
+def test_a_zip_from_any_system_opens_and_its_programs_can_run(bundle, tmp_path, separator):
+    next(bundle.rglob("world.sql")).chmod(0o755)
+    with zipfile.ZipFile(tmp_path / "sent.zip", "w") as archive:
+        archive.writestr(".DS_Store", "beside the bundle")
+        for path in bundle.rglob("*"):
+            name = path.relative_to(tmp_path).as_posix()
+            if path.is_file():
+                archive.write(path, name.replace("/", separator))
+    assert verify(tmp_path / "sent.zip").verified
+    with open_bundle(tmp_path / "sent.zip") as opened:
+        runnable = [p.name for p in snapshot(opened.folder) if p.stat().st_mode & 0o100]
+    assert runnable == ["world.sql"]
+
+
+def test_changed_line_ends_are_named_as_the_cause(bundle):
+    for path, content in snapshot(bundle).items():
+        path.write_bytes(content.replace(b"\n", b"\r\n"))
+    assert "line ends" in problems(bundle)
+
+
+@pytest.mark.parametrize(
+    "command", [["regrade"], ["run"], ["adjudicate", "export"], ["export", "--public"]]
+)
+def test_nothing_is_written_inside_a_bundle(bundle, command):
+    before = snapshot(bundle)
+    assert "inside" in call(*command, bundle, "--out", bundle / "a" / "b", status=2).stderr
+    assert snapshot(bundle) == before
+
+
+def test_a_contracts_folder_may_hold_a_manifest_of_its_own(tmp_path):
+    with mock_route() as route:
+        write_contract(tmp_path, route.url)
+        (tmp_path / "manifest.json").write_text('{"dataset": "sums"}')
+        assert call_json("run", tmp_path, "--out", tmp_path / "out")["score"] == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.bundles import SHIP, answering, rewrite, run, run_orders
+from tests.support.bundles import SHIP, answering, reseal, rewrite, run, run_orders
 from tests.support.commands import call
 from tests.support.servers import script
 
@@ -51,6 +51,8 @@ def test_a_delivered_name_cannot_leave_the_folder(delivered, tmp_path):
         files["../escaped"] = files.pop("out/a.bin")
 
     rewrite(delivered / "traces.jsonl", rename)
+    assert "traces.jsonl was changed" in call("show", delivered, "q1", status=2).stderr
+    reseal(delivered)
     refused = call("show", delivered, "q1", "--files", tmp_path / "files", status=2)
     assert "leads out" in refused.stderr
     assert not (tmp_path / "escaped").exists()

@@ -1,8 +1,9 @@
 import json
 
-from tests.support.bundles import SHIP, SHIP_TASK, answering, run, run_orders, snapshot
+from tests.run.test_execute import error
+from tests.support.bundles import SHIP, SHIP_TASK, answering, asked, run, run_orders, snapshot
 from tests.support.commands import call, call_json, lines, questions, write_contract
-from tests.support.servers import script
+from tests.support.servers import script, scripted_route
 
 
 def test_corrected_gold_changes_verdicts_with_the_route_gone(tmp_path):
@@ -39,3 +40,21 @@ def test_only_the_grader_may_change(tmp_path):
     flags = ("--set", "scaffold.system=Be brief.", "--out", tmp_path / "out")
     assert "scaffold changed" in call("regrade", ran.bundle, *flags, status=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_second_pass_is_graded_again_too(tmp_path):
+    ran = run(tmp_path, lambda body: {1: "42", 2: error(500), 3: "42"}.get(asked(body)))
+    with scripted_route(answering("42.0")) as route:
+        call("resume", ran.bundle, "--second-pass", "--set", f"route.base_url={route.url}")
+    assert "second pass: failed, answer.wrong" in call("show", ran.bundle, "q2").stdout
+    out = tmp_path / "out"
+    shown = call("regrade", ran.bundle, "--set", 'grader.checks=[{kind="number"}]', "--out", out)
+    assert "run again: score 1.00" in shown.stdout
+    assert call_json("report", out)["score"] == 2 / 3
+    assert call_json("replay", out)["trials"] == 4
+
+
+def test_the_prices_behind_the_stored_costs_may_not_change(tmp_path):
+    ran = run(tmp_path, answering("42"), route={"price": {"input": 1, "output": 1}})
+    flags = ("--set", "route.price.input=2", "--out", tmp_path / "out")
+    assert "route.price" in call("regrade", ran.bundle, *flags, status=2).stderr

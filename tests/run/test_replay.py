@@ -24,7 +24,13 @@ def test_a_moved_or_zipped_bundle_replays_and_is_not_changed(tmp_path):
     zipped = shutil.make_archive(tmp_path / "sent", "zip", tmp_path, "elsewhere")
     for place in (moved, zipped):
         found = call_json("replay", place)
-        assert found == {"identical": True, "trials": 1, "differences": [], "problems": []}
+        assert found == {
+            "identical": True,
+            "trials": 1,
+            "differences": [],
+            "problems": [],
+            "pending": 0,
+        }
         assert call_json("verify", place)["verified"]
         assert "set_status" in call("show", place, "ship").stdout
     assert snapshot(moved) == before
@@ -112,3 +118,13 @@ def test_a_trace_without_its_blob_fails_verify(tmp_path):
     assert call_json("verify", ran.bundle, status=1)["problems"] == [
         f"blobs/{blob.name} is missing"
     ]
+
+
+def test_trials_that_were_taken_out_keep_a_replay_from_passing(tmp_path):
+    ran = run(tmp_path, answering("42"))
+    for name in ("trials", "traces"):
+        rewrite(ran.bundle / f"{name}.jsonl", list.pop)
+    reseal(ran.bundle)
+    assert "no record of 1 planned trial" in call("replay", ran.bundle, status=4).stdout
+    (ran.bundle / "manifest.json").unlink()
+    assert "manifest.json is missing" in call("replay", ran.bundle, status=1).stdout

@@ -11,9 +11,9 @@ from collections import Counter
 import pytest
 
 from tests.run.test_execute import error
-from tests.support.bundles import answering, asked, run, snapshot, start
+from tests.support.bundles import SHIP_TASK, answering, asked, run, run_orders, snapshot, start
 from tests.support.commands import call, call_json, lines, questions, write_contract
-from tests.support.servers import mock_route, scripted_route
+from tests.support.servers import mock_route, script, scripted_route
 
 
 def recorded(bundle):
@@ -204,6 +204,8 @@ def test_a_run_wide_limit_holds_across_resumes_until_it_is_raised(tmp_path, key,
         assert cause in call("resume", bundle, status=4).stderr
         assert recorded(bundle) == done == ["q1", "q2", "q3", "q4", "q5"]
         assert call_json("resume", bundle, "--set", f"budget.{key}=100000")["score"] == 1
+    resumes = [entry for entry in lines(bundle / "log.jsonl") if entry["event"] == "resume"]
+    assert resumes[-1]["limits"] == {key: 100000}
 
 
 def test_the_run_time_limit_cuts_trials_off_as_pending(tmp_path):
@@ -213,3 +215,48 @@ def test_the_run_time_limit_cuts_trials_off_as_pending(tmp_path):
     ran = run(tmp_path, play, status=4, budget={"run_timeout_s": 0.2})
     assert ran.summary["counts"]["pending"] == 3
     assert lines(ran.bundle / "log.jsonl")[-1]["cause"] == "budget.run-time"
+
+
+@pytest.mark.parametrize(
+    "override",
+    ['grader.gates=[{metric="score", min=0.9}]', "route.price={input=1, output=1}", "name=other"],
+)
+def test_an_override_that_the_bundle_would_contradict_is_refused(tmp_path, override):
+    ran = run(tmp_path, answering("42"))
+    refused = call("resume", ran.bundle, "--set", override, status=2)
+    assert f"{override.partition('=')[0]} changed" in refused.stderr
+
+
+def test_a_resume_that_can_mend_nothing_keeps_the_digest(tmp_path):
+    idle = SHIP_TASK | {"id": "idle", "gold": {"sql": "DELETE FROM orders WHERE id = 0"}}
+    with scripted_route(script({})) as route:
+        ran = run_orders(tmp_path, script({}), tasks=[SHIP_TASK, idle], status=4)
+        before = snapshot(ran.bundle)
+        again = call_json("resume", ran.bundle, "--set", f"route.base_url={route.url}", status=4)
+    assert again["causes"]["grader.unsound-task"] == 1
+    assert snapshot(ran.bundle) == before
+
+
+def test_a_task_that_stays_unsound_does_not_keep_a_run_from_ending(tmp_path):
+    idle = SHIP_TASK | {"id": "idle", "gold": {"sql": "DELETE FROM orders WHERE id = 0"}}
+    ran = run_orders(tmp_path, script({}), tasks=[SHIP_TASK, idle], status=4)
+    (ran.bundle / "manifest.json").unlink()
+    with scripted_route(script({})) as route:
+        again = call_json("resume", ran.bundle, "--set", f"route.base_url={route.url}", status=4)
+    assert again == ran.summary
+    assert call_json("verify", ran.bundle)["verified"]
+
+
+def test_an_unscored_trial_of_a_second_pass_is_mended_without_paying_twice(tmp_path, monkeypatch):
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / "flaky.py").write_text(FLAKY)
+    monkeypatch.setenv("BROKEN", "check")
+    checks = {"checks": [{"kind": "python", "function": "flaky:check"}]}
+    ran = run(tmp_path, lambda b: {1: "42", 2: error(500), 3: "42"}.get(asked(b)), grader=checks)
+    with scripted_route(answering("42 ")) as route:
+        again = ("resume", ran.bundle, "--second-pass", "--set", f"route.base_url={route.url}")
+        assert "run again: score none" in call(*again).stdout
+        monkeypatch.setenv("BROKEN", "nothing")
+        assert "run again: score 1.00" in call(*again).stdout
+        assert list(filter(None, map(asked, route.bodies))) == [2]
+    assert call_json("replay", ran.bundle)["identical"]

@@ -18,14 +18,19 @@ def unpack(archive: Path, into: Path) -> Path:
         with zipfile.ZipFile(archive) as zipped:
             # The Finder adds a __MACOSX folder of its own to whatever it compresses.
             members = [m for m in zipped.infolist() if not m.filename.startswith("__MACOSX/")]
+            for member in members:
+                member.filename = member.filename.replace("\\", "/")  # As PowerShell writes it.
             _admit(archive, members)
-            zipped.extractall(into, members)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            for member in members:
+                path = Path(zipped.extract(member, into))
+                if member.external_attr >> 16 & stat.S_IXUSR:
+                    path.chmod(0o755)  # An input may be a program, and zipfile drops modes.
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise Damaged(f"{archive} cannot be unpacked: {error}") from None
     folder = into
     while not ((folder / RUN).exists() or (folder / MANIFEST).exists()):
-        inside = list(folder.iterdir())
-        if len(inside) != 1 or not inside[0].is_dir():
+        inside = [path for path in folder.iterdir() if path.is_dir()]
+        if len(inside) != 1:
             break
         folder = inside[0]
     return folder
@@ -38,7 +43,7 @@ def _admit(archive: Path, members: list[zipfile.ZipInfo]) -> None:
         raise Damaged(f"{archive} would unpack to {len(members):,} files and {size:,} bytes")
     seen = set()
     for member in members:
-        path = PurePosixPath(member.filename.replace("\\", "/"))
+        path = PurePosixPath(member.filename)
         if path.is_absolute() or ".." in path.parts or stat.S_ISLNK(member.external_attr >> 16):
             raise Damaged(f"{member.filename} in {archive} is a link, or leads out of the bundle")
         if path in seen:

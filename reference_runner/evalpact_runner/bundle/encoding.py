@@ -9,13 +9,14 @@ import orjson
 _DEEPEST = 100
 _SHORTEST_SECRET = 8
 """Anything shorter, such as the "EMPTY" that local servers take, is an ordinary word."""
-_MASK = "[secret]"
+MASK = "[secret]"
 
 
 class Encoder:
     def __init__(self, key_variables: Iterable[str] = ()) -> None:
-        values = {os.environ.get(name, "").strip() for name in key_variables}
-        self._secrets = sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len)[::-1]
+        self._variables = {os.environ.get(name, "").strip(): name for name in key_variables}
+        secrets = (value for value in self._variables if len(value) >= _SHORTEST_SECRET)
+        self._secrets = sorted(secrets, key=len, reverse=True)
         self._encoded = [orjson.dumps(self._text(each, ()))[1:-1] for each in self._secrets]
 
     def line(self, value: Any) -> bytes:
@@ -26,8 +27,15 @@ class Encoder:
 
     def blob(self, data: bytes) -> bytes:
         for secret in self._secrets:
-            data = data.replace(os.fsencode(secret), _MASK.encode())
+            data = data.replace(os.fsencode(secret), MASK.encode())
         return data
+
+    def variable_in(self, data: bytes) -> str | None:
+        """The name of a key variable whose value the data holds, as it is or as JSON."""
+        for secret, encoded in zip(self._secrets, self._encoded, strict=True):
+            if encoded in data or os.fsencode(secret) in data:
+                return self._variables[secret]
+        return None
 
     def _dump(self, value: Any, options: int) -> bytes:
         try:
@@ -55,5 +63,5 @@ class Encoder:
     def _text(value: object, secrets: Iterable[str]) -> str:
         text = str(value)
         for secret in secrets:
-            text = text.replace(secret, _MASK)
+            text = text.replace(secret, MASK)
         return text.encode(errors="backslashreplace").decode()

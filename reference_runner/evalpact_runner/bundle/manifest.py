@@ -30,7 +30,8 @@ def read_manifest(folder: Path) -> Json:
     checksum = manifest["checksum"]
     blanked = (folder / MANIFEST).read_bytes().replace(checksum.encode(), _BLANK.encode(), 1)
     if hashlib.sha256(blanked).hexdigest() != checksum:
-        raise Damaged(f"{MANIFEST} does not match its own checksum")
+        why = ": its line ends were changed, as git's autocrlf does" if b"\r\n" in blanked else ""
+        raise Damaged(f"{MANIFEST} does not match its own checksum{why}")
     return manifest
 
 
@@ -43,7 +44,7 @@ def mismatches(folder: Path, *, allow_torn: bool = False) -> Iterator[str]:
         if name not in present:
             yield f"{name} is missing"
         elif name not in listed:
-            yield f"{name} is not in the manifest"
+            yield f"{name} is not in the manifest: move it out of the bundle"
         elif file_digest(folder / name) != listed[name] and not (
             allow_torn and name.endswith(".jsonl") and _whole_lines(folder, name) == listed[name]
         ):

@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from evalpact.resources import Json
+from evalpact_runner.bundle.layout import CONTRACT
 
 
 def now() -> str:
@@ -36,13 +37,18 @@ def versions() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def git_state(folder: Path) -> Json | None:
+def git_state(contract: Path) -> Json | None:
     """The commit of the checkout that holds the contract, or None if there is none."""
+    # A bundle's contract is in no checkout, and git would run the filters of one that it brought.
+    if contract.name == CONTRACT:
+        return None
     # A checkout's own settings could otherwise name a program for git to run.
     command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", "status"]
     command += ["--porcelain=v2", "--branch", "--untracked-files=no"]
     try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True)
+        done = subprocess.run(
+            command, cwd=contract.parent, capture_output=True, timeout=10, check=True
+        )
     except (OSError, subprocess.SubprocessError):
         return None
     lines = done.stdout.decode(errors="replace").splitlines()

@@ -16,7 +16,7 @@ _WITHHELD = "withheld"
 
 
 def export_public(bundle: Bundle, out: Path, page: Page) -> Json:
-    """Keep outcomes and digests. Everything is copied by name, so a new field stays private."""
+    """Keep outcomes, counts and digests, and no free text."""
     bundle.require_intact()
     bundle.require_traces("withhold")
 
@@ -38,7 +38,9 @@ def export_public(bundle: Bundle, out: Path, page: Page) -> Json:
 
 def _public_trial(trial: Trial) -> Trial:
     checks = (evolve(c, detail="", data=None, label=None, predicted=None) for c in trial.checks)
-    return evolve(trial, detail="", checks=tuple(checks))
+    # The reasons name the calls and arguments of the reference solution.
+    diagnosis = trial.diagnosis and evolve(trial.diagnosis, reasons=())
+    return evolve(trial, detail="", checks=tuple(checks), diagnosis=diagnosis)
 
 
 def _public_preflight(report: Json) -> Json:

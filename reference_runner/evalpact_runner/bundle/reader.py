@@ -27,9 +27,11 @@ from evalpact_runner.stats.summary import Plan, summarise
 
 
 class Bundle:
-    def __init__(self, folder: Path, name: str | None = None) -> None:
+    def __init__(self, folder: Path, path: Path | None = None) -> None:
         self.folder = folder
-        self.name = name or folder.resolve().name
+        self.path = path or folder
+        """As the user named it, which may be a zip file."""
+        self.name = self.path.stem if self.path.is_file() else folder.resolve().name
         self.run: Json = self._document(layout.RUN, "run")
         self.plan = cattrs.structure(self.run["plan"], Plan)
         if self.plan.planned > layout.MOST_TRIALS:
@@ -52,8 +54,11 @@ class Bundle:
 
     @cached_property
     def preflight(self) -> Json | None:
-        imported = self.run["digest"] is None
-        return None if imported else self._document(layout.PREFLIGHT, "preflight")
+        if self.run["digest"] is None:
+            return None
+        report = self._document(layout.PREFLIGHT, "preflight")
+        findings = [{"role": None, "fix": None} | each for each in report["findings"]]
+        return {"set_aside": {}} | report | {"findings": findings}
 
     @cached_property
     def records(self) -> Records:
@@ -79,6 +84,10 @@ class Bundle:
         """The current record of each trial that has ended."""
         return self.records.current()
 
+    def route_failures(self) -> Iterator[Trial]:
+        """The trials that a second pass may run again."""
+        return (t for t in self.trials() if (t.outcome, t.component) == ("failed", "route"))
+
     def traces(self, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], list[Json]]]:
         return self.records.traces(wanted) if self.has_traces else iter(())
 
@@ -101,11 +110,14 @@ class Bundle:
 
     def adjudicated(self) -> Json | None:
         """The summary with the latest ruling on each trial in place of the grader's verdict."""
-        rulings = {(r["task"], r["trial"], r["attempt"]): r for r in self.rulings()}
-        if not rulings:
+        if not (rulings := self.latest_rulings()):
             return None
         ruled = (_ruled(t, rulings.get((t.task, t.trial, t.attempt))) for t in self.trials())
         return summarise(ruled, self.plan)
+
+    def latest_rulings(self) -> dict[tuple[str, int, int], Json]:
+        """By task, trial and attempt."""
+        return {(r["task"], r["trial"], r["attempt"]): r for r in self.rulings()}
 
     def rulings(self) -> Iterator[Json]:
         if (self.folder / layout.RULINGS).exists():
@@ -139,7 +151,7 @@ class Bundle:
         elif not allow_unsealed:
             raise InputError(
                 f"{self.name} has no manifest: its run did not end",
-                f"finish it with: evalpact resume {self.folder}",
+                f"finish it with: evalpact resume {self.path}",
             )
 
     @contextmanager
@@ -153,7 +165,7 @@ class Bundle:
             root.mkdir(exist_ok=True)
             contract = load_resolved(document, root, overrides)
             # A launched server or a local model is named from where the contract first lay.
-            source = Path(self.run["source"])
+            source = Path(self.run["source"]).parent / layout.CONTRACT
             yield evolve(contract, source=source) if source.parent.is_dir() else contract
 
     def _document(self, name: str, schema: str) -> Json:
@@ -172,6 +184,8 @@ def _ruled(trial: Trial, ruling: Json | None) -> Trial:
 
 def is_bundle(path: Path) -> bool:
     if path.is_dir():
+        if (path / "contract.toml").exists() and not (path / layout.PLANNED).exists():
+            return False  # A contract's folder, whose data may have a manifest of its own.
         return (path / layout.RUN).exists() or (path / layout.MANIFEST).exists()
     return path.is_file() and (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path))
 
@@ -208,4 +222,4 @@ def open_bundle(path: str | os.PathLike[str]) -> Iterator[Bundle]:
     """Open a bundle's folder, or a zip file of it."""
     given = Path(path)
     with bundle_folder(given) as folder:
-        yield Bundle(folder, given.stem if given.is_file() else None)
+        yield Bundle(folder, given)

@@ -3,9 +3,11 @@
 import contextlib
 import hashlib
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from evalpact.contract.reach import reach
+from evalpact.contract.shapes import annotated
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout
@@ -20,6 +22,12 @@ def remember(folder: Path) -> None:
         note = _note(folder)
         note.parent.mkdir(parents=True, exist_ok=True)
         note.touch()
+
+
+def is_own(bundle: Bundle) -> bool:
+    with contextlib.suppress(RuntimeError):
+        return _note(bundle.folder).exists()
+    return False
 
 
 def _note(folder: Path) -> Path:
@@ -37,22 +45,30 @@ def require_trust(bundle: Bundle, contract: Json, *, live: tuple[str, ...], trus
     used = reach(_with_routes(contract, live))
     # A route without a key gets only the bundle's own text. An environment's host gets calls.
     called = reach(_with_routes(contract, ())).hosts
-    if trust or not (used.programs or used.modules or used.key_variables or called):
-        return
-    with contextlib.suppress(RuntimeError):
-        if _note(bundle.folder).exists():
-            return
-    listed = {
-        "programs": used.programs,
-        "modules": used.modules,
-        "hosts": used.hosts,
-        "key variables": used.key_variables,
-    }
-    lines = [f"  {label}: {item}" for label, items in listed.items() for item in items]
-    raise InputError(
-        "\n".join([f"{bundle.name} was made elsewhere, and this command would use:", *lines]),
-        f"read {layout.CONTRACT} and {layout.INPUTS}/ in the bundle, then add --trust",
-    )
+    if not trust and (used.programs or used.modules or used.key_variables or called):
+        listed = {
+            "programs": used.programs,
+            "modules": used.modules,
+            "hosts": used.hosts,
+            "key variables": used.key_variables,
+        }
+        _require_own(bundle, listed, f"{layout.CONTRACT} and {layout.INPUTS}/")
+
+
+def require_trusted_work(bundle: Bundle, contract: Json, *, trust: bool) -> None:
+    """The contract is the user's own, but a check of it may run what the bundle's model wrote."""
+    notes = (notes for key, _, notes in annotated(contract) if key[:1] == ("grader",))
+    if not trust and (runs := {each["x-runs"] for each in notes if "x-runs" in each}):
+        _require_own(bundle, {"programs": sorted(runs)}, "the trials")
+
+
+def _require_own(bundle: Bundle, listed: Mapping[str, Sequence[str]], to_read: str) -> None:
+    if not is_own(bundle):
+        lines = [f"  {label}: {item}" for label, items in listed.items() for item in items]
+        head = f"{bundle.name} was made elsewhere, moved or edited, and this command would use:"
+        raise InputError(
+            "\n".join([head, *lines]), f"read {to_read} in the bundle, then add --trust"
+        )
 
 
 def _with_routes(contract: Json, roles: tuple[str, ...]) -> Json:

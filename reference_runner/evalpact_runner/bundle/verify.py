@@ -12,6 +12,7 @@ from evalpact.causes import causes
 from evalpact.contract.load import load_resolved
 from evalpact.errors import InputError
 from evalpact_runner.bundle import layout
+from evalpact_runner.bundle.encoding import MASK
 from evalpact_runner.bundle.layout import Damaged, read_json
 from evalpact_runner.bundle.manifest import mismatches, read_manifest
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
@@ -46,6 +47,13 @@ def verify(path: Path, digest: str | None = None) -> Verification:
         return Verification(problems=(damage.message,))
 
 
+def require_verified(bundle: Bundle) -> None:
+    """For a command that builds on a bundle's records. Some trials may be pending."""
+    bundle.require_intact()
+    if problems := _verify_content(bundle, None).problems:
+        raise Damaged(f"{bundle.name} fails verification: {problems[0]}")
+
+
 def _verify_content(bundle: Bundle, expected: str | None) -> Verification:
     problems = []
     if expected and expected.strip().lower().removeprefix("sha256:") != bundle.digest:
@@ -72,6 +80,11 @@ def _head(bundle: Bundle) -> Iterator[str]:
             yield f"{layout.MANIFEST} and {layout.RUN} disagree on {key}"
     if layout.PAGE not in manifest["files"]:
         yield f"{layout.PAGE} is missing"
+    for name, digest in manifest["files"].items():
+        # A blob from which a secret was masked keeps the name that its trace knows it by.
+        misnamed = name.startswith(f"{layout.BLOBS}/") and name != f"{layout.BLOBS}/{digest}"
+        if misnamed and MASK.encode() not in (bundle.folder / name).read_bytes():
+            yield f"{name} does not have the digest that is its name"
 
 
 def _contract(bundle: Bundle) -> Iterator[str]:
@@ -89,6 +102,10 @@ def _contract(bundle: Bundle) -> Iterator[str]:
     recorded = bundle.lines(layout.PLANNED, "planned")
     if any(a != b for a, b in zip_longest(planned_lines(contract, tasks), recorded)):
         yield f"{layout.PLANNED} does not list the contract's tasks"
+    set_aside = bundle.preflight["set_aside"].values() if bundle.preflight else ()
+    excludes = any(each.route.on_unsupported == "exclude" for each in contract.endpoints.values())
+    if not excludes and any(why["cause"] == "route.unsupported" for why in set_aside):
+        yield "tasks are left out as unsupported, which the contract does not allow"
 
 
 def _records(bundle: Bundle) -> Iterator[str]:
@@ -99,6 +116,8 @@ def _records(bundle: Bundle) -> Iterator[str]:
         for trial in records.current():
             if problem := _inconsistency(trial, trial.task in set_aside):
                 yield f"{trial.task} #{trial.trial} {problem}"
+            if bundle.has_traces and not trial.stages:
+                yield f"{trial.task} #{trial.trial} has no stages"
     summary = conforming(read_json(bundle.folder, layout.SUMMARY), "summary", layout.SUMMARY)
     recomputed = bundle.summary()
     if differing := [
@@ -143,6 +162,11 @@ def _layers(bundle: Bundle) -> Iterator[str]:
     if (bundle.folder / layout.CHANGES).exists():
         for _ in bundle.lines(layout.CHANGES, "change"):
             pass
+    if bundle.second_records:
+        failed = {(trial.task, trial.trial) for trial in bundle.route_failures()}
+        for trial in bundle.second_records.current():
+            if (trial.task, trial.trial) not in failed:
+                yield f"{trial.task} #{trial.trial} was run again, but the route did not fail it"
     for ruling in bundle.rulings():
         task, trial = ruling["task"], ruling["trial"]
         known = task in bundle.places and trial < bundle.plan.trials

@@ -51,6 +51,7 @@ class Writer:
         return ledger
 
     def keep_contract(self, contract: Contract) -> None:
+        self._refuse_secret("the contract", Encoder().line(contract.resolved))
         self.write(layout.CONTRACT, contract.resolved)
         for name, digest in contract.inputs.items():
             copy = self.folder / layout.INPUTS / name
@@ -58,6 +59,17 @@ class Writer:
             shutil.copy(contract.root / name, copy)
             if file_digest(copy) != digest:
                 raise InputError(f"{name} changed after the contract was loaded", "run again")
+            with copy.open("rb") as file:
+                while lines := file.readlines(2**20):
+                    self._refuse_secret(name, b"".join(lines))
+
+    def _refuse_secret(self, place: str, data: bytes) -> None:
+        """A mask would change what the digests cover."""
+        if variable := self.encoder.variable_in(data):
+            raise InputError(
+                f"{place} holds the value of {variable}, and the bundle would keep it",
+                f"take it out, or if it is only a placeholder, set {variable} to another",
+            )
 
     def unseal(self) -> None:
         """Open the bundle for more lines, clearing away what a crash left half written."""
@@ -108,9 +120,18 @@ def require_free(out: Path) -> None:
         if (out / layout.RUN).exists():
             fix += f", or go on with: evalpact resume {out}"
         raise InputError(f"{out} already exists, and is never overwritten", fix)
+    for folder in out.resolve().parents:
+        if (folder / layout.RUN).exists() and (folder / layout.PLANNED).exists():
+            raise InputError(
+                f"{out} is inside a bundle, which would then fail evalpact verify",
+                f"name a folder outside {folder}",
+            )
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"{out} cannot be made: {nearest} is not a folder that you can write to")
+        raise InputError(
+            f"{out} cannot be made: {nearest} is not a folder that you can write to",
+            "name another folder",
+        )
 
 
 @contextmanager

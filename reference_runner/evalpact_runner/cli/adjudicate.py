@@ -1,5 +1,6 @@
 """evalpact adjudicate"""
 
+import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from attrs import asdict
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.cli.output import json_option, say, say_json
+from evalpact_runner.report.text import plural
 from evalpact_runner.run.adjudicate import SHEET, Selection, apply_rulings, export_review
 
 _PATH = click.Path(path_type=Path)
@@ -44,12 +46,10 @@ def export(
     if as_json:
         say_json({"trials": count, "sheet": str(out / SHEET)})
     else:
-        say(
-            f"{count:,} trials in {out}. Give each a ruling (pass or fail) and a reason in {SHEET},"
-        )
-        say(
-            f"then: evalpact adjudicate apply {' '.join(map(str, bundles))} --rulings {out / SHEET}"
-        )
+        words = shlex.join(map(str, [*bundles, "--rulings", out / SHEET]))
+        say(f"{plural(count, 'trial')} in {out}")
+        say(f"Give each a ruling (pass or fail), a reviewer and a reason in {SHEET}, then:")
+        say(f"  evalpact adjudicate apply {words}")
 
 
 @command.command("apply")
@@ -59,13 +59,13 @@ def export(
 @json_option
 def apply(bundles: tuple[Path, ...], rulings: Path, reviewer: str | None, as_json: bool) -> None:
     """Add rulings to the BUNDLES that they were exported from, and seal each again."""
-    applied = dict(zip(bundles, apply_rulings(bundles, rulings, reviewer), strict=True))
+    applied = apply_rulings(bundles, rulings, reviewer)
     if as_json:
-        say_json({"bundles": [{"bundle": str(b), **asdict(each)} for b, each in applied.items()]})
+        say_json({"bundles": [asdict(each) for each in applied]})
         return
-    for bundle, each in applied.items():
+    for each in applied:
         scores = f"first pass {_score(each.first_pass)}, adjudicated {_score(each.adjudicated)}"
-        say(f"{bundle}: {each.rulings:,} rulings added; {scores}")
+        say(f"{each.bundle}: {plural(each.rulings, 'ruling')} added; {scores}")
 
 
 def _score(summary: Json | None) -> str:

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import click
 
+from evalpact.resources import Json
 from evalpact_runner.bundle.reader import open_bundle
-from evalpact_runner.bundle.trust import require_trust
+from evalpact_runner.bundle.trust import is_own, require_trust, require_trusted_work
 from evalpact_runner.cli import live
 from evalpact_runner.cli.contracts import load_contract
 from evalpact_runner.cli.output import json_option, say, set_option
+from evalpact_runner.report.text import plural
 from evalpact_runner.run.execute import free_folder
 from evalpact_runner.run.regrade import regrade
 
@@ -46,18 +48,28 @@ def command(
         parent = stack.enter_context(open_bundle(bundle))
         if contract:
             loaded = load_contract(contract, overrides)
+            require_trusted_work(parent, loaded.resolved, trust=trust)
         else:
+            parent.require_traces("regrade")
             loaded = stack.enter_context(parent.loaded_contract(overrides))
             require_trust(parent, loaded.resolved, live=("judge",), trust=trust)
         folder = out or free_folder(loaded.name)
-        done = live.attended(
-            "regrade", lambda _: regrade(parent, loaded, folder, concurrency, own=bool(contract))
-        )
+        # Even under the user's own contract, a replay would run what the parent's model wrote.
+        own = is_own(parent)
+        done = live.attended("regrade", lambda _: regrade(parent, loaded, folder, concurrency, own))
+        ruled = bool(parent.latest_rulings())
     if done.result.folder:
-        say(f"{len(done.changes):,} verdicts changed from {bundle}", err=as_json)
+        say(f"{plural(len(done.changes), 'verdict')} changed from {bundle}", err=as_json)
     for change in done.changes[:_SHOWN]:
-        before, after = (change[k]["cause"] or change[k]["outcome"] for k in ("before", "after"))
+        before, after = (_told(change[side]) for side in ("before", "after"))
         say(f"  {change['task']} #{change['trial']}: {before} → {after}", err=as_json)
     if len(done.changes) > _SHOWN:
         say("  changes.jsonl in the new bundle lists them all", err=as_json)
+    if done.result.folder and ruled:
+        say(f"the reviewers' rulings stay with {bundle}", err=as_json)
     live.conclude(done.result, as_json)
+
+
+def _told(verdict: Json) -> str:
+    partly = f" with {verdict['score']:.3g}" if verdict["score"] not in (None, 0, 1) else ""
+    return f"{verdict['cause'] or verdict['outcome']}{partly}"

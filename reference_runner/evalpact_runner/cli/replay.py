@@ -8,6 +8,7 @@ from attrs import asdict
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.cli import live
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.report.text import plural
 from evalpact_runner.run.replay import replay
 
 _SHOWN = 10
@@ -31,9 +32,12 @@ def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
     differences = found.differences
     if as_json:
         say_json({"identical": found.identical, **asdict(found)})
-    elif found.identical:
-        say(f"identical: {found.trials:,} trials replayed to the same steps and outcomes")
-    elif differences:
+    elif not differences:
+        same = f"{plural(found.trials, 'trial')} replayed to the same steps and outcomes"
+        say(f"identical: {same}" if found.identical else same)
+        if found.pending:
+            say(f"incomplete: no record of {plural(found.pending, 'planned trial')}")
+    else:
         outcomes = sum(each.outcome_differs for each in differences)
         say(
             f"{len(differences):,} of {found.trials:,} trials differ, {outcomes:,} in outcome",
@@ -48,4 +52,5 @@ def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
         say(f"{bundle} failed verification", color="red")
         for problem in found.problems[:_SHOWN]:
             say(f"  ✗ {problem}")
-    leave(Exit.DONE if found.identical else Exit.FAILED)
+    failed = differences or found.problems
+    leave(Exit.FAILED if failed else Exit.INCOMPLETE if found.pending else Exit.DONE)

@@ -30,7 +30,7 @@ from evalpact_runner.run.resume import ResumeOptions, resume
 def command(bundle: Path, as_json: bool, **asked: Any) -> None:
     """Run BUNDLE's pending trials, and mend its unscored ones.
 
-    --set may change only what no digest covers, such as a loopback port or a run-wide limit.
+    --set may change a loopback port, a key variable or a run-wide limit.
     """
     result = live.attended("preflight", lambda shown: resume(bundle, ResumeOptions(**asked), shown))
     live.conclude(result, as_json)

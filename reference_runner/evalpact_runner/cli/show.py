@@ -1,5 +1,6 @@
 """evalpact show"""
 
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from textwrap import indent
@@ -12,7 +13,6 @@ from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli.output import json_option, say, say_json
-from evalpact_runner.interchange.destination import check_outside
 from evalpact_runner.report.story import story
 from evalpact_runner.report.text import plural
 from evalpact_runner.results import Trial
@@ -41,9 +41,9 @@ _COLORS = {"error": "red", "check": "yellow", "assistant": "green", "call": "cya
 def command(bundle: Path, task: str, number: int | None, files: Path | None, as_json: bool) -> None:
     """Print one trial of TASK: its stages, messages, calls and checks."""
     if files:
-        check_outside(files, bundle)
         require_free(files)
     with open_bundle(bundle) as opened:
+        opened.require_intact(allow_unsealed=True)
         trials = _trials_of(opened, task)
         wanted = [each for each in trials if number in (None, each.trial)]
         if not wanted:
@@ -52,12 +52,15 @@ def command(bundle: Path, task: str, number: int | None, files: Path | None, as_
         trial = min(wanted, key=lambda each: (each.outcome == "passed", each.trial))
         events = dict(opened.traces({(task, trial.trial)})).get((task, trial.trial), [])
         written = write_delivered(opened, events, files) if files else []
+        later = list(_later(opened, trial))
     if files:
         say(f"wrote {plural(len(written), 'file')} to {files}", err=True)
     if as_json:
         say_json({**trial.to_json(), "events": events})
         return
     _heading(trial)
+    for line in later:
+        say(f"  {line}")
     for entry in story(trial, events):
         say(f"\n{entry.title}", color=_COLORS.get(entry.kind, "blue"))
         say(indent(entry.text or "(nothing)", "  "))
@@ -71,8 +74,17 @@ def _trials_of(bundle: Bundle, task: str) -> list[Trial]:
         raise InputError(f"{bundle.name} has no task {task!r}", f"try: {', '.join(near)}")
     trials = [trial for trial in bundle.trials() if trial.task == task]
     if not trials:
-        raise InputError(f"{task} is still pending", f"evalpact resume {bundle.folder}")
+        raise InputError(f"{task} is still pending", f"evalpact resume {bundle.path}")
     return sorted(trials, key=lambda trial: trial.trial)
+
+
+def _later(bundle: Bundle, trial: Trial) -> Iterator[str]:
+    """What stands beside the first pass."""
+    if ruling := bundle.latest_rulings().get((trial.task, trial.trial, trial.attempt)):
+        yield f"{ruling['reviewer']} ruled it {ruling['outcome']}: {ruling['reason']}"
+    for again in bundle.second_records.current() if bundle.second_records else ():
+        if (again.task, again.trial) == (trial.task, trial.trial):
+            yield f"second pass: {', '.join(filter(None, (again.outcome, again.cause)))}"
 
 
 def _heading(trial: Trial) -> None:

@@ -7,6 +7,7 @@ from attrs import asdict
 
 from evalpact_runner.bundle.verify import verify
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.report.text import plural
 
 _SHOWN = 20
 
@@ -30,7 +31,7 @@ def command(bundle: Path, digest: str | None, as_json: bool) -> None:
             say(f"  and {len(found.problems) - _SHOWN:,} more")
     else:
         if found.pending:
-            say(f"intact, but incomplete: {found.pending:,} planned trials have no record")
+            say(f"intact, but incomplete: no record of {plural(found.pending, 'planned trial')}")
         else:
             say("verified: the files match the manifest, and the summary follows from the trials")
         say(f"digest {found.digest}")

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from textwrap import indent
 
@@ -19,7 +20,8 @@ from evalpact_runner.bundle import layout, provenance
 from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.reader import Bundle, open_bundle
-from evalpact_runner.bundle.writer import open_writer, require_free
+from evalpact_runner.bundle.verify import require_verified
+from evalpact_runner.bundle.writer import Writer, open_writer, require_free
 from evalpact_runner.report.page import run_page
 from evalpact_runner.report.story import transcript
 from evalpact_runner.results import Trial
@@ -48,7 +50,7 @@ def export_review(bundles: Sequence[Bundle], selection: Selection, out: Path) ->
     require_free(out)
     for bundle in bundles:
         bundle.require_traces("review")
-        bundle.require_intact()
+        require_verified(bundle)
     if unknown := [t for t in selection.tasks if not any(t in b.places for b in bundles)]:
         raise InputError(f"no bundle has a task {unknown[0]!r}", "correct --task")
     names = sorted({item_name(b, trial) for b in bundles for trial in _chosen(b, selection)})
@@ -56,9 +58,13 @@ def export_review(bundles: Sequence[Bundle], selection: Selection, out: Path) ->
     if not names:
         raise InputError("no trial that was sent to a model matches", "widen --task or --tag")
     out.mkdir(parents=True, exist_ok=True)
-    pages = dict(page for bundle in bundles for page in _pages(bundle, set(names), out))
+    items = dict(item for bundle in bundles for item in _items(bundle, set(names)))
+    # Every name goes from every page: one that stayed would show which model did not write it.
+    models = _any_of({name for item in items.values() for name in item.models})
     for name in names:  # In shuffled order, so that the files' times say nothing either.
-        (out / f"{name}.txt").write_text(pages[name], encoding="utf-8")
+        item = items[name]
+        (out / f"{name}.txt").write_text(models.sub("[model]", item.page), encoding="utf-8")
+        write_delivered(item.bundle, item.handed_in, out / name)
     with (out / SHEET).open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([_COLUMNS, *([name, "", "", ""] for name in names)])
     return len(names)
@@ -72,25 +78,44 @@ def _chosen(bundle: Bundle, selection: Selection) -> Iterator[Trial]:
             yield trial
 
 
-def _pages(bundle: Bundle, names: set[str], out: Path) -> Iterator[tuple[str, str]]:
+@frozen
+class _Item:
+    bundle: Bundle
+    page: str
+    models: set[str]
+    handed_in: list[Json]
+
+
+def _items(bundle: Bundle, names: set[str]) -> Iterator[tuple[str, _Item]]:
     with bundle.loaded_contract() as contract:
         for trial, events in bundle.records.traced():
             if (name := item_name(bundle, trial)) in names:
-                write_delivered(bundle, events, out / name)
-                yield name, _page(contract, contract.gold[trial.task], events)
+                served = (e["model"] for e in events if e["event"] == "reply" and e["model"])
+                handed_in = [event for event in events if event["event"] == "work"][-1:]
+                page = _page(contract, contract.gold[trial.task], events)
+                yield name, _Item(bundle, page, {contract.model.id, *served}, handed_in)
+
+
+def _any_of(models: set[str]) -> re.Pattern[str]:
+    """A model may give its name without its owner's."""
+    names = sorted(models | {Path(name).name or name for name in models}, key=len, reverse=True)
+    return re.compile(rf"(?i)(?<!\w)({'|'.join(map(re.escape, names))})(?!\w)")
 
 
 def _page(contract: Contract, gold: Gold, events: list[Json]) -> str:
     # Errors and notes name the route, the system message names the scaffold, and what the
-    # submit tool returns is a verdict.
-    shown = [
-        event | {"result": "(handed in)"} if event.get("tool") == SUBMIT.name else event
-        for event in events
-        if event["event"] not in ("error", "retry", "note")
-    ]
-    entries = [
-        (e.title, e.text) for e in transcript(shown) if e.kind not in ("system", "reasoning")
-    ]
+    # submit tool returns is a verdict, which later messages repeat.
+    shown = [event for event in events if event["event"] not in ("error", "retry", "note")]
+    submits = (event for event in shown if event.get("tool") == SUBMIT.name)
+    graded = contract.budget.submissions > 1
+    verdicts = [event["result"] for event in submits if graded and event["status"] == "ok"]
+    entries = []
+    for entry in transcript(shown):
+        if entry.kind not in ("system", "reasoning"):
+            text = entry.text
+            for verdict in verdicts:
+                text = text.replace(verdict, "(handed in)")
+            entries.append((entry.title, text))
     reference = {
         key: value
         for key, value in asdict(gold).items()
@@ -102,14 +127,12 @@ def _page(contract: Contract, gold: Gold, events: list[Json]) -> str:
         ("reference", json.dumps(reference, indent=2, ensure_ascii=False)),
     ]
     page = "\n".join(f"{title}\n{indent(text, '    ')}\n" for title, text in sections)
-    served = {event.get("model") for event in events if event["event"] == "reply"}
-    for name in sorted(filter(None, {contract.model.id, *served}), key=len, reverse=True):
-        page = re.sub(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", "[model]", page)
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], page)
 
 
 @frozen
 class Applied:
+    bundle: str
     rulings: int
     first_pass: Json
     adjudicated: Json | None
@@ -118,38 +141,41 @@ class Applied:
 def apply_rulings(folders: Sequence[Path], sheet: Path, reviewer: str | None) -> list[Applied]:
     """Add a filled-in sheet to the bundles that it was exported from, and seal them again."""
     rulings = _read_sheet(sheet / SHEET if sheet.is_dir() else sheet, reviewer)
-    matched = []
-    for folder in folders:
-        with open_bundle(folder) as bundle:
+    with ExitStack() as stack:
+        matched = []
+        for folder in {folder.resolve(): folder for folder in folders}.values():
+            bundle = stack.enter_context(open_bundle(folder))
+            writer = stack.enter_context(open_writer(folder, Encoder()))
             bundle.require_traces("review")
             bundle.require_intact()
             named = ((item_name(bundle, trial), trial) for trial in bundle.trials())
-            matched.append({name: trial for name, trial in named if name in rulings})
-    if strays := [name for name in rulings if not any(name in each for each in matched)]:
-        raise InputError(
-            f"item {strays[0]} is no current trial of these bundles",
-            "name every bundle that the review was exported from",
-        )
-    return [
-        _add(folder, [_key(trial) | rulings[name] for name, trial in found.items()])
-        for folder, found in zip(folders, matched, strict=True)
-    ]
+            matched.append((bundle, writer, {name: t for name, t in named if name in rulings}))
+        if strays := [name for name in rulings if not any(name in each for *_, each in matched)]:
+            raise InputError(
+                f"item {strays[0]} is no current trial of these bundles",
+                "name every bundle that the review was exported from. "
+                "If a resume has mended the trial since, take out its row",
+            )
+        return [
+            _add(bundle, writer, [(trial, rulings[name]) for name, trial in found.items()])
+            for bundle, writer, found in matched
+        ]
 
 
-def _key(trial: Trial) -> Json:
-    return {"task": trial.task, "trial": trial.trial, "attempt": trial.attempt}
-
-
-def _add(folder: Path, rulings: list[Json]) -> Applied:
-    with open_writer(folder, Encoder()) as writer:
-        if rulings:
-            previous = Bundle(folder).digest
-            writer.unseal()
-            writer.append(layout.RULINGS, rulings)
-            writer.log("rulings", previous=previous, count=len(rulings))
-            writer.seal(run_page)
-        bundle = Bundle(folder)
-        return Applied(len(rulings), bundle.summary(), bundle.adjudicated())
+def _add(bundle: Bundle, writer: Writer, rulings: list[tuple[Trial, Json]]) -> Applied:
+    """A ruling that already stands is left out, so a sheet can be applied as it fills up."""
+    standing, added = bundle.latest_rulings(), []
+    for trial, ruling in rulings:
+        if not ruling.items() <= standing.get((trial.task, trial.trial, trial.attempt), {}).items():
+            key = {"task": trial.task, "trial": trial.trial, "attempt": trial.attempt}
+            added.append(key | ruling | {"at": provenance.now()})
+    if added:
+        previous = bundle.digest
+        writer.unseal()
+        writer.log("rulings", previous=previous, count=len(added))
+        writer.append(layout.RULINGS, added)
+        writer.seal(run_page)
+    return Applied(str(bundle.path), len(added), bundle.summary(), bundle.adjudicated())
 
 
 def _read_sheet(path: Path, reviewer: str | None) -> dict[str, Json]:
@@ -174,7 +200,6 @@ def _read_sheet(path: Path, reviewer: str | None) -> dict[str, Json]:
             "outcome": _RULINGS[ruling.lower()],
             "reviewer": who or reviewer,
             "reason": reason,
-            "at": provenance.now(),
         }
     if not rulings:
         raise InputError(f"{path} holds no ruling", "write pass or fail in the ruling column")

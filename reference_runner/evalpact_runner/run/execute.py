@@ -75,7 +75,7 @@ def head_for(contract: Contract, tasks: Sequence[Task], options: Json) -> Json:
         model=contract.model.id,
         options=options,
         source=str(contract.source),
-        git=provenance.git_state(contract.source.parent),
+        git=provenance.git_state(contract.source),
     )
 
 

@@ -5,14 +5,18 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
+from evalpact.contract.shapes import member
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport, preflight
 from evalpact.resources import Json
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout, trust
+from evalpact_runner.bundle.ledger import Ledger
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.records import Records
+from evalpact_runner.bundle.verify import require_verified
 from evalpact_runner.bundle.writer import Writer, new_bundle, require_free
 from evalpact_runner.report.page import run_page
 from evalpact_runner.results import Trial
@@ -29,12 +33,13 @@ from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 class Regraded:
     result: RunResult
     changes: tuple[Json, ...] = ()
+    """Of the first pass."""
 
 
 async def regrade(
-    parent: Bundle, contract: Contract, out: Path, concurrency: int = 8, own: bool = True
+    parent: Bundle, contract: Contract, out: Path, concurrency: int, own: bool
 ) -> Regraded:
-    """`own` says that the user wrote the contract, so the new bundle needs no --trust here."""
+    """`own` says that the user made the parent, so the new bundle needs no --trust either."""
     _require_same_system(parent, contract)
     require_free(out)
     options = parent.run["options"]
@@ -50,62 +55,82 @@ async def regrade(
             return Regraded(RunResult(found))
         report = _joined(PreflightReport.from_json(parent.preflight or {}), found)
         head = head_for(contract, tasks, options) | {"parent": parent.digest}
-        runner, by_id = TrialRunner(rig, report, Meter(contract.budget)), {t.id: t for t in tasks}
-        changes: list[Json] = []
+        runner = TrialRunner(rig, report, Meter(contract.budget))
+        again = _Regrader(parent, runner, found, concurrency_for(rig, concurrency))
 
         def begin(writer: Writer) -> None:
             begin_bundle(writer, contract, tasks, report, head)
             if (parent.folder / layout.BLOBS).is_dir():
                 shutil.copytree(parent.folder / layout.BLOBS, writer.folder / layout.BLOBS)
+            # Half a regrade must not pass for a run whose other trials are still to be paid for.
+            (writer.folder / layout.RUN).unlink()
 
         with new_bundle(out, encoder_for(contract), begin) as writer:
-            if own:
-                trust.remember(out)
-            ledger = writer.ledger()
-
-            async def one(stored: tuple[Trial, list[Json]]) -> None:
-                old, events = stored
-                job = Job(by_id[old.task], old.trial, 1, found.set_aside.get(old.task))
-                new = await _graded(runner, job, old, events, parent)
-                ledger.add(new.record, new.events, new.blobs)
-                if (before := _verdict(old)) != (after := _verdict(new.record)):
-                    changes.append(
-                        {"task": old.task, "trial": old.trial, "before": before, "after": after}
-                    )
-
             try:
-                await in_parallel(parent.records.traced(), concurrency_for(rig, concurrency), one)
+                changes = await again.grade(parent.records, writer.ledger())
+                if parent.second_records:
+                    second = writer.ledger(f"{layout.SECOND_PASS}/")
+                    await again.grade(parent.second_records, second)
             except BaseException:
-                # Half a regrade would look like a run whose other trials are still to be paid for.
                 shutil.rmtree(out)
                 raise
-            changes.sort(key=lambda change: (parent.places[change["task"]], change["trial"]))
             writer.append(layout.CHANGES, changes)
-            for entry in parent.log():
-                writer.append(layout.LOG, [entry])
+            writer.append(layout.LOG, parent.log())
+            writer.write(layout.RUN, head)
+            if own:
+                trust.remember(out)
             summary = writer.seal(run_page)
     return Regraded(RunResult(report, summary, out, runner.meter.closed), tuple(changes))
 
 
 def _require_same_system(parent: Bundle, contract: Contract) -> None:
-    parent.require_traces("regrade")
-    parent.require_intact()
+    stored = parent.require_traces("regrade")
+    require_verified(parent)
     changed = [c for c, digest in contract.digests.items() if parent.run["digests"][c] != digest]
     if others := [component for component in changed if component != "grader"]:
         raise InputError(
             f"the contract's {' and '.join(others)} changed, so the stored trials are not its own",
             "change only [grader] and the gold, or start a new run",
         )
+    for key in ("route.price", "environment.user.route.price"):
+        if member(stored, *key.split(".")) != member(contract.resolved, *key.split(".")):
+            raise InputError(
+                f"the contract's {key} changed, and the stored costs follow from the old one",
+                f"give it as in {layout.CONTRACT} of {parent.path}",
+            )
 
 
-async def _graded(
-    runner: TrialRunner, job: Job, old: Trial, events: list[Json], parent: Bundle
-) -> Finished:
-    if old.stages["execution"].status == "skipped":
-        return Finished(evolve(old, attempt=1), events, {})
-    if job.set_aside:
-        return await runner.run(job)
-    return await runner.grade_again(job, old, events, parent.blob)
+@frozen
+class _Regrader:
+    parent: Bundle
+    runner: TrialRunner
+    found: PreflightReport
+    concurrency: int
+
+    async def grade(self, records: Records, ledger: Ledger) -> list[Json]:
+        """Return the verdicts that changed, in the order of the plan."""
+        tasks = {task.id: task for task in self.runner.rig.contract.tasks}
+        changes: list[Json] = []
+
+        async def one(stored: tuple[Trial, list[Json]]) -> None:
+            old, events = stored
+            job = Job(tasks[old.task], old.trial, 1, self.found.set_aside.get(old.task))
+            new = await self._graded(job, old, events)
+            ledger.add(new.record, new.events, new.blobs)
+            if (before := _verdict(old)) != (after := _verdict(new.record)):
+                changes.append(
+                    {"task": old.task, "trial": old.trial, "before": before, "after": after}
+                )
+
+        await in_parallel(records.traced(), self.concurrency, one)
+        return sorted(changes, key=lambda each: (self.parent.places[each["task"]], each["trial"]))
+
+    async def _graded(self, job: Job, old: Trial, events: list[Json]) -> Finished:
+        if old.stages["execution"].status == "skipped":
+            return Finished(evolve(old, attempt=1), events, {})
+        if job.set_aside:
+            return await self.runner.run(job)
+        return await self.runner.grade_again(job, old, events, self.parent.blob)
 
 
 def _verdict(trial: Trial) -> Json:

@@ -53,10 +53,11 @@ class Replayed:
     differences: tuple[Difference, ...]
     problems: tuple[str, ...]
     """What `verify` finds, since trials that replay say nothing of those that were taken out."""
+    pending: int
 
     @property
     def identical(self) -> bool:
-        return not (self.differences or self.problems)
+        return not (self.differences or self.problems or self.pending)
 
 
 class RecordedRoute:
@@ -103,8 +104,8 @@ async def replay(
             progress.started(bundle.folder, bundle.plan.planned)
             for records in filter(None, (bundle.records, bundle.second_records)):
                 await in_parallel(records.traced(), concurrency_for(rig, concurrency), check)
-    problems = verify(bundle.folder).problems if bundle.digest else ()
-    return Replayed(count, tuple(sorted(differences)), problems)
+    verified = verify(bundle.folder)
+    return Replayed(count, tuple(sorted(differences)), verified.problems, verified.pending or 0)
 
 
 class _Replayer:
@@ -118,7 +119,7 @@ class _Replayer:
         self._set_aside = {
             (task, why["cause"])
             for report in filter(None, reports)
-            for task, why in report["set_aside"].items()
+            for task, why in report.get("set_aside", {}).items()
         }
 
     async def replay(self, old: Trial, events: list[Json]) -> Difference | None:
@@ -127,10 +128,14 @@ class _Replayer:
         never_sent = not events and (old.task, old.cause) in self._set_aside
         aside = SetAside(str(old.cause), old.detail) if never_sent else None
         timed_out = "execution" in old.stages and old.stages["execution"].cause == "budget.time"
-        routes = {
-            role: RecordedRoute(api, answers(events, role, self._bundle.blob), timed_out)
-            for role, api in self._apis.items()
-        }
+        try:
+            routes = {
+                role: RecordedRoute(api, answers(events, role, self._bundle.blob), timed_out)
+                for role, api in self._apis.items()
+            }
+        except KeyError as error:
+            where = f"the trace of {old.task} #{old.trial}"
+            raise Damaged(f"{where} names an unknown message or cause: {error}") from None
         try:
             new = await self._runner.run(
                 Job(self._tasks[old.task], old.trial, old.attempt, aside), routes

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
+from evalpact.contract.shapes import member
 from evalpact.contract.types import Contract, Task
 from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport, SetAside, preflight
@@ -16,6 +17,7 @@ from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.layout import Damaged
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.records import Records
 from evalpact_runner.bundle.trust import require_trust
 from evalpact_runner.bundle.writer import Writer, open_writer
 from evalpact_runner.results import Trial
@@ -27,6 +29,13 @@ from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Job, TrialRunner
 
 Key = tuple[str, int]
+
+_STATED = (
+    *("name", "spec", "grader.gates", "grader.not_checked"),
+    *("route.price", "grader.judge.route.price", "environment.user.route.price"),
+)
+"""No digest covers all of these, but the plan, the costs and the reports follow from them."""
+_LIMITS = ("run_tokens", "run_cost", "run_timeout_s")
 
 
 @frozen(kw_only=True)
@@ -64,6 +73,13 @@ def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
             f"the contract's {' and '.join(changed)} changed since {bundle.name} was started",
             "undo the change, or start a new run: one bundle holds one contract",
         )
+    for key in _STATED:
+        if member(bundle.contract, *key.split(".")) != member(contract.resolved, *key.split(".")):
+            raise InputError(
+                f"the contract's {key} changed, and {bundle.name} would go on stating the old one",
+                "set only a loopback port, a key variable or a run-wide limit. "
+                "To change a gate, use evalpact regrade",
+            )
 
 
 @frozen
@@ -106,8 +122,13 @@ class _Resumption:
             return RunResult(self._first, bundle.summary(), bundle.folder)
         async with assemble(self._contract) as rig:
             report = await self._preflight(rig, tasks)
-            if report.verdict == "refused":
+            # A preflight of nothing but tasks that were set aside before refuses them again.
+            if report.verdict == "refused" and not all(
+                task.id in self._first.set_aside and self._set_aside(task, report) for task in tasks
+            ):
                 return RunResult(report)
+            if bundle.digest and not left.grade_again and not any(self._jobs(left, report)):
+                return RunResult(self._first, bundle.summary(), bundle.folder)
             previous = bundle.digest
             writer.unseal()
             ledger = writer.ledger()
@@ -117,7 +138,9 @@ class _Resumption:
                 cut += second.recover()
                 ledger = second if self._asked.second_pass else ledger
             found = report.to_json() if tasks else None
-            writer.log("resume", previous=previous, torn_bytes=cut, preflight=found)
+            budget = self._contract.resolved["budget"]
+            limits = {key: budget[key] for key in _LIMITS if key in budget}
+            writer.log("resume", previous=previous, torn_bytes=cut, preflight=found, limits=limits)
             self._bundle = Bundle(bundle.folder)
             # The first preflight says which model must answer, however long ago that was.
             runner = TrialRunner(rig, self._first, self._meter())
@@ -137,19 +160,21 @@ class _Resumption:
             )
         return report
 
+    def _records(self) -> Records:
+        """Those of the pass under way."""
+        return (self._asked.second_pass and self._bundle.second_records) or self._bundle.records
+
     def _left(self) -> _Left:
         left, bundle = _Left(), self._bundle
         if self._asked.second_pass:
             self._require_first_pass()
-            for trial in bundle.trials():
-                if trial.outcome == "failed" and trial.component == "route":
-                    left.run_again[trial.task, trial.trial] = 1
-            for trial in bundle.second_records.current() if bundle.second_records else ():
-                left.run_again.pop((trial.task, trial.trial), None)
-            return left
-        for trial in bundle.trials():
+            left.run_again.update({(t.task, t.trial): 1 for t in bundle.route_failures()})
+            if bundle.second_records is None:
+                return left
+        for trial in self._records().current():
+            left.run_again.pop((trial.task, trial.trial), None)
             if trial.outcome == "unscored" and trial.cause != "spec.open-question":
-                if trial.stages["grading"].status == "failed":
+                if trial.stages and trial.stages["grading"].status == "failed":
                     left.grade_again.add((trial.task, trial.trial))
                 else:
                     left.run_again[trial.task, trial.trial] = trial.attempt + 1
@@ -195,7 +220,7 @@ class _Resumption:
                     sitting.keep(await sitting.runner.grade_again(job, old, events, bundle.blob))
 
             at_once = concurrency_for(sitting.runner.rig, self._options.concurrency)
-            await in_parallel(bundle.records.traced(), at_once, grade)
+            await in_parallel(self._records().traced(), at_once, grade)
         await sitting.run(self._jobs(left, report))
 
     def _meter(self) -> Meter:
