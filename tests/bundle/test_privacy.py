@@ -110,7 +110,7 @@ def test_a_public_export_does_not_tell_the_reference_solution(tmp_path):
 @pytest.mark.parametrize(
     ("tables", "place"),
     [
-        ({"scaffold": {"system": "Log in with hunter2-hunter2."}}, "the contract"),
+        ({"scaffold": {"system": "Log in with hunter2-hunter2."}}, "contract.json"),
         ({"tasks": [questions(1)[0] | {"tags": ["hunter2-hunter2"]}]}, "tasks.jsonl"),
     ],
 )

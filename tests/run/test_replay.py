@@ -110,6 +110,13 @@ def test_a_failure_taken_out_of_the_plan_fails_replay(tmp_path):
     assert "planned.jsonl does not list the contract's tasks" in found["problems"]
 
 
+def test_a_reply_without_its_message_gives_a_refusal(tmp_path):
+    ran = run(tmp_path, answering("42"))
+    rewrite(ran.bundle / "traces.jsonl", lambda rows: rows[0]["events"].pop(2))
+    reseal(ran.bundle)
+    assert "unknown message" in call("replay", ran.bundle, status=2).stderr
+
+
 def test_a_trace_without_its_blob_fails_verify(tmp_path):
     ran = run_orders(tmp_path, script({"order 17": [[SHIP], "Done."]}))
     (blob,) = (ran.bundle / "blobs").iterdir()

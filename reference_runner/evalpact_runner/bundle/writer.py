@@ -33,6 +33,8 @@ class Writer:
         self._ledgers: list[Ledger] = []
 
     def write(self, name: str, document: Any) -> None:
+        if name in (layout.CONTRACT, layout.RUN):
+            self._refuse_secret(name, Encoder().line(document))
         write_whole(self.folder / name, self.encoder.document(document))
 
     def append(self, name: str, lines: Iterable[Any]) -> None:
@@ -51,7 +53,6 @@ class Writer:
         return ledger
 
     def keep_contract(self, contract: Contract) -> None:
-        self._refuse_secret("the contract", Encoder().line(contract.resolved))
         self.write(layout.CONTRACT, contract.resolved)
         for name, digest in contract.inputs.items():
             copy = self.folder / layout.INPUTS / name
@@ -64,7 +65,7 @@ class Writer:
                     self._refuse_secret(name, b"".join(lines))
 
     def _refuse_secret(self, place: str, data: bytes) -> None:
-        """A mask would change what the digests cover."""
+        """A mask would change what the digests cover, or what a reader looks for."""
         if variable := self.encoder.variable_in(data):
             raise InputError(
                 f"{place} holds the value of {variable}, and the bundle would keep it",

@@ -134,8 +134,8 @@ class _Replayer:
                 for role, api in self._apis.items()
             }
         except KeyError as error:
-            where = f"the trace of {old.task} #{old.trial}"
-            raise Damaged(f"{where} names an unknown message or cause: {error}") from None
+            trace = f"the trace of {old.task} #{old.trial}"
+            raise Damaged(f"{trace} names an unknown message or cause: {error}") from None
         try:
             new = await self._runner.run(
                 Job(self._tasks[old.task], old.trial, old.attempt, aside), routes
