@@ -86,6 +86,14 @@ def test_a_tool_error_goes_back_to_the_model_however_it_is_reported(tmp_path):
     assert [call.status for call in work.calls] == ["error", "error", "error", "ok"]
 
 
+@pytest.mark.parametrize("keep", [None, ["result_db_hash"]])
+def test_the_agents_words_in_the_state_are_no_error_of_the_servers(tmp_path, keep):
+    state = {"tool": "__reserved__geteffects", "keep": keep}
+    path = contract(tmp_path, error_pattern="not found", state=state)
+    work = played(path, ("set_status", {"id": "T-1", "status": "parcel not found"}))
+    assert "parcel not found" in work.observed.state["result_db_hash"]
+
+
 def test_an_empty_result_is_no_error_and_the_rule_for_crashes_can_be_turned_off(tmp_path):
     work = played(contract(tmp_path, crash_pattern=""), misbehave("nothing"), misbehave("raise"))
     assert [(call.status, call.result) for call in work.calls] == [

@@ -75,9 +75,10 @@ def test_a_value_or_lookup_error_goes_back_to_the_model(tmp_path, body, text):
         (one_line("raise TimeoutError"), 60, "environment.crashed"),
         (one_line("next(iter(()))"), 60, "environment.crashed"),
         (one_line("state['x'] = {1}"), 60, "environment.crashed"),
+        (one_line("return chr(0xD800)"), 60, "environment.crashed"),
         (one_line("return 'x' * 1_000_001"), 60, "limit.output"),
-        (one_line("time.sleep(999)"), 0.05, "limit.time"),
-        (one_line("await asyncio.sleep(999)", "async def go()"), 0.05, "limit.time"),
+        (one_line("time.sleep(5)"), 0.05, "environment.crashed"),
+        (one_line("await asyncio.sleep(5)", "async def go()"), 0.05, "environment.crashed"),
     ],
 )
 def test_any_other_trouble_ends_the_trial(tmp_path, source, seconds, code):

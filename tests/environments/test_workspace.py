@@ -189,12 +189,33 @@ def test_a_failing_setup_is_the_environments_fault(tmp_path):
         {"environment": {"setup": "."}},
         {"spec": {"tasks": "start/tasks.jsonl"}},
         {"grader": {"checks": [{"kind": "command", "command": ["true"], "tests": "start"}]}},
+        {"grader": {"checks": [{"kind": "command", "command": ["true"], "tests": "."}]}},
+        {"environment": {"setup": "base"}},
+        {
+            "scaffold": {"kind": "command", "command": ["python3", "./agent"]},
+            "budget": {"trial_timeout_s": 9},
+            "grader": {"checks": [{"kind": "command", "command": ["true"], "tests": "agent/t"}]},
+        },
     ],
 )
-def test_a_workspace_that_holds_gold_or_tests_is_refused(tmp_path, tables):
-    files = {"start/tasks.jsonl": '{"id": "t", "prompt": "p"}'}
+def test_a_copied_folder_that_holds_gold_or_tests_is_refused(tmp_path, tables):
+    files = {
+        "start/tasks.jsonl": '{"id": "t", "prompt": "p"}',
+        "base/contract.toml": 'spec.tasks = [{ id = "t", prompt = "p", gold.answer = 1 }]',
+        "agent/t/test.sh": "true",
+    }
     with pytest.raises(InputError, match=r"so the agent would see|gold-in-workspace"):
         results(workspace_contract(tmp_path, files=files, **tables))
+
+
+def test_reading_a_document_whose_package_is_missing_is_only_a_tool_error(tmp_path, monkeypatch):
+    async def act(world):
+        await world.call("write_file", {"path": "a.pdf", "content": "x"})
+        return await world.call("read_file", {"path": "a.pdf"})
+
+    monkeypatch.setattr("evalpact_runner.sandbox.documents.find_spec", lambda _: None)
+    result = in_world(workspace_contract(tmp_path), act)
+    assert (result.is_error, "cannot be read here" in result.text) == (True, True)
 
 
 def test_a_broken_limit_fails_the_trial_and_stays_in_the_score(tmp_path):

@@ -2,6 +2,7 @@ import pytest
 
 from evalpact.rig import Failure
 from evalpact_runner.graders.command import code_in
+from evalpact_runner.sandbox.engines import Bubblewrap
 from tests.support.commands import call_json
 from tests.support.sandboxes import command, graded, nothing_left, run_trials, workspace_contract
 from tests.support.servers import script, scripted_route
@@ -53,8 +54,15 @@ def test_tests_that_cannot_run_leave_the_trial_unscored(tmp_path, keys, words):
         graded(contract(tmp_path, **keys), "echo x=1 > answer.sh")
 
 
-def test_a_program_that_the_agent_did_not_deliver_is_its_own_failure(tmp_path):
-    assert graded(contract(tmp_path, command=["./solve"])).cause == "tests.failed"
+@pytest.mark.parametrize("program", ["./solve", "/workspace/solve", "../workspace/bin/solve"])
+def test_a_program_that_the_agent_did_not_deliver_is_its_own_failure(tmp_path, program):
+    assert graded(contract(tmp_path, command=[program])).cause == "tests.failed"
+
+
+def test_a_sandbox_that_does_not_start_is_not_the_agents_failure(tmp_path, monkeypatch):
+    monkeypatch.setattr(Bubblewrap, "launcher", lambda *_: ["/bin/false"])
+    with pytest.raises(Failure, match=r"grader\.tests-not-run"):
+        graded(contract(tmp_path, command=["./solve"]))
 
 
 @pytest.mark.parametrize(

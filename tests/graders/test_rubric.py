@@ -96,9 +96,15 @@ def test_the_judge_may_be_shown_the_answer_alone_and_no_schema(tmp_path):
 
 
 def test_an_agent_cannot_escape_by_flooding_the_judge(tmp_path):
-    with pytest.raises(Failure) as raised:
-        verdict(contract(tmp_path, max_characters=10), Judge(), Work("x" * 11))
-    assert raised.value.cause.outcome == "failed"
+    found = verdict(contract(tmp_path, max_characters=10), Judge(), Work("x" * 11))
+    assert found.cause == "limit.output"
+
+
+def test_a_scratch_file_that_does_not_open_is_left_to_the_judge(tmp_path):
+    judge, files = Judge(YES), Observation(files={"draft.xlsx": b"a,b"})
+    assert verdict(contract(tmp_path), judge, Work("Hi.", (), files)).passed
+    shown = judge.question()["material"]["files_that_the_agent_changed"]
+    assert shown["draft.xlsx"].startswith("(draft.xlsx cannot be read as .xlsx")
 
 
 @pytest.mark.parametrize(("least", "expected"), [(0.25, "supported"), (0.26, "unsupported")])

@@ -188,3 +188,28 @@ def test_thousands_of_identical_rows_are_matched(link):
     nodes = [(n, "same", link(n)) for n in range(3000)]
     shuffled = renamed(nodes, random.Random(0).sample(range(3000), 3000))
     assert not list(rows.differences(NODES, graph(nodes), graph(shuffled)))
+
+
+ADD, DROP_LAST, DROP_FIRST = ("add", {"a": "z"}), ("drop", {"a": 2}), ("drop", {"a": 1})
+
+
+@pytest.mark.parametrize(
+    ("gold", "agent", "passes"),
+    [
+        ([ADD, DROP_LAST], [DROP_LAST, ADD], True),
+        ([("edit", {"a": "z", "b": 2})], [ADD, DROP_LAST], False),
+        ([ADD, DROP_LAST], [DROP_LAST, ("add", {"a": "w"})], False),
+        ([ADD, DROP_LAST], [DROP_LAST], False),
+        ([ADD, DROP_FIRST], [("edit", {"a": "z", "b": 1})], False),
+    ],
+)
+def test_a_new_row_is_new_even_with_the_id_of_one_just_deleted(tmp_path, gold, agent, passes):
+    world = "CREATE TABLE t (id INTEGER PRIMARY KEY, v); INSERT INTO t (v) VALUES ('x'), ('y')"
+    tools = {
+        "add": "INSERT INTO t (v) VALUES (:a)",
+        "drop": "DELETE FROM t WHERE id = :a",
+        "edit": "UPDATE t SET v = :a WHERE id = :b",
+    }
+    calls = [{"tool": tool, "arguments": arguments} for tool, arguments in gold]
+    path = sqlite_contract(tmp_path, world, tools, gold={"calls": calls})
+    assert graded(path, *agent).passed == passes

@@ -2,6 +2,8 @@ import pytest
 
 from evalpact.errors import InputError
 from evalpact.rig import Failure
+from tests.support.commands import call, lines
+from tests.support.servers import script, scripted_route
 from tests.support.worlds import graded, sqlite_contract
 
 TOOLS = {"look": "SELECT 1", "pay": "INSERT INTO t VALUES (:a)"}
@@ -63,3 +65,12 @@ def test_a_rule_that_could_never_match_is_an_error(tmp_path, rule):
 def test_a_check_without_a_rule_is_invalid(tmp_path):
     with pytest.raises(InputError, match="needs required or forbidden"):
         verdict(tmp_path, {}, [])
+
+
+def test_arguments_nested_past_the_limit_are_invalid_and_crash_nothing(tmp_path):
+    moves = [[("pay", '{"a": %s}' % ("[" * n + "]" * n)) for n in (63, 64, 1000)], "Done."]
+    with scripted_route(script({"Do it.": moves})) as route:
+        path = sqlite_contract(tmp_path, "CREATE TABLE t (v)", TOOLS, route={"base_url": route.url})
+        call("run", path, "--out", tmp_path / "run")
+    (trial,) = lines(tmp_path / "run/trials.jsonl")
+    assert (trial["cause"], trial["diagnosis"]["calls"]["invalid"]) == ("state.extra-change", 2)

@@ -66,7 +66,7 @@ class PythonWorld:
         except Failure:
             if timer.expired():
                 detail = f"{tool} was still running after {self.options.call_timeout_s:g} s"
-                raise Failure("limit.time", detail) from None
+                raise Failure("environment.crashed", detail) from None
             raise
         result = ToolResult(text, failed, wrote=self._snapshot() != before)
         return bounded(tool, result, self.options.max_result_bytes)
@@ -94,7 +94,9 @@ class PythonWorld:
             return f"not found: {error}", True
         except (ValueError, LookupError) as error:
             return str(error) or type(error).__name__, True
-        return value if isinstance(value, str) else pydantic_core.to_json(value).decode(), False
+        # Text that is not UTF-8 fails here, as the tool's fault, and not later as the route's.
+        data = value.encode() if isinstance(value, str) else pydantic_core.to_json(value)
+        return data.decode(), False
 
     def _snapshot(self) -> bytes:
         try:

@@ -16,6 +16,7 @@ from evalpact.resources import Json
 from evalpact.rig import Ask, Failure, Finding, Observation, Tool, ToolResult
 from evalpact_runner.sandbox import changes
 from evalpact_runner.sandbox.documents import require_reader, text_of
+from evalpact_runner.sandbox.exposure import refuse_exposure
 from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped, ending
 from evalpact_runner.sandbox.process import check_disk
 from evalpact_runner.sandbox.room import Room, as_message, walk
@@ -72,23 +73,11 @@ def build(settings: EnvironmentSettings, contract: Contract) -> "Workspaces":
             f"environment.setup names {options.setup}, which is not a folder",
             "name the folder that each trial starts from",
         )
-    given = {options.setup, *(name for task in contract.tasks for name in task.files)}
-    tasks = contract.resolved["spec"]["tasks"]
-    secret = [contract.source, *([contract.root / tasks] if isinstance(tasks, str) else [])]
-    secret += [
-        contract.root / check.options["tests"]
-        for check in contract.grader.checks
-        if check.kind in ("command", "speedup") and "tests" in check.options
-    ]
-    for name in filter(None, given):
-        for path in secret:
-            if path.is_relative_to(contract.root / name):
-                raise InputError(
-                    f"{name} is copied into the workspace, so the agent would see {path.name}",
-                    "keep the contract, its tasks and the hidden tests out of that folder",
-                )
+    given = {name for task in contract.tasks for name in task.files}
+    given |= {options.setup} if options.setup else set()
+    refuse_exposure(contract, given)
     for file in contract.inputs:
-        if any(Path(file).is_relative_to(name) for name in filter(None, given)):
+        if file in given or not given.isdisjoint(map(str, Path(file).parents)):
             require_reader(file)
     return Workspaces(options, contract)
 
@@ -206,6 +195,9 @@ class Workspace:
             text = text_of(path, data)
         except Failure as failure:
             raise ValueError(failure.detail) from None
+        except InputError:
+            # The agent wrote this file itself, and must not leave the score by reading it.
+            raise ValueError(f"{path} is a kind of document that cannot be read here") from None
         end = int(offset) + self.options.shown_characters
         rest = f"\n[{len(text) - end:,} more characters: read on from offset {end}]"
         return text[int(offset) : end] + (rest if len(text) > end else "")

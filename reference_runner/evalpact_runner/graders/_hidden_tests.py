@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from posixpath import normpath
 
 from attrs import evolve, frozen
 
@@ -12,8 +13,9 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Finding, Observation
 from evalpact_runner.graders._per_task import values_of
 from evalpact_runner.sandbox.changes import lay_over
-from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, ending
-from evalpact_runner.sandbox.room import Room, as_message
+from evalpact_runner.sandbox.exposure import refuse_exposure
+from evalpact_runner.sandbox.jobs import NoProgram, NotStarted, Ran, SandboxSettings, ending
+from evalpact_runner.sandbox.room import INSIDE, Room, as_message
 from evalpact_runner.sandbox.sandbox import Housed, Sandbox
 
 
@@ -28,6 +30,7 @@ class Hidden:
 
 class HiddenTests:
     def __init__(self, keys: Hidden, settings: CheckSettings, contract: Contract) -> None:
+        refuse_exposure(contract, [keys.tests] if keys.tests else [], grading=True)
         self._keys = keys
         self._root = contract.root
         self._housed = contract.environment.kind == "workspace"
@@ -73,13 +76,10 @@ class HiddenTests:
         words = [render(word, values) for word in argv]
         try:
             ran = await self._sandbox.run(room, words, {"EVALPACT_TOKEN": token})
+        except NoProgram as error:
+            raise self._lacking(words[0], error) from error
         except NotStarted as error:
-            # A program in the workspace is the agent's to deliver, or to break.
-            if re.match(r"(?!/|\.\./)\S*/\S*$", words[0]):
-                raise Failure("tests.failed", str(error)) from error
-            raise Failure(
-                "grader.tests-not-run", f"{error}{self._advice(words[0], error)}"
-            ) from error
+            raise Failure("grader.tests-not-run", str(error)) from error
         output = ran.output.replace(token, "<token>") if token else ran.output
         if ran.status:
             raise Failure("tests.failed", ending(ran.status, output))
@@ -92,12 +92,17 @@ class HiddenTests:
             raise Failure("tests.exited-early", detail)
         return ran
 
-    def _advice(self, program: str, error: NotStarted) -> str:
-        if program not in str(error) or program.startswith("../"):
-            return ""
+    def _lacking(self, program: str, error: NoProgram) -> Failure:
         if " " in program:
-            return ": give each word of a command as an item of its own"
-        return f": name it in {self._key}.programs"
+            advice = ": give each word of a command as an item of its own"
+        elif "/" in program and normpath(INSIDE / program).startswith(f"{INSIDE}/"):
+            # A program in the workspace is the agent's to deliver, or to break.
+            return Failure("tests.failed", str(error))
+        elif program.startswith("../"):
+            advice = ""
+        else:
+            advice = f": name it in {self._key}.programs"
+        return Failure("grader.tests-not-run", f"{error}{advice}")
 
     @asynccontextmanager
     async def _room(self) -> AsyncIterator[Room]:

@@ -45,7 +45,12 @@ class Rubric:
         criteria = (*self.options.criteria, *case.gold.rubric)
         if case.ask_judge is None or not criteria:
             return None
-        rulings = await self._decide(case.ask_judge, case.work, criteria)
+        try:
+            rulings = await self._decide(case.ask_judge, case.work, criteria)
+        except Failure as failure:
+            if failure.code != "limit.output":
+                raise
+            return Verdict(failure.code, failure.detail)
         entries = [asdict(ruling) | {"text": _line(ruling)} for ruling in rulings]
         unmet = [ruling for ruling in rulings if not ruling.met]
         return Verdict(
@@ -131,10 +136,18 @@ class Rubric:
         material["final_message_of_the_agent"] = shown(work.answer)
         if work.observed.files:
             material["files_that_the_agent_changed"] = {
-                shown(path): "(removed)" if data is None else shown(text_of(path, data))
+                shown(path): shown(_content(path, data))
                 for path, data in sorted(work.observed.files.items())
             }
         return material
+
+
+def _content(path: str, data: bytes | None) -> str:
+    try:
+        return "(removed)" if data is None else text_of(path, data)
+    except Failure as failure:
+        # It may be a scratch file. Whether it matters is for the criteria, or a files check.
+        return f"({failure.detail})"
 
 
 def _line(ruling: Ruling) -> str:

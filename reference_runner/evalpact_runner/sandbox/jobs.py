@@ -38,6 +38,10 @@ class NotStarted(Exception):
     """The sandbox or the program could not be started, so none of the model's code ran."""
 
 
+class NoProgram(NotStarted):
+    """The sandbox started, and the command's first word is not in it."""
+
+
 def clipped(text: str, most: int) -> str:
     """The two ends of a long text, with a line that says how much is left out."""
     if len(text) <= most:

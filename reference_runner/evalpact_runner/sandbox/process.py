@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from evalpact.rig import Failure
-from evalpact_runner.sandbox.jobs import MIB, Job, NotStarted, Ran, SandboxSettings
+from evalpact_runner.sandbox.jobs import MIB, Job, NoProgram, NotStarted, Ran, SandboxSettings
 from evalpact_runner.sandbox.room import Room
 
 SAMPLE_S = 0.05
@@ -25,7 +25,7 @@ _KERNEL_LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
 # Its own threads, so that slow file work elsewhere never holds up a guard.
 _SAMPLERS = ThreadPoolExecutor(thread_name_prefix="sandbox")
 # Standard error is the launcher's own channel: the code gets standard output for both.
-_START = """command -v "$1" >/dev/null || { echo "the sandbox has no program '$1'" >&2; exit 127; }
+_START = """command -v "$1" >/dev/null || { echo absent >&2; exit 127; }
 echo started >&2; exec "$@" 2>&1"""
 
 
@@ -53,7 +53,7 @@ async def run_limited(
     for guard in guards:
         if guard in done:
             guard.result()
-    return await child.result(transport.get_returncode() or 0)
+    return await child.result(transport.get_returncode() or 0, job.argv[0])
 
 
 class _Child(asyncio.SubprocessProtocol):
@@ -121,11 +121,13 @@ class _Child(asyncio.SubprocessProtocol):
             os.killpg(self.pid, signal.SIGKILL)
         await asyncio.wait([self.drained], timeout=5)
 
-    async def result(self, status: int) -> Ran:
+    async def result(self, status: int, program: str) -> Ran:
         if self.flooded.done():
             detail = f"the code wrote more than {self.limits.output_mib} MiB of output"
             raise Failure("limit.output", detail)
         output, notes = (self.written[fd].decode(errors="replace") for fd in (1, 2))
+        if "absent" in notes.splitlines():
+            raise NoProgram(f"the sandbox has no program '{program}'")
         if "started" not in notes.splitlines():
             raise NotStarted(re.sub(r"(?m)^left \d+$", "", notes).strip() or f"status {status}")
         if left := re.search(r"(?m)^left (\d+)$", notes):

@@ -5,6 +5,7 @@ import re
 
 import orjson
 
+from evalpact.contract.limits import NESTING
 from evalpact.resources import Json
 from evalpact.rig import Rig, ToolCall
 from evalpact.rig.conformity import SchemaCheck
@@ -26,10 +27,14 @@ class Toolbox:
             parsed = orjson.loads(call.arguments.strip() or "{}")
         except orjson.JSONDecodeError:
             parsed = None
-        arguments = parsed if isinstance(parsed, dict) else None
+        # Deeper arguments would crash a tool or a check, and the trial would leave the score.
+        deep = _too_deep(parsed)
+        arguments = parsed if isinstance(parsed, dict) and not deep else None
         if call.name not in self._schemas:
             what = f"there is no tool named {call.name!r}" if call.name else "no tool was named"
             return arguments, f"{what}. The tools are: {', '.join(self._schemas) or 'none'}"
+        if deep:
+            return None, f"the arguments are nested more than {NESTING} deep"
         if arguments is None:
             return None, "the arguments are not a JSON object"
         mistake = self._schemas[call.name].mistake(arguments)
@@ -46,3 +51,10 @@ class Toolbox:
 
     def recoverable(self, error: str) -> bool:
         return next((verdict for pattern, verdict in self._rules if pattern.search(error)), True)
+
+
+def _too_deep(value: object, room: int = NESTING) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return room == 0 or any(_too_deep(item, room - 1) for item in items)

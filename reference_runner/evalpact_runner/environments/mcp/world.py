@@ -91,6 +91,8 @@ class McpWorld:
                 return ToolResult(connection.scrubbed(error.message), is_error=True), None
             raise connection.failure(code, f"the MCP server broke in {tool}", error) from error
         text = connection.scrubbed(_text(reply))
+        if tool not in self._allowed and not reply.is_error and self._is_state(text):
+            return ToolResult(text), reply.structured_content
         if options.crash_pattern and re.search(options.crash_pattern, text):
             raise connection.failure(code, f"the MCP server broke in {tool}", text[:500])
         failed = reply.is_error or (
@@ -102,6 +104,18 @@ class McpWorld:
             if isinstance(block, types.ImageContent)
         )
         return ToolResult(text, bool(failed), images), reply.structured_content
+
+    def _is_state(self, text: str) -> bool:
+        """A state holds the agent's words, which must not pass for an error of the server's."""
+        options = self._options
+        keys = (options.state and options.state.keep) or (self._latest and self._latest.state)
+        if not (isinstance(keys, dict | tuple) and keys):
+            return False
+        try:
+            value = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            return False
+        return isinstance(value, dict) and all(key in value for key in keys)
 
 
 def _text(reply: types.CallToolResult) -> str:

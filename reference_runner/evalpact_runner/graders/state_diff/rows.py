@@ -54,7 +54,10 @@ def compared_tables(
 
 
 def differences(tables: Mapping[str, Table], actual: Json, expected: Json) -> Iterator[Difference]:
-    ours, theirs = _changes(tables, actual, "actual"), _changes(tables, expected, "expected")
+    ours, theirs = (
+        _changes(tables, actual, "actual", expected),
+        _changes(tables, expected, "expected", {}),
+    )
     facts = (
         (name, *key, *after.values())
         for changes in (ours, theirs)
@@ -91,7 +94,7 @@ def _columns(tables: Mapping[str, Table], entries: Sequence[str], key: str) -> s
     return {column for entry in entries for column in spellings[entry.lower()]}
 
 
-def _changes(tables: Mapping[str, Table], state: Json, side: str) -> Changes:
+def _changes(tables: Mapping[str, Table], state: Json, side: str, gold: Json) -> Changes:
     removed, added = (
         {
             name: [_row(row, tables[name]) for row in state[name][way]]
@@ -104,7 +107,7 @@ def _changes(tables: Mapping[str, Table], state: Json, side: str) -> Changes:
     for name in added:
         if tables[name].generated:
             (key,) = tables[name].key
-            new[name, key] = {row[key] for row in added[name]} - {row[key] for row in removed[name]}
+            new[name, key] = _new_keys(key, state[name], gold.get(name))
     changes: Changes = {}
     for name, rows in added.items():
         for column in tables[name].columns:
@@ -116,10 +119,30 @@ def _changes(tables: Mapping[str, Table], state: Json, side: str) -> Changes:
     return changes
 
 
+def _new_keys(key: str, ours: Json, theirs: Json | None) -> set[Any]:
+    added, removed, their_added, their_removed = (
+        {_hashable(row[key]) for row in side[way]} if side else set()
+        for side in (ours, theirs)
+        for way in ("added", "removed")
+    )
+    new = added - removed
+    # SQLite gives the last row's key out again. So deleting it and then inserting looks like an
+    # update, but is the gold's change in another order. A gold that looks so may be a true update.
+    if later := [each for each in their_added - their_removed if isinstance(each, int)]:
+        freed = min(later) - 1
+        while freed in removed and freed in their_removed and freed not in their_added:
+            new.add(freed)
+            freed -= 1
+    return new
+
+
+def _hashable(value: Any) -> Any:
+    """A blob is an object in JSON."""
+    return frozenset(value.items()) if isinstance(value, dict) else value
+
+
 def _row(row: Json, table: Table) -> Row:
-    """The compared columns. A blob is an object in JSON, and here it has to be hashable."""
-    values = ((column, row[column]) for column in table.columns)
-    return {c: frozenset(v.items()) if isinstance(v, dict) else v for c, v in values}
+    return {column: _hashable(row[column]) for column in table.columns}
 
 
 def _origin(tables: Mapping[str, Table], name: str, column: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
 from evalpact.rig import Ask, Episode, Failure, Finding, Message, Prompt, Tool, ToolResult
 from evalpact.rig.submit import SUBMIT
+from evalpact_runner.sandbox.exposure import refuse_exposure
 from evalpact_runner.sandbox.gateway import Gateway, guest
 from evalpact_runner.sandbox.jobs import NotStarted, SandboxSettings, clipped, ending
 from evalpact_runner.sandbox.room import Room
@@ -121,6 +122,7 @@ def build(settings: ScaffoldSettings, contract: Contract) -> OutsideAgent:
             f"task {shown.id} has images, and an outside agent writes its own prompts",
             "list them in the task's files",
         )
+    refuse_exposure(contract, [word for word in options.command if word.startswith("./")])
     limits = cattrs.structure(environment.options["sandbox"], SandboxSettings)
     # Naming Python would show the runner's own packages, which only the environment may ask for.
     own = options.command[0].startswith("./") or options.command[0] in ("python", "python3")
