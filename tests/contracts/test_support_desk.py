@@ -5,6 +5,8 @@ from evalpact import load
 from tests.support.agents import agent
 from tests.support.commands import ROOT, call_json, lines
 from tests.support.servers import scripted_route
+from tests.support.warm_start import warm_start
+from tests.support.worlds import with_rig
 
 CONTRACT = ROOT / "contracts/support-desk/contract.toml"
 
@@ -44,6 +46,11 @@ def judge(question):
     return json.dumps({"reason": "By its words.", "met": met})
 
 
+def test_the_contracts_own_command_starts_the_server():
+    tools = with_rig(CONTRACT, lambda rig, _: rig.environment.tools())
+    assert [tool.name for tool in tools] == ["get_order", "refund", "open_trace", "update_ticket"]
+
+
 def test_a_polite_wrong_ending_and_an_extra_refund_fail(tmp_path):
     tasks = load(CONTRACT).tasks
     plays = agent({task.prompt: globals()[task.id.replace("-", "_")] for task in tasks})
@@ -56,9 +63,11 @@ def test_a_polite_wrong_ending_and_an_extra_refund_fail(tmp_path):
             return f"It is {order[1]}."
         return plays(body)
 
-    with scripted_route(play) as route:
+    server = CONTRACT.with_name("server.py")
+    with scripted_route(play) as route, warm_start(server, tmp_path) as command:
         places = ("route", "environment.user.route", "grader.judge.route")
         changes = [f"--set={place}.base_url={route.url}" for place in places]
+        changes.append(f"--set=environment.command={json.dumps(command)}")
         summary = call_json(
             "run", CONTRACT, "--out", tmp_path / "out", "--set=budget.trials=1", *changes
         )
