@@ -118,6 +118,7 @@ def run_the_models_failure_again(bundle):
         (lambda b: edit(next(b.rglob("world.sql")), "c-204", "c-205"), "the environment"),
         (lambda b: shutil.rmtree(b / "blobs"), "is missing"),
         (lambda b: edit(next((b / "blobs").iterdir()), "List", "Hide"), "its name"),
+        (lambda b: edit(b / "trials.jsonl", 'sed","cause":null', 'sed","cause":"x"'), "x at its"),
         (set_aside_in_the_preflight_too, "does not allow"),
         (run_the_models_failure_again, "the route did not fail"),
         (drop_the_failing_task, "does not list the contract's tasks"),

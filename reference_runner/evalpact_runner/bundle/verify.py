@@ -139,6 +139,9 @@ def _same(stored: Any, recomputed: Any) -> bool:
 
 
 def _inconsistency(trial: Trial, set_aside: bool) -> str | None:
+    for name, stage in trial.stages.items():
+        if stage.cause and stage.cause not in causes():
+            return f"has {stage.cause} at its {name} stage, which is not in the cause table"
     if trial.cause is None:
         failed_check = any(not check.passed for check in trial.checks)
         if trial.outcome != "passed" or trial.score is None or failed_check:

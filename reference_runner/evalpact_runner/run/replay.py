@@ -133,7 +133,7 @@ class _Replayer:
                 role: RecordedRoute(api, answers(events, role, self._bundle.blob), timed_out)
                 for role, api in self._apis.items()
             }
-        except KeyError as error:
+        except (KeyError, ValueError) as error:
             trace = f"the trace of {old.task} #{old.trial}"
             raise Damaged(f"{trace} names an unknown message or cause: {error}") from None
         try:
