@@ -12,6 +12,7 @@ from evalpact.preflight import alive_request
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact.rig.retry import retrying
+from evalpact_runner.trial.pacing import in_step
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 
 T = TypeVar("T")
@@ -61,7 +62,10 @@ async def run_here(runner: TrialRunner, jobs: Iterator[Job], concurrency: int, s
                 await _require_alive(runner, finished, sink)
         except Failure as halt:
             runner.meter.close(halt)
-        else:
+            return
+        try:
+            await in_step()
+        finally:  # A trial that has ended is kept, even if a signal comes just now.
             sink.keep(finished)
 
     await in_parallel(admitted(), concurrency, carry_out)

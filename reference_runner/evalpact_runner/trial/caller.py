@@ -10,6 +10,7 @@ from evalpact.rig import Failure, Prompt, Reply, Request, Route, Usage
 from evalpact.rig.retry import Sleep, retrying
 from evalpact_runner.results import Spend
 from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.pacing import in_step
 from evalpact_runner.trial.trace import Channel, Trace
 
 
@@ -45,6 +46,7 @@ class Caller:
 
     async def _attempt(self, request: Request) -> Reply:
         line = self._line
+        await in_step()
         line.meter.admit()
         self._requests += 1
         started = perf_counter()
@@ -63,6 +65,7 @@ class Caller:
         except Failure:
             self._errors += 1
             raise
+        await in_step()
         return reply
 
     async def _send(self, request: Request) -> Reply:
