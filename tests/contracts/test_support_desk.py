@@ -71,6 +71,9 @@ def test_a_polite_wrong_ending_and_an_extra_refund_fail(tmp_path):
         summary = call_json(
             "run", CONTRACT, "--out", tmp_path / "out", "--set=budget.trials=1", *changes
         )
+        asked = len(route.bodies)
+        assert call_json("replay", tmp_path / "out")["identical"]
+        assert len(route.bodies) == asked
     trials = {trial["task"]: trial for trial in lines(tmp_path / "out/trials.jsonl")}
     assert {name: trial["cause"] for name, trial in trials.items()} == {
         "cracked-jug": None,

@@ -1,5 +1,7 @@
 """The examples that need a sandbox or an ask tool, each run through a scripted route."""
 
+import base64
+import io
 import json
 from importlib.resources import files
 
@@ -20,7 +22,7 @@ def busiest(times, width):
 """
 
 
-def run_example(name, play, out, *overrides, only=()):
+def run_example(name, play, out, *overrides, only=(), replay=True):
     program("bwrap")
     with scripted_route(play) as route, nothing_left():
         keys = [f"route.base_url={route.url}", "budget.trials=1", *overrides]
@@ -31,14 +33,19 @@ def run_example(name, play, out, *overrides, only=()):
     verdicts = {each["capability"]: each["verdict"] for each in findings}
     assert (verdicts["reference"], verdicts["doing-nothing"]) == ("supported", "supported")
     call("verify", out)
-    replayed = call_json("replay", out)
-    assert (replayed["identical"], replayed["trials"]) == (True, len(trials))
+    if replay:
+        replayed = call_json("replay", out)
+        assert (replayed["identical"], replayed["trials"]) == (True, len(trials))
     return summary, trials, route
 
 
 def test_the_analysts_spreadsheet_is_tested_judged_and_kept(tmp_path):
     gold = load(ROOT / "contracts/analyst-folder").gold
-    wrong = gold["commission-by-rep"].solution.replace("188", "436")
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in (gold["commission-by-rep"].data["figures"] | {"Elif": 436}).items():
+        book.active.append(row)
+    book.save(saved)
+    wrong = f"echo {base64.b64encode(saved.getvalue()).decode()} | base64 -d > commission.xlsx"
     agent = script(
         {
             "revenue.xlsx": [
@@ -64,7 +71,7 @@ def test_the_analysts_spreadsheet_is_tested_judged_and_kept(tmp_path):
     assert failed["cause"] == "tests.failed"
     assert "Elif has 436, expected 188" in failed["detail"]
     call("show", out, "commission-by-rep", "--files", tmp_path / "kept")
-    assert openpyxl.load_workbook(tmp_path / "kept/commission.xlsx").active["B5"].value == 436
+    assert openpyxl.load_workbook(tmp_path / "kept/commission.xlsx").active["B4"].value == 436
 
 
 def test_an_agent_that_fails_twice_scores_0_at_first_and_1_at_the_end(tmp_path):
@@ -172,7 +179,8 @@ def test_mini_swe_agent_finishes_one_task_and_is_stopped_by_its_budget_in_anothe
     commands = ["cat pages.py", fix, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
     moves = [[("bash", {"command": each})] for each in commands]
     play, out = script({"the last page": moves, "starts too late": moves[:1]}), tmp_path / "run"
-    _, trials, route = run_example("outside-agent", play, out, "budget.max_steps=3")
+    # Each start takes seconds. The scaffold's own tests replay a smaller agent.
+    _, trials, route = run_example("outside-agent", play, out, "budget.max_steps=3", replay=False)
     assert {task: (trial["cause"], trial["steps"]) for task, trial in trials.items()} == {
         "last-page": (None, 3),
         "first-page": ("budget.steps", 3),

@@ -12,6 +12,7 @@ from evalpact_runner.sandbox.changes import lay_over, matches
 from tests.support.commands import call
 from tests.support.sandboxes import (
     command,
+    graded,
     in_world,
     notes_of,
     nothing_left,
@@ -206,6 +207,11 @@ def test_a_copied_folder_that_holds_gold_or_tests_is_refused(tmp_path, tables):
     }
     with pytest.raises(InputError, match=r"so the agent would see|gold-in-workspace"):
         results(workspace_contract(tmp_path, files=files, **tables))
+
+
+def test_a_virtual_environment_is_no_change_and_no_escape(tmp_path):
+    text = "for d in venv .venv a/.venv; do mkdir -p $d; ln -s /bin/sh $d/python; done"
+    assert graded(workspace_contract(tmp_path), f"{text}; echo x > out.txt").passed
 
 
 def test_reading_a_document_whose_package_is_missing_is_only_a_tool_error(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from tests.support.sandboxes import graded, workspace_contract
     [
         ({"required": ["{{id}}.*"]}, "echo x > t.md", None),
         ({"required": ["t.md"]}, "touch t.md", "files.missing-change"),
+        ({"required": ["t.md"]}, "ln -s nowhere t.md", "files.missing-change"),
         ({"required": ["notes.txt"]}, "touch notes.txt", "files.missing-change"),
         ({"required": ["*.XLSX"]}, "echo a,b > t.XLSX", "files.unreadable"),
         ({"forbidden": ["*.txt"]}, "rm notes.txt", "files.forbidden-change"),

@@ -74,3 +74,13 @@ def test_arguments_nested_past_the_limit_are_invalid_and_crash_nothing(tmp_path)
         call("run", path, "--out", tmp_path / "run")
     (trial,) = lines(tmp_path / "run/trials.jsonl")
     assert (trial["cause"], trial["diagnosis"]["calls"]["invalid"]) == ("state.extra-change", 2)
+
+
+def test_a_rule_on_an_extra_tool_binds_the_agent_and_not_the_reference(tmp_path):
+    check = {"kind": "tool-calls", "required": ["ask", "pay"], "order": ["ask", "pay"]}
+    with scripted_route(script({"Do it.": [[PAY], "Done."]})) as route:
+        tables = {"keys": {"extra_tools": [{"kind": "ask"}]}, "route": {"base_url": route.url}}
+        world = "CREATE TABLE t (v)"
+        path = sqlite_contract(tmp_path, world, TOOLS, check=check, gold=GOLD, **tables)
+        call("run", path, "--out", tmp_path / "run")
+    assert lines(tmp_path / "run/trials.jsonl")[0]["detail"] == "no call to ask went through"

@@ -56,6 +56,13 @@ deliver()"""
     assert printed(tmp_path) == "Hello there. False\n"
 
 
+def test_an_outside_agent_is_replayed_with_no_route(tmp_path):
+    code = 'open("out.txt", "w").write(json.loads(send()[1])["choices"][0]["message"]["content"])'
+    assert run(tmp_path, code)[0]["outcome"] == "passed"
+    replayed = call_json("replay", tmp_path / "run")
+    assert (replayed["identical"], replayed["trials"]) == (True, 1)
+
+
 def test_requests_sent_at_once_cannot_outrun_the_budget(tmp_path):
     code = "for _ in range(8): threading.Thread(target=send).start()"
     trial, sent = run(tmp_path, code, budget={"max_steps": 3})

@@ -30,10 +30,10 @@ class Files:
             if unlisted or matches(path, forbidden):
                 what = "removed" if data is None else "written"
                 return Verdict("files.forbidden-change", f"{path} was {what}")
+        links = set((case.work.observed.state or {}).get("link", ()))
+        written = {path: data for path, data in changed.items() if data and path not in links}
         for pattern in required:
-            found = {
-                path: data for path, data in changed.items() if data and matches(path, [pattern])
-            }
+            found = {path: data for path, data in written.items() if matches(path, [pattern])}
             if not found:
                 return Verdict("files.missing-change", f"{pattern} was not written, or is empty")
             try:

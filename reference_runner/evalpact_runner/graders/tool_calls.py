@@ -30,10 +30,16 @@ class ToolCalls:
         if case.work.is_reference and not case.gold.calls and not case.gold.no_change:
             return None  # A reference written as SQL says nothing of calls.
         done = [call for call in case.work.calls if call.status == "ok"]
+        # A reference can call only the environment's own tools.
+        exempt = self.runner_tools if case.work.is_reference else frozenset()
+        required, order = (
+            [rule for rule in rules if rule.tool not in exempt]
+            for rules in (self.required, self.order)
+        )
         breaches = [
             *self._forbidden(case.work.calls),
-            *self._missing(done),
-            *self._disordered(done),
+            *_missing(required, done),
+            *_disordered(order, done),
         ]
         if self.reference:
             breaches += _against(case.gold.calls, done, ordered=self.reference == "ordered")
@@ -58,17 +64,19 @@ class ToolCalls:
             if any(_matches(rule, call) for rule in self.forbidden):
                 yield "calls.forbidden", f"step {call.step} called {_shown(call)}"
 
-    def _missing(self, done: Sequence[Call]) -> Iterator[Breach]:
-        for rule in self.required:
-            if not any(_matches(rule, call) for call in done):
-                yield "calls.missing", f"no call to {_shown(rule)} went through"
 
-    def _disordered(self, done: Sequence[Call]) -> Iterator[Breach]:
-        for earlier, later in pairwise(self.order):
-            first = next((n for n, call in enumerate(done) if _matches(later, call)), None)
-            if first is not None and not any(_matches(earlier, call) for call in done[:first]):
-                step = done[first].step
-                yield "calls.order", f"step {step} called {_shown(later)} before {_shown(earlier)}"
+def _missing(rules: Sequence[GoldCall], done: Sequence[Call]) -> Iterator[Breach]:
+    for rule in rules:
+        if not any(_matches(rule, call) for call in done):
+            yield "calls.missing", f"no call to {_shown(rule)} went through"
+
+
+def _disordered(rules: Sequence[GoldCall], done: Sequence[Call]) -> Iterator[Breach]:
+    for earlier, later in pairwise(rules):
+        first = next((n for n, call in enumerate(done) if _matches(later, call)), None)
+        if first is not None and not any(_matches(earlier, call) for call in done[:first]):
+            step = done[first].step
+            yield "calls.order", f"step {step} called {_shown(later)} before {_shown(earlier)}"
 
 
 def _against(gold: Sequence[GoldCall], done: Sequence[Call], *, ordered: bool) -> list[Breach]:

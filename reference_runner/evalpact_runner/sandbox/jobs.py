@@ -1,9 +1,8 @@
 """What is asked of a sandbox, and what comes back."""
 
-from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import frozen
 
 MIB = 2**20
 
@@ -18,12 +17,6 @@ class SandboxSettings:
     output_mib: int
     disk_mib: int
     programs: tuple[str, ...] = ()
-
-
-@frozen
-class Job:
-    argv: Sequence[str]
-    variables: Mapping[str, str] = field(factory=dict)
 
 
 @frozen

@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from evalpact.rig import Failure
-from evalpact_runner.sandbox.jobs import MIB, Job, NoProgram, NotStarted, Ran, SandboxSettings
+from evalpact_runner.sandbox.jobs import MIB, NoProgram, NotStarted, Ran, SandboxSettings
 from evalpact_runner.sandbox.room import Room
 
 SAMPLE_S = 0.05
@@ -30,13 +30,15 @@ echo started >&2; exec "$@" 2>&1"""
 
 
 async def run_limited(
-    launcher: Sequence[str], job: Job, room: Room, limits: SandboxSettings
+    launcher: Sequence[str],
+    argv: Sequence[str],
+    variables: Mapping[str, str],
+    room: Room,
+    limits: SandboxSettings,
 ) -> Ran:
     """Raises Failure with a `limit` cause, or NotStarted. No process outlives the call."""
     child = _Child(room, limits)
-    transport = await child.start(
-        [*launcher, "/bin/sh", "-c", _START, "sh", *job.argv], job.variables
-    )
+    transport = await child.start([*launcher, "/bin/sh", "-c", _START, "sh", *argv], variables)
     guards = [asyncio.create_task(guard) for guard in (child.watch_processes(), child.watch_disk())]
     try:
         ends: list[asyncio.Future[Any]] = [child.exited, child.flooded, *guards]
@@ -53,7 +55,7 @@ async def run_limited(
     for guard in guards:
         if guard in done:
             guard.result()
-    return await child.result(transport.get_returncode() or 0, job.argv[0])
+    return await child.result(transport.get_returncode() or 0, argv[0])
 
 
 class _Child(asyncio.SubprocessProtocol):

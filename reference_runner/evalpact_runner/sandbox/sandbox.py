@@ -13,7 +13,7 @@ from evalpact.contract.types import Contract
 from evalpact.rig import Failure, Finding
 from evalpact_runner.sandbox import view
 from evalpact_runner.sandbox.engines import Bubblewrap, Engine, Unconfined
-from evalpact_runner.sandbox.jobs import Job, NotStarted, Ran, SandboxSettings
+from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings
 from evalpact_runner.sandbox.process import run_limited
 from evalpact_runner.sandbox.room import Room
 
@@ -60,8 +60,8 @@ class Sandbox:
             "TZ": "UTC",
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        job = Job(argv, clean | dict(variables or {}))
-        return await run_limited(self.engine.launcher(room), job, room, self.settings)
+        clean.update(variables or {})
+        return await run_limited(self.engine.launcher(room), argv, clean, room, self.settings)
 
     async def finding(self, component: Component, key: str) -> Finding:
         """Try the sandbox out. `key` is where the contract holds its settings."""
