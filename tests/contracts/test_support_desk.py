@@ -64,7 +64,7 @@ def test_a_polite_wrong_ending_and_an_extra_refund_fail(tmp_path):
         return plays(body)
 
     server = CONTRACT.with_name("server.py")
-    with scripted_route(play) as route, warm_start(server, tmp_path) as command:
+    with scripted_route(play) as route, warm_start(server) as command:
         places = ("route", "environment.user.route", "grader.judge.route")
         changes = [f"--set={place}.base_url={route.url}" for place in places]
         changes.append(f"--set=environment.command={json.dumps(command)}")

@@ -14,11 +14,13 @@ import sys
 
 
 @contextlib.contextmanager
-def warm_start(program, folder):
+def warm_start(program):
     """Yield a command that runs `program` in a new process. It must end with its input."""
     import subprocess
+    import tempfile
 
-    address = str(folder / "s")
+    folder = tempfile.TemporaryDirectory()  # A test's own folder may be too long for an address.
+    address = f"{folder.name}/socket"
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen()
@@ -31,6 +33,7 @@ def warm_start(program, folder):
     finally:
         parent.kill()
         parent.communicate()
+        folder.cleanup()
 
 
 def serve(listener, program):
