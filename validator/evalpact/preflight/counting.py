@@ -84,7 +84,7 @@ async def delivery(
     """
     if route.scale is None:
         return await _by_echo(route, slot, what, spoken=spoken)
-    for words, known in ((max(FILLER, 2 * route.step), before), (_confirming(route), None)):
+    for words, known in ((_first_look(route), before), (_confirming(route), None)):
         added, echoed = await growth(route, slot, words, known)
         if added >= words * rate(route) / 2:
             evidence = f"filler in {what} raised the input by {added} tokens"
@@ -142,6 +142,11 @@ async def _by_echo(route: Prober, slot: Slot, what: str, *, spoken: bool) -> Fin
         return unsupported(f"{PASSED_OVER} from {what}: the route drops it silently")
     evidence = f"{NO_COUNTS}, and the model did not repeat a code from {what}"
     return inconclusive(evidence, fix=COUNTS_FIX)
+
+
+def _first_look(route: Prober) -> int:
+    exact = route.scale is not None and route.scale.growth == route.scale.words
+    return max(FILLER // 2 if exact else FILLER, 2 * route.step)
 
 
 def _confirming(route: Prober) -> int:

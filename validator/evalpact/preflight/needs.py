@@ -71,6 +71,10 @@ class Needs:
     survey: bool = False
     """Also probe what no scaffold relies on, for a capability card."""
 
+    @property
+    def is_embedded(self) -> bool:
+        return self.endpoint.route.api == "embedded"
+
 
 def needs_of(
     contract: Contract, blank: Prompt, tasks: Sequence[Task], *, acts: bool

@@ -71,7 +71,9 @@ class Prober:
 
     async def glance(self, prompt: Prompt, *, large: bool = False) -> Reply:
         """For a probe that reads the input count, or else looks for an echo."""
-        return await self.ask(prompt, SMALL_CAP if self.scale else self.room, large=large)
+        # With no gateway between, a count needs no echo behind it, and a CPU writes slowly.
+        least = 1 if self.needs.is_embedded else SMALL_CAP
+        return await self.ask(prompt, least if self.scale else self.room, large=large)
 
     async def elicit(self, prompt: Prompt, **changes: Any) -> Reply:
         """For a probe that needs a whole reply."""

@@ -10,7 +10,7 @@ _TELLING = 24
 """Characters that a sampling model is unlikely to write twice."""
 
 
-@probe("no-response-cache", when=lambda needs: needs.repeats, fix=_FIX)
+@probe("no-response-cache", when=lambda needs: needs.repeats and not needs.is_embedded, fix=_FIX)
 async def cache(route: Prober) -> Findings:
     others = list(route.sender.replies)
     prompt, model = asking("Write a random string of 40 letters and digits."), route.model

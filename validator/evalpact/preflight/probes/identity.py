@@ -53,7 +53,7 @@ async def _model(route: Prober, names: list[str]) -> Finding:
 
 
 async def _repeats_any_name(route: Prober) -> bool:
-    if route.needs.endpoint.route.api == "embedded":
+    if route.needs.is_embedded:
         return False
     request = alive_request(route.needs.endpoint)
     try:
