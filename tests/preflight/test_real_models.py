@@ -90,6 +90,6 @@ def test_images_and_another_model_s_name_are_refused(own_template):
 def test_answers_that_land_in_the_reasoning_are_caught(tmp_path):
     (template := tmp_path / "think.jinja").write_text(OPENS_THINKING)
     with llama_server("--chat-template-file", template, "--reasoning-format", "deepseek") as url:
-        report = check(ARITHMETIC, *served(url), "model.temperature=0.0", *BRIEF)
+        report = check(ARITHMETIC, *served(url), "model.temperature=0.0")
     # Whether a reply ends before the cap is up to the model, and decides which it is.
     assert found(report, "unsupported") & {"answer-text", "reasoning-budget"}
