@@ -14,6 +14,7 @@ from tests.benchmarks.workloads import EVALPACT, measure, workload
 from tests.support.commands import ROOT
 
 REPEATS = 3
+"""For evalpact and the floor. The peers run long enough to be steady."""
 missed = []
 
 
@@ -42,14 +43,14 @@ def side_by_side(*harnesses):
 def peers(folder):
     print("S: 2,000 single-turn trials")
     with workload(folder, 2000) as load:
-        ours, _, lm_eval, inspect = side_by_side(
-            load.evalpact, load.floor, load.lm_eval, load.inspect
-        )
+        ours, _ = side_by_side(load.evalpact, load.floor)
+        lm_eval, inspect = shown("lm-eval", load.lm_eval()), shown("Inspect AI", load.inspect())
     target("CPU of lm-eval over ours", lm_eval.cpu / ours.cpu, least=5)
     target("CPU of Inspect AI over ours", inspect.cpu / ours.cpu, least=15)
     print("A: 500 trials of 5 tool calls and an answer")
     with workload(folder, 500, calls=5) as load:
-        ours, _, inspect = side_by_side(load.evalpact, load.floor, load.inspect)
+        ours, _ = side_by_side(load.evalpact, load.floor)
+        inspect = shown("Inspect AI", load.inspect())
     target("CPU of Inspect AI over ours, with tools", inspect.cpu / ours.cpu, least=12)
 
 

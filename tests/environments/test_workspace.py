@@ -276,5 +276,5 @@ def test_with_no_sandbox_a_run_is_refused_until_that_is_chosen(tmp_path, monkeyp
 
 def test_a_document_that_could_not_be_read_is_named_before_the_run(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdf", None)
-    with pytest.raises(InputError, match=r"start/a\.pdf needs the package pypdf"):
+    with pytest.raises(InputError, match=r"start/a\.pdf needs evalpact's documents extra"):
         results(workspace_contract(tmp_path, files={"start/a.pdf": "%PDF"}))

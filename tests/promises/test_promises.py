@@ -8,7 +8,7 @@ from tests.promises.surface import FORMAT_1, surface
 from tests.support.commands import call, call_json
 
 BUNDLE = FORMAT_1 / "bundle"
-DIGEST = "c8cd6c9e19953a5c204e02c84b81c44e0b7be77110573539676bb1ed9b6bf135"
+DIGEST = "1839a9a82fa74b9fdc917be3cfa7ae3f0156e75401733930c2f704483079eafd"
 
 
 def pairs(found):

@@ -197,3 +197,16 @@ def test_slow_checks_do_not_queue_up_behind_each_other(tmp_path):
     grader = {"checks": [{"kind": "python", "function": "meeting:check"}]}
     ran = run(tmp_path, answering("42"), "--concurrency", 40, tasks=questions(40), grader=grader)
     assert ran.summary["score"] == 1
+
+
+def test_what_a_contracts_code_prints_stays_out_of_the_json(tmp_path):
+    (tmp_path / "loud.py").write_text(
+        "def check(case):\n    print('grading')\n    return case.work.answer == '42'"
+    )
+    with mock_route() as route:
+        grader = {"checks": [{"kind": "python", "function": "loud:check"}]}
+        contract, out = write_contract(tmp_path, route.url, grader=grader), tmp_path / "out"
+        for command in (("preflight", contract), ("run", contract, "--out", out), ("replay", out)):
+            result = call(*command, "--json")
+            assert json.loads(result.stdout)
+            assert "grading" in result.stderr

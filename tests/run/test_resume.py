@@ -183,7 +183,7 @@ def test_a_second_pass_is_reported_beside_the_first_and_never_replaces_it(tmp_pa
         shown = call("resume", ran.bundle, "--second-pass", "--set", url).stdout
         assert list(filter(None, map(asked, route.bodies))) == [2]
     assert "score 0.33" in shown
-    assert "second pass, with route failures run again: score 0.67" in shown
+    assert "With a second pass, beside the first pass: 0.67" in shown
     assert (ran.bundle / "trials.jsonl").read_bytes() == first
     assert call_json("verify", ran.bundle)["verified"]
     assert call_json("replay", ran.bundle)["trials"] == 4

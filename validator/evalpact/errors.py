@@ -11,3 +11,10 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         return f"{self.message}\nfix: {self.fix}" if self.fix else self.message
+
+
+def missing_extra(user: str, extra: str) -> InputError:
+    return InputError(
+        f"{user} needs evalpact's {extra} extra, which is not installed",
+        f'in a clone of evalpact, run: pip install ".[{extra}]"',
+    )

@@ -66,11 +66,6 @@ class Records:
             if is_current:
                 yield orjson.loads(line)
 
-    def every(self) -> Iterator[Trial]:
-        """Superseded records too."""
-        for _, line in zip(self._index[1], lines_in(self._folder, self._trials_name), strict=False):
-            yield Trial.from_json(orjson.loads(line))
-
     def traced(self) -> Iterator[tuple[Trial, list[Json]]]:
         """Each current record with its events."""
         lines = lines_in(self._folder, self._trials_name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from evalpact.errors import InputError
+from evalpact.errors import InputError, missing_extra
 from evalpact_runner.cli import output
 
 
@@ -29,11 +29,8 @@ def command(checkout: Path, python: str, out: Path, as_json: bool) -> None:
     """Write contracts for your own checkout of thinkingbox-data. None of its code is run."""
     try:
         from evalpact_runner.interchange.thinkingbox.contracts import DIFFERENCES, write_contracts
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"this import needs the package {error.name}",
-            'run pip install ".[thinkingbox]" in a clone of evalpact',
-        ) from None
+    except ModuleNotFoundError:
+        raise missing_extra("this import", "thinkingbox") from None
     if not (program := shutil.which(python)):
         raise InputError(f"{python} is not a program", "give the path of the servers' interpreter")
     # Not resolved: a virtual environment's interpreter is a link that leads out of it.

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -12,11 +13,11 @@ import click
 from evalpact.preflight import PreflightReport
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.cli.output import Exit, leave, say, say_json
+from evalpact_runner.cli.report import caveat_lines, layer_lines, print_summary, status_of
 from evalpact_runner.report.findings import findings_text
-from evalpact_runner.report.text import summary_text
+from evalpact_runner.report.page import reading
 from evalpact_runner.results import Trial
 from evalpact_runner.run.options import Progress, RunResult
-from evalpact_runner.stats.summary import gates_missed
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -112,7 +113,9 @@ def attended(doing: str, work: Callable[[Progress], Awaitable[T]], *, halts: boo
             terminal.close()
 
     try:
-        return asyncio.run(main())
+        # A contract's own code may print, and standard output is the result's alone.
+        with redirect_stdout(sys.stderr):
+            return asyncio.run(main())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
 
@@ -129,29 +132,16 @@ def conclude(result: RunResult, as_json: bool) -> NoReturn:
     summary, halted = result.summary, result.halted
     if summary is None or result.folder is None:
         refuse(result.preflight, as_json)
-    if as_json:
-        say_json(summary)
-    else:
-        say(summary_text(summary))
-        for note in _notes(Bundle(result.folder), result.preflight):
-            say(note)
-    say(f"bundle {result.folder}", err=as_json)
+    notes = _notes(Bundle(result.folder), result.preflight)
+    print_summary(summary, [*notes, f"bundle {result.folder}"], as_json)
     if halted:
         say(f"halted: {halted}", err=True, color="red")
         say(f"  fix: {halted.cause.fix}\n  then: evalpact resume {result.folder}", err=True)
-    if halted or summary["score"] is None:
-        leave(Exit.INCOMPLETE)
-    leave(Exit.FAILED if gates_missed(summary) else Exit.DONE)
+    leave(Exit.INCOMPLETE if halted else status_of(summary))
 
 
 def _notes(bundle: Bundle, report: PreflightReport) -> list[str]:
-    notes = []
-    if bundle.run["options"]["limit"] or bundle.run["options"]["tasks"]:
-        count = bundle.plan.planned // bundle.plan.trials
-        notes.append(f"subset: {count} of the contract's tasks")
-    if again := bundle.second_pass():
-        score = "none" if again["score"] is None else f"{again['score']:.2f}"
-        notes.append(f"second pass, with route failures run again: score {score}")
+    notes = [*layer_lines(bundle), *caveat_lines([*reading.provenance(bundle)])]
     if findings := findings_text(report.findings, everything=False):
         notes.append(f"preflight:\n{findings}")
     if unseen := (bundle.contract or {}).get("grader", {}).get("not_checked"):

@@ -1,6 +1,5 @@
 """`evalpact preflight`."""
 
-import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from evalpact.rig import Reply, Request
 from evalpact_runner.assemble import assemble
 from evalpact_runner.cli import output
 from evalpact_runner.cli.contracts import load_contract
+from evalpact_runner.cli.live import attended
 from evalpact_runner.report.findings import findings_text, plan_text, spend_text, verdict_text
 
 _CARD_CAP = 1024
@@ -56,10 +56,10 @@ def command(
     else:
         raise click.UsageError("give a contract, or both --base-url and --model")
     if only_plan:
-        planned = asyncio.run(_plan(contract, card=path is None))
+        planned = attended("plan", lambda _: _plan(contract, card=path is None), halts=False)
         _show_plan(planned, as_json)
         return
-    report = asyncio.run(_check(contract, card=path is None))
+    report = attended("preflight", lambda _: _check(contract, card=path is None), halts=False)
     if as_json:
         output.say_json(report.to_json())
     else:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
 from evalpact_runner.interchange.destination import write_file
 from evalpact_runner.report.page import reading, run_page
@@ -35,13 +35,17 @@ def command(path: Path, html: Path | None, force: bool, as_json: bool) -> None:
         summary = bundle.summary()
         if html:
             write_file(html, [run_page(bundle, summary)], bundle=path, force=force)
-        notes = [
-            f"{label}, beside the first pass: {with_interval(later['score'], later['interval'])}"
-            for label, later in reading.layers(bundle)
-        ]
+        notes = layer_lines(bundle)
         notes += caveat_lines([*reading.provenance(bundle), *reading.conditions(bundle)])
     print_summary(summary, [*notes, *([f"page {html}"] if html else [])], as_json)
     leave(status_of(summary))
+
+
+def layer_lines(bundle: Bundle) -> list[str]:
+    return [
+        f"{label}, beside the first pass: {with_interval(later['score'], later['interval'])}"
+        for label, later in reading.layers(bundle)
+    ]
 
 
 def caveat_lines(caveats: list[reading.Caveat]) -> list[str]:

@@ -14,7 +14,7 @@ import orjson
 from attrs import frozen
 
 from evalpact.contract.types import Contract, EnvironmentSettings, Gold, Task
-from evalpact.errors import InputError
+from evalpact.errors import InputError, missing_extra
 from evalpact.resources import Json
 from evalpact.rig import Failure, Observation, Tool, ToolResult
 from evalpact.rig.failure import blame
@@ -25,10 +25,7 @@ try:
     import pydantic
     import pydantic_core
 except ModuleNotFoundError:
-    raise InputError(
-        "a python environment needs the package pydantic",
-        'run pip install ".[mcp]" in a clone of evalpact',
-    ) from None
+    raise missing_extra("a python environment", "mcp") from None
 
 _SUPPLIED = ("state", "now")
 

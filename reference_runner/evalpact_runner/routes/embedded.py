@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from evalpact.contract.types import Contract, Endpoint
-from evalpact.errors import InputError
+from evalpact.errors import InputError, missing_extra
 from evalpact.resources import Json
 from evalpact.rig import Failure, Reply, Request, RouteFacts
 from evalpact_runner.routes import _wire as wire
@@ -33,10 +33,7 @@ _LONGEST_LINE = 2**26
 
 def build(endpoint: Endpoint, contract: Contract) -> "EmbeddedRoute":
     if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
-        raise InputError(
-            "the embedded route needs the `local` extra, which is not installed",
-            'run pip install ".[local]" in the clone',
-        )
+        raise missing_extra("the embedded route", "local")
     model, precision = endpoint.model, (endpoint.route.precision or "").upper()
     if precision not in PRECISIONS:
         raise InputError(

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import asdict, evolve, frozen
 
 from evalpact.contract.types import Contract
-from evalpact.errors import InputError
+from evalpact.errors import InputError, missing_extra
 from evalpact.preflight import PreflightReport
 from evalpact.resources import Json
 from evalpact.rig import Failure, Rig
@@ -39,7 +39,7 @@ def require_workable(contract: Contract, options: RunOptions) -> None:
     if options.workers and options.cluster:
         raise InputError("--workers and --cluster were both given", "choose one")
     if find_spec("distributed") is None:
-        raise InputError("workers need Dask", 'in a clone of evalpact: pip install ".[cluster]"')
+        raise missing_extra("a run on workers", "cluster")
     if any("launch" in endpoint.route.options for endpoint in contract.endpoints.values()):
         raise InputError(
             "route.launch would start one server for each worker",

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import PurePosixPath
 from typing import Any
 
-from evalpact.errors import InputError
+from evalpact.errors import missing_extra
 from evalpact.rig import Failure
 
 MAX_BYTES = 64 * 2**20
@@ -33,10 +33,7 @@ def is_document(path: str) -> bool:
 def require_reader(path: str) -> None:
     package = _PACKAGES.get(PurePosixPath(path).suffix.lower())
     if package and not find_spec(package):
-        raise InputError(
-            f"reading {path} needs the package {package}",
-            'run pip install ".[documents]" in a clone of evalpact',
-        )
+        raise missing_extra(f"reading {path}", "documents")
 
 
 def text_of(path: str, data: bytes) -> str:

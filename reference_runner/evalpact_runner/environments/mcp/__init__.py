@@ -7,7 +7,7 @@ import sys
 from attrs import evolve
 
 from evalpact.contract.types import Contract, EnvironmentSettings
-from evalpact.errors import InputError
+from evalpact.errors import InputError, missing_extra
 from evalpact.rig import Environment
 from evalpact_runner.environments.mcp.options import Options
 
@@ -21,11 +21,8 @@ def build(settings: EnvironmentSettings, contract: Contract) -> Environment:
     try:
         from evalpact_runner.environments.mcp.connection import Server
         from evalpact_runner.environments.mcp.environment import McpEnvironment
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"an mcp environment needs the package {error.name}",
-            'run pip install ".[mcp]" in a clone of evalpact',
-        ) from None
+    except ModuleNotFoundError:
+        raise missing_extra("an mcp environment", "mcp") from None
     return McpEnvironment(Server(options, contract.root, secrets, settings.clock), contract.gold)
 
 
