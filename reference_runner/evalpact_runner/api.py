@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from evalpact.contract.load import load
 from evalpact.contract.types import Contract
-from evalpact.preflight import PreflightReport, preflight
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.checking import preflight
 from evalpact.resources import Json
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import reader

@@ -3,7 +3,7 @@
 import asyncio
 
 from evalpact import load
-from evalpact.preflight import preflight
+from evalpact.preflight.checking import preflight
 from evalpact_runner.assemble import assemble
 from tests.preflight.fault_server import fault_server
 from tests.support.commands import ROOT

@@ -80,6 +80,16 @@ def test_a_check_that_anything_passes_refuses_the_run(tmp_path):
     assert (report.verdict, found(report, "unsupported")) == ("refused", {"doing-nothing"})
 
 
+BRITTLE = """
+from evalpact.rig import Verdict
+
+class Brittle:
+    async def grade(self, case):
+        return Verdict(None if int(case.work.answer) == 42 else "answer.wrong")
+
+def build(settings, contract):
+    return Brittle()
+"""
 LEAKY = """
 from contextlib import asynccontextmanager
 from evalpact.rig import Observation
@@ -133,3 +143,11 @@ def test_a_host_that_is_enough_is_admitted(tmp_path):
     report = check(write_contract(tmp_path, environment={"requires": requires}), probe_routes=False)
     assert report.verdict == "ready"
     assert {"cpus", "memory", "programs"} <= found(report, "supported")
+
+
+def test_a_check_that_breaks_on_an_empty_answer_is_not_called_too_loose(tmp_path):
+    (tmp_path / "brittle.py").write_text(BRITTLE)
+    contract = write_contract(tmp_path, grader={"checks": [{"kind": "brittle:build"}]})
+    report = check(contract, probe_routes=False)
+    assert found(report, "unsupported") == {"empty-work"}
+    assert "ValueError" in finding(report, "empty-work").evidence

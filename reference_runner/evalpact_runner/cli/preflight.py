@@ -8,8 +8,8 @@ from attrs import asdict, evolve
 
 from evalpact import Contract
 from evalpact.contract.load import load_resolved
-from evalpact.preflight import PreflightReport, preflight
-from evalpact.preflight.checking import needs_of_rig, settled_tasks
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.checking import needs_of_rig, preflight, settled_tasks
 from evalpact.preflight.client import CARD_TIMEOUT_S, capability_card, card_needs
 from evalpact.preflight.plan import Planned, plan
 from evalpact.rig import Reply, Request

@@ -8,7 +8,8 @@ from attrs import asdict
 
 from evalpact.contract.reach import reach
 from evalpact.contract.types import Contract, Task
-from evalpact.preflight import PreflightReport, preflight
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.checking import preflight
 from evalpact.resources import Json
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout, provenance, trust

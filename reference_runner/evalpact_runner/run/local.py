@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Protocol, TypeVar
 
 from evalpact.causes import causes
-from evalpact.preflight import alive_request
+from evalpact.preflight.synthetic import alive_request
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact.rig.retry import retrying

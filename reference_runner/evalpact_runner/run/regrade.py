@@ -8,7 +8,8 @@ from attrs import evolve, frozen
 from evalpact.contract.shapes import member
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
-from evalpact.preflight import PreflightReport, preflight
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.checking import preflight
 from evalpact.resources import Json
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout, trust

@@ -10,7 +10,8 @@ from attrs import evolve, frozen
 
 from evalpact.contract.types import Contract, Task
 from evalpact.errors import InputError
-from evalpact.preflight import PreflightReport, SetAside
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.report import SetAside
 from evalpact.resources import Json
 from evalpact.rig import Failure, Reply, Request
 from evalpact_runner.assemble import assemble

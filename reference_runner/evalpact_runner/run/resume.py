@@ -8,7 +8,9 @@ from attrs import evolve, field, frozen
 from evalpact.contract.shapes import member
 from evalpact.contract.types import Contract, Task
 from evalpact.errors import InputError
-from evalpact.preflight import PreflightReport, SetAside, preflight
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.checking import preflight
+from evalpact.preflight.report import SetAside
 from evalpact.resources import Json
 from evalpact.rig import Rig
 from evalpact_runner.assemble import assemble

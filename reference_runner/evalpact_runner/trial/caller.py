@@ -5,7 +5,7 @@ from time import perf_counter
 from attrs import evolve, frozen
 
 from evalpact.contract.types import Endpoint
-from evalpact.preflight import Watch
+from evalpact.preflight.watch import Watch
 from evalpact.rig import Failure, Prompt, Reply, Request, Route, Usage
 from evalpact.rig.retry import Sleep, retrying
 from evalpact_runner.results import Spend

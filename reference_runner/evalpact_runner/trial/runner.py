@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from attrs import evolve, frozen
 
 from evalpact.contract.types import Task
-from evalpact.preflight import PreflightReport, SetAside, Watch
+from evalpact.preflight import PreflightReport
+from evalpact.preflight.report import SetAside
+from evalpact.preflight.watch import Watch
 from evalpact.resources import Json
 from evalpact.rig import Call, Failure, Rig, Route, Work
 from evalpact.rig.failure import blame

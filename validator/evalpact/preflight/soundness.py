@@ -37,12 +37,14 @@ _CHECKS: dict[str, tuple[Component, str, str, str]] = {
         "doing nothing passes",
         "doing nothing was not ruled out without the judge",
     ),
+    "empty-work": ("grader", "", "a check breaks when the agent does nothing", ""),
 }
 _FIXES = {
     "setup": causes()["environment.setup-failed"].fix.removesuffix(", and resume."),
     "reset": "start each trial from a fresh copy, and fix the clock and any random values",
     "reference": "mend the gold or the check",
     "doing-nothing": "tighten the check, or set gold.no_change = true if doing nothing is right",
+    "empty-work": "make the check fail an empty answer, instead of raising an error",
 }
 
 
@@ -114,7 +116,7 @@ class Soundness:
             if failure.cause.outcome == "failed":
                 self._groups["doing-nothing", True].append(task.id)
             else:
-                self._fail("doing-nothing", task, f"it could not be graded: {failure.detail}")
+                self._fail("empty-work", task, failure.detail)
             return
         if any(verdict.cause for verdict in verdicts.values()):
             self._groups["doing-nothing", True].append(task.id)
