@@ -47,6 +47,13 @@ def test_a_sheet_of_questions_becomes_a_run(tmp_path):
     ("name", "text", "prompt", "answer", "check"),
     [
         ("t.csv", "question,answer\nOne?,1\nHalf?,-0.5\n", "One?", "1", "number"),
+        (
+            "t.jsonl",
+            '{"question": "Eggs?", "answer": "90 * 12 = <<90*12=1080>>1080\\n#### 1,080"}',
+            "Eggs?",
+            "1,080",
+            "number",
+        ),
         ("t.csv", "question,answer\nSeven?,007\n", "Seven?", "007", "exact"),
         (
             "t.csv",

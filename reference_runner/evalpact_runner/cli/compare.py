@@ -18,7 +18,7 @@ from evalpact_runner.stats.system import System
 
 
 @click.command("compare")
-@click.argument("bundles", nargs=-1, type=click.Path(path_type=Path), metavar="DIR DIR...")
+@click.argument("bundles", nargs=-1, type=click.Path(path_type=Path), metavar="BUNDLE BUNDLE...")
 @click.option(
     "--html",
     type=click.Path(path_type=Path),
@@ -44,7 +44,7 @@ def command(
     A difference is the later bundle's score less the earlier one's, on the tasks that they share.
     """
     if len(bundles) < 2:
-        raise InputError("a comparison needs two or more bundles", "evalpact compare DIR DIR")
+        raise InputError("a comparison needs two or more bundles", "evalpact compare BUNDLE BUNDLE")
     systems = read_systems(bundles)
     comparison = compare(systems)
     _require_shared_tasks(systems, comparison["pairs"], fail_on_regression)

@@ -10,7 +10,9 @@ from evalpact_runner.cli import output
 
 
 @click.command("thinkingbox")
-@click.argument("checkout", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument(
+    "checkout", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
 @click.option(
     "--python",
     required=True,
@@ -20,13 +22,14 @@ from evalpact_runner.cli import output
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
     default="thinkingbox",
     show_default=True,
     help="A new folder for the contracts.",
 )
 @output.json_option
 def command(checkout: Path, python: str, out: Path, as_json: bool) -> None:
-    """Write contracts for your own checkout of thinkingbox-data. None of its code is run."""
+    """Write contracts for DIR, your checkout of thinkingbox-data. None of its code is run."""
     try:
         from evalpact_runner.interchange.thinkingbox.contracts import DIFFERENCES, write_contracts
     except ModuleNotFoundError:

@@ -18,7 +18,7 @@ _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml
 
 
 @click.command("init", epilog=f"The examples: {', '.join(_EXAMPLES)}.")
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--example", metavar="NAME", help="Copy one of the example contracts.")
 @click.option(
     "--tasks",
@@ -27,7 +27,7 @@ _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml
 )
 @output.json_option
 def command(folder: Path, example: str | None, tasks: Path | None, as_json: bool) -> None:
-    """Write a commented contract that runs as it is into FOLDER. No file is overwritten."""
+    """Write a commented contract that runs as it is into DIR. No file is overwritten."""
     if example is not None and tasks:
         raise click.UsageError("--example and --tasks cannot be used together")
     notes: list[str] = []

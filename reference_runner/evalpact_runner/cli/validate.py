@@ -11,14 +11,16 @@ from evalpact_runner.cli import output
 
 
 @click.command("validate")
-@click.argument("contracts", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument(
+    "contracts", metavar="CONTRACT...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
 @click.option("--strict", is_flag=True, help="Fail on a warning that is not waived.")
 @output.set_option
 @output.json_option
 def command(
     contracts: tuple[Path, ...], strict: bool, overrides: tuple[str, ...], as_json: bool
 ) -> None:
-    """Check CONTRACTS and their tasks. It opens no connection and runs none of their code."""
+    """Check each CONTRACT and its tasks. It opens no connection and runs none of their code."""
     results = []
     for path in contracts:
         result, diagnostics = _checked(path, overrides, strict)

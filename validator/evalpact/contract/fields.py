@@ -26,6 +26,7 @@ class Fields:
     def __init__(self, table: Json | None) -> None:
         self._template: str | None = (table or {}).get("template")
         self._data: list[str] = (table or {}).get("data", [])
+        self._marker: str | None = (table or {}).get("answer_after")
         named = {k: v for k, v in (table or {}).items() if k in VISIBLE + GOLD}
         self.wanted = [*self._data, *templates.variables(self._template or "")]
         self.wanted += [c for each in named.values() for c in _listed(each)]
@@ -70,6 +71,11 @@ class Fields:
                 column = self._columns.get(name, [name])[0]
                 message = f"the row has nothing in the column {quoted(column)}"
                 raise Unreadable("missing-key", message, "fill it in, or remove the row")
+        if self._marker and "answer" in record:
+            record["answer"] = answer_after(self._marker, record["answer"])
+            if not record["answer"]:
+                message = f"the row's answer has no {quoted(self._marker)} with text after it"
+                raise Unreadable("bad-value", message, "add it, or change spec.fields.answer_after")
         gold = {name: record.pop(name) for name in GOLD if name in record}
         if data := {c: value for c in self._data if (value := self._cell(row, c)) is not _ABSENT}:
             gold["data"] = data
@@ -113,6 +119,11 @@ class Fields:
                 value = {str(n): item for n, item in enumerate(value)}
             value = value.get(step, _ABSENT) if isinstance(value, dict) else _ABSENT
         return value
+
+
+def answer_after(marker: str, cell: Any) -> str:
+    """Empty if the cell is not text that holds the marker."""
+    return cell.rpartition(marker)[2].strip() if isinstance(cell, str) and marker in cell else ""
 
 
 def _listed(columns: str | list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import frozen
 
 from evalpact.contract.datasets import Dataset
+from evalpact.contract.fields import answer_after
 from evalpact.contract.shapes import task_shape
 from evalpact.contract.sheets import plain_name
 from evalpact.contract.text import Unreadable, shown
@@ -24,7 +25,8 @@ _USUAL = {
     "tags": ("tags", "category", "subject", "topic"),
 }
 _PASSAGE = ("passage", "context")
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_MARKER = "####"  # GSM8K's, between the working and the answer
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")
 _SAMPLE = 1000
 
 
@@ -52,6 +54,8 @@ def guess(path: Path) -> Guess:
     if "answer" not in fields and len(rest) == 1:
         fields["answer"] = rest.popitem()[1]
     answers = [row.get(fields.get("answer", "")) for row in rows]
+    if all(cut := [answer_after(_MARKER, each) for each in answers]):
+        fields["answer_after"], answers = _MARKER, [*cut]
     options = _options(rows, rest, answers) if "prompt" in fields else {}
     if passage or options:
         listed = "\n".join(f"{label}. {{{{{column}}}}}" for label, column in options.items())

@@ -35,7 +35,7 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
     layers = Layers()
     if source.suffix.lower() in (*FORMS, ".gz", ".xlsx"):
         message = f"{shown(source)} is not a contract, which is a TOML file"
-        help = "to write one for these tasks: evalpact init FOLDER --tasks FILE"
+        help = "to write one for these tasks: evalpact init DIR --tasks FILE"
         layers.problems.add("unknown-format", (), message, help, Place(shown(source)))
     else:
         layers.add_file(source)

@@ -93,6 +93,20 @@ def _speaks(check: Json, task: Task, gold: Gold) -> bool:
     return tagged and bool(gold.rubric or not _needs_rubric(check))
 
 
+@reads("budget.feedback", "budget.submissions")
+def feedback_keeps_the_gold(draft: Draft) -> None:
+    if draft.get("budget.feedback") != "detail" or draft.get("budget.submissions") == 1:
+        return
+    for key, check in draft.items("grader.checks"):
+        if shape_at(draft.document, key).notes.get("x-quotes-gold"):
+            message = (
+                f"the check {check['name']} tells the agent what it expected, "
+                "and the next submission can copy that"
+            )
+            draft.report("answer-in-feedback", ("budget", "feedback"), message)
+            return
+
+
 @reads()
 def gates_can_pass(draft: Draft) -> None:
     for key, gate in draft.items("grader.gates"):
@@ -145,4 +159,10 @@ def _hopeless(draft: Draft, gate: Json) -> tuple[Key, str, str] | None:
     return None
 
 
-RULES = (checks_exist, checks_have_their_needs, every_task_is_checked, gates_can_pass)
+RULES = (
+    checks_exist,
+    checks_have_their_needs,
+    every_task_is_checked,
+    feedback_keeps_the_gold,
+    gates_can_pass,
+)
