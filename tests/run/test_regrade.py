@@ -49,7 +49,7 @@ def test_a_second_pass_is_graded_again_too(tmp_path):
     assert "second pass: failed, answer.wrong" in call("show", ran.bundle, "q2").stdout
     out = tmp_path / "out"
     shown = call("regrade", ran.bundle, "--set", 'grader.checks=[{kind="number"}]', "--out", out)
-    assert "run again: score 1.00" in shown.stdout
+    assert "With a second pass, beside the first pass: 1.00" in shown.stdout
     assert call_json("report", out)["score"] == 2 / 3
     assert call_json("replay", out)["trials"] == 4
 

@@ -255,8 +255,8 @@ def test_an_unscored_trial_of_a_second_pass_is_mended_without_paying_twice(tmp_p
     ran = run(tmp_path, lambda b: {1: "42", 2: error(500), 3: "42"}.get(asked(b)), grader=checks)
     with scripted_route(answering("42 ")) as route:
         again = ("resume", ran.bundle, "--second-pass", "--set", f"route.base_url={route.url}")
-        assert "run again: score none" in call(*again).stdout
+        assert "With a second pass, beside the first pass: none" in call(*again).stdout
         monkeypatch.setenv("BROKEN", "nothing")
-        assert "run again: score 1.00" in call(*again).stdout
+        assert "With a second pass, beside the first pass: 1.00" in call(*again).stdout
         assert list(filter(None, map(asked, route.bodies))) == [2]
     assert call_json("replay", ran.bundle)["identical"]
