@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import pytest
@@ -31,6 +32,39 @@ def test_the_starter_is_valid_with_no_warning():
     assert (contract.name, len(contract.tasks), contract.warnings) == ("my-first", 4, ())
 
 
+@pytest.mark.parametrize("first", ["Which city?,Paris", "Add 2 and 2.,4"])
+def test_a_first_task_is_not_taken_for_the_header(tmp_path, first):
+    (tmp_path / "t.csv").write_text(f"{first}\nName a dog.,Rex\n")
+    said = call("init", "quiz", "--tasks", "t.csv", status=2).stderr
+    assert "t.csv:1:1: this line reads as a task" in said
+    assert not (tmp_path / "quiz").exists()
+
+
+def test_a_header_with_no_usual_name_is_called_a_guess(tmp_path):
+    assert "line 1 is the header" in started_from(tmp_path, "t.csv", "Peru,Lima\nCuba,Havana\n")
+
+
+def test_tasks_wrapped_in_an_object_are_told_from_a_prompt(tmp_path):
+    said = started_from(tmp_path, "t.json", '{"data": [{"question": "One?", "answer": "1"}]}')
+    assert "save the file with one row for each" in said
+
+
+@pytest.mark.parametrize(
+    ("reply", "number"),
+    [
+        ("2 - 12 leaves -$10.", "-$10"),
+        ("It ran from 1990-1995", "1995"),
+        ("So it is...5", "5"),
+        ("About -.5", "-.5"),
+        ("**$1,080.50**.", "1,080.50"),
+    ],
+)
+def test_the_starter_takes_the_last_number_with_its_own_sign(tmp_path, reply, number):
+    started_from(tmp_path, "t.csv", "question,answer\nOne?,1\n")
+    [check] = load("quiz").resolved["grader"]["checks"]
+    assert re.findall(check["extract"], reply)[-1] == number
+
+
 def test_a_sheet_of_questions_becomes_a_run(tmp_path):
     said = started_from(tmp_path, "my questions.csv", SHEET)
     assert 'guessed answer = "Correct answer"' in said
@@ -41,6 +75,7 @@ def test_a_sheet_of_questions_becomes_a_run(tmp_path):
     # The route always says 42, which must not pass for 4.
     assert (summary["counts"]["passed"], summary["causes"]) == (1, {"answer.wrong": 2})
     assert "revision" not in json.loads((tmp_path / "out/contract.json").read_text())["model"]
+    assert "out is a bundle, not a contract" in call("describe", "out", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -53,6 +88,36 @@ def test_a_sheet_of_questions_becomes_a_run(tmp_path):
             "Eggs?",
             "1,080",
             "number",
+        ),
+        ("t.csv", "Q,A\nWhy?,Because it is\n", "Why?", "Because it is", "exact"),
+        ("t.csv", "question;answer\nHalf of 5?;2,500\n", "Half of 5?", "2,500", "exact"),
+        (
+            "t.jsonl",
+            '{"question": "Even?", "choices": ["2", "3"], "answer": 0}',
+            "Even?\n\n0. 2\n1. 3",
+            0,
+            "choice",
+        ),
+        (
+            "t.jsonl",
+            '{"question": "Odd?", "choices": ["2", "3"], "answer": 2}',
+            "Odd?\n\n1. 2\n2. 3",
+            2,
+            "choice",
+        ),
+        (
+            "t.jsonl",
+            '{"instruction": "Translate.", "input": "Hund", "output": "dog"}',
+            "Translate.\n\nHund",
+            "dog",
+            "exact",
+        ),
+        (
+            "t.jsonl",
+            '{"question": "Who?", "answers": {"text": ["Bob"], "answer_start": [0]}}',
+            "Who?",
+            ["Bob"],
+            "exact",
         ),
         ("t.csv", "question,answer\nSeven?,007\n", "Seven?", "007", "exact"),
         (

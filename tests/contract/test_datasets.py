@@ -30,6 +30,11 @@ def rows(contract):
     return [(task.id, task.prompt, contract.gold[task.id].answer) for task in contract.tasks]
 
 
+def test_the_rule_of_a_markdown_table_is_no_task(read):
+    table = "| id | prompt | answer |\n|---|:--|--:|\n| a | One less one? | - |\n"
+    assert rows(read("t.csv", table)) == [("a", "One less one?", "-")]
+
+
 def separated(mark):
     return CSV.replace(",", mark).replace(f'""{mark}', '"",')
 

@@ -60,6 +60,8 @@ def _example(name: str) -> dict[str, Path | str]:
 
 def _new(folder: Path, tasks: Path | None, notes: list[str]) -> dict[str, Path | str]:
     source, guessed = (tasks, guess(tasks)) if tasks else (SAMPLE_TASKS, SAMPLE_GUESS)
+    if guessed.header_line:
+        notes.append(f"guessed that line {guessed.header_line} is the header, and no task")
     if tasks:
         notes += [f"guessed {k} = {quoted(v)}" for k, v in (guessed.fields or {}).items()]
         notes.append(f"guessed the check {quoted(guessed.check)}")

@@ -46,7 +46,8 @@ class Number(AnswerCheck):
             return Fraction(str(right))
         if isinstance(right, str) and (value := self._read(right)) is not None:
             return value
-        raise Failure("grader.unsound-task", f"gold.answer {right!r} is not a number")
+        hint = " (spec.fields.answer_after can cut one out)" if "#" in str(right) else ""
+        raise Failure("grader.unsound-task", f"gold.answer {right!r} is not a number{hint}")
 
     def _read(self, text: str) -> Fraction | None:
         text = text.strip()

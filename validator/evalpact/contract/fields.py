@@ -71,6 +71,13 @@ class Fields:
                 column = self._columns.get(name, [name])[0]
                 message = f"the row has nothing in the column {quoted(column)}"
                 raise Unreadable("missing-key", message, "fill it in, or remove the row")
+        if isinstance(record["prompt"], list | dict):
+            column = self._columns["prompt"][0]
+            help = (
+                f'reach its text with dots, as in prompt = "{column}.0.content"; '
+                "if it holds many tasks, save the file with one row for each"
+            )
+            raise Unreadable("wrong-type", f"{quoted(column)} is not text, so is no prompt", help)
         if self._marker and "answer" in record:
             record["answer"] = answer_after(self._marker, record["answer"])
             if not record["answer"]:

@@ -11,7 +11,7 @@ from attrs import frozen
 from evalpact.contract.datasets import Dataset
 from evalpact.contract.fields import answer_after
 from evalpact.contract.shapes import task_shape
-from evalpact.contract.sheets import plain_name
+from evalpact.contract.sheets import Sheet, plain_name
 from evalpact.contract.text import Unreadable, shown
 from evalpact.resources import Json
 
@@ -24,9 +24,9 @@ _USUAL = {
     ),
     "tags": ("tags", "category", "subject", "topic"),
 }
-_PASSAGE = ("passage", "context")
+_PASSAGE = ("passage", "context", "instruction")
 _MARKER = "####"  # GSM8K's, between the working and the answer
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _SAMPLE = 1000
 
 
@@ -37,15 +37,20 @@ class Guess:
     check: str
     choices: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
+    header_line: int | None = None
+    """Of a sheet whose headings leave room for doubt."""
 
 
 def guess(path: Path) -> Guess:
-    rows = _first_rows(path)
+    dataset = _dataset(path)
+    rows = _first_rows(dataset)
     own = task_shape().properties.keys()
     if all(isinstance(row.get("gold"), dict) and row.keys() <= own for row in rows):
         return Guess(None, _check([row["gold"].get("answer") for row in rows]))
     rest = {plain_name(name): name for row in rows for name in row}
     fields = _by_name(rows, rest)
+    is_clear = {"prompt", "answer"} <= fields.keys()
+    line = _doubtful_header(dataset.sheet) if dataset.sheet and not is_clear else None
     passage = next(
         (rest.pop(name) for name in _PASSAGE if name in rest and fields.get("prompt")), ""
     )
@@ -53,24 +58,44 @@ def guess(path: Path) -> Guess:
         fields["prompt"] = rest.pop(max(rest, key=lambda name: _length(rows, rest[name])))
     if "answer" not in fields and len(rest) == 1:
         fields["answer"] = rest.popitem()[1]
-    answers = [row.get(fields.get("answer", "")) for row in rows]
-    if all(cut := [answer_after(_MARKER, each) for each in answers]):
-        fields["answer_after"], answers = _MARKER, [*cut]
+    answers = _answers(rows, fields)
     options = _options(rows, rest, answers) if "prompt" in fields else {}
     if passage or options:
         listed = "\n".join(f"{label}. {{{{{column}}}}}" for label, column in options.items())
         parts = [f"{{{{{column}}}}}" for column in (passage, fields.pop("prompt")) if column]
         fields["template"] = "\n\n".join(filter(None, [*parts, listed]))
     check = "choice" if options else _check(answers)
-    return Guess(fields, check, tuple(options), tuple(rest.values()))
+    return Guess(fields, check, tuple(options), tuple(rest.values()), line)
 
 
-def _first_rows(path: Path) -> list[Json]:
-    found = list(itertools.islice(_dataset(path), _SAMPLE))
+def _doubtful_header(sheet: Sheet) -> int:
+    """A task that is taken for the header would be left out of the score."""
+    if any(name.endswith("?") or _NUMBER.fullmatch(name) for name in sheet.columns) and not any(
+        plain_name(name) in _USUAL["prompt"] for name in sheet.columns
+    ):
+        message = f"{sheet.place}: this line reads as a task, and no header was found above it"
+        raise Unreadable("missing-column", message, "head the two columns question and answer")
+    return sheet.header_line
+
+
+def _answers(rows: list[Json], fields: dict[str, str]) -> list[Any]:
+    """Where each answer is only a part of its cell, `fields` is made to say so."""
+    cells: list[Any] = [row.get(fields.get("answer", "")) for row in rows]
+    if all(cut := [answer_after(_MARKER, cell) for cell in cells]):
+        fields["answer_after"] = _MARKER
+        return [each.replace(",", "") for each in cut]
+    if all(isinstance(cell, dict) and "text" in cell for cell in cells):
+        fields["answer"] += ".text"
+    return cells
+
+
+def _first_rows(dataset: Dataset) -> list[Json]:
+    path, found = dataset.path, list(itertools.islice(dataset, _SAMPLE))
     if rows := [row for row in found if isinstance(row, dict) and row]:
         return rows
     if found and isinstance(fault := found[0], Unreadable):
-        raise Unreadable(fault.code, f"{fault.place or shown(path)}: {fault.message}", fault.fix)
+        place = fault.place or dataset.place(0, ())
+        raise Unreadable(fault.code, f"{place}: {fault.message}", fault.fix)
     raise Unreadable("no-tasks", f"{shown(path)} holds no rows with named columns")
 
 
@@ -88,8 +113,10 @@ def _dataset(path: Path) -> Dataset:
 def _by_name(rows: list[Json], rest: dict[str, str]) -> dict[str, str]:
     """Each column that is taken is removed from `rest`."""
     fields = {}
+    if {"q", "a"} <= rest.keys() and "b" not in rest:
+        fields = {"prompt": rest.pop("q"), "answer": rest.pop("a")}
     for field, names in _USUAL.items():
-        name = next((each for each in names if each in rest), None)
+        name = next((each for each in names if each in rest and field not in fields), None)
         # Rows that are numbered from 1 again in each section have no ids.
         if name and (field != "id" or name == "id" or _are_distinct(rows, rest[name])):
             fields[field] = rest.pop(name)
@@ -107,10 +134,14 @@ def _length(rows: list[Json], column: str) -> int:
 
 
 def _options(rows: list[Json], rest: dict[str, str], answers: list[Any]) -> dict[str, str]:
-    """For multiple choice with lettered answers: where the text of each letter is."""
+    """For multiple choice: where the text of each label is."""
+    given = {str(each).strip().upper() for each in answers}
     for names in _option_columns(rows, rest):
-        options = dict(zip(ascii_uppercase, names, strict=False))
-        if len(options) > 1 and all(str(each).strip().upper() in options for each in answers):
+        # Numbered options count from 0 or from 1, and only an answer at either end shows which.
+        first = 0 if "0" in given else 1 if str(len(names)) in given else None
+        labels = ascii_uppercase if first is None else map(str, itertools.count(first))
+        options = dict(zip(labels, names, strict=False))
+        if len(options) > 1 and given <= options.keys():
             for column in names:
                 rest.pop(plain_name(column.partition(".")[0]), None)
             return options

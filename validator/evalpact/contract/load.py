@@ -33,7 +33,11 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
     if os.path.isdir(source):  # noqa: PTH112
         source /= "contract.toml"
     layers = Layers()
-    if source.suffix.lower() in (*FORMS, ".gz", ".xlsx"):
+    if not os.path.exists(source) and os.path.exists(source.with_name("trials.jsonl")):  # noqa: PTH110
+        name = shown(source.parent)
+        message, help = f"{name} is a bundle, not a contract", f"to read it: evalpact report {name}"
+        layers.problems.add("unknown-format", (), message, help, Place(name))
+    elif source.suffix.lower() in (*FORMS, ".gz", ".xlsx"):
         message = f"{shown(source)} is not a contract, which is a TOML file"
         help = "to write one for these tasks: evalpact init DIR --tasks FILE"
         layers.problems.add("unknown-format", (), message, help, Place(shown(source)))

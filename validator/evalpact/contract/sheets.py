@@ -79,7 +79,7 @@ class Sheet:
                     )
                     help = f"put quotes around a cell that holds {quoted(self.separator)}"
                     yield line, Unreadable("syntax", message, help)
-                elif trimmed and trimmed != self.columns:
+                elif trimmed and trimmed != self.columns and not self._is_rule(trimmed):
                     row = itertools.zip_longest(
                         self.columns, trimmed if self._padded else cells, fillvalue=""
                     )
@@ -90,6 +90,10 @@ class Sheet:
             message = f"the row is not CSV: {error}"
             help = 'close each quote, and write a quote inside a cell twice: ""'
             yield line, Unreadable("too-large" if large else "syntax", message, help)
+
+    def _is_rule(self, cells: list[str]) -> bool:
+        """The line under the header of a Markdown table."""
+        return self.separator == "|" and all(re.fullmatch(r"(:?-+:?)?", cell) for cell in cells)
 
 
 def _cells(line: str, separator: str, *, padded: bool) -> list[str]:

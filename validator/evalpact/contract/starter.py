@@ -25,13 +25,14 @@ _CHECKS = {
     ),
     "number": (
         "End your reply with the answer, in digits.",
-        r"extract = '[-−]?\.?\d+(?:,\d{3})*(?:\.\d+)?'  # the last number in the reply",
+        "# The last number in the reply.\n"
+        r"extract = '(?:(?<!\w)[-−][$€£¥]?)?(?:(?<![\w.])\.)?\d+(?:,\d{3})*(?:\.\d+)?'",
         "whether the working is right",
     ),
     "choice": (
-        "Reply with the letter of the right option alone.",
+        "Reply with the right option's letter or number alone.",
         "choices = {{choices}}",
-        "whether a right letter was a guess",
+        "whether a right choice was a guess",
     ),
 }
 

@@ -1,5 +1,7 @@
 """Rules on checks and gates."""
 
+import re
+
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.shapes import shape_at
 from evalpact.contract.types import Gold, Task
@@ -7,6 +9,7 @@ from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json
 
 _KEYED_BY_K = ("pass_at_k", "pass_all_k", "pass_all_k_plugin")
+_SHARE = re.compile(r"score.*|pass_.*|.*_(score|rate|precision|accuracy)")
 
 
 @reads("grader.checks")
@@ -121,6 +124,10 @@ def _malformed(gate: Json) -> tuple[Key, str, str] | None:
         return (), f"the gate on {metric} has no threshold", "add min or max"
     if "min" in gate and gate["min"] > gate.get("max", gate["min"]):
         return ("min",), f"the gate on {metric} has min above max", "swap them"
+    for end in ("min", "max"):
+        if _SHARE.fullmatch(metric) and gate.get(end, 0) > 1:
+            message = f"{metric} is from 0 to 1, so a {end} of {gate[end]:g} decides nothing"
+            return (end,), message, f"for {gate[end]:g}%, write {gate[end] / 100:g}"
     if metric in _KEYED_BY_K and "k" not in gate:
         return ("k",), f"a gate on {metric} needs k", "add k, from 1 to budget.trials"
     if metric not in _KEYED_BY_K and "k" in gate:
