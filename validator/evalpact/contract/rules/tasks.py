@@ -5,6 +5,7 @@ import unicodedata
 
 from attrs import evolve
 
+from evalpact.contract import templates
 from evalpact.contract.inputs import Link
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.sheets import plain_name
@@ -17,6 +18,7 @@ _PLACEHOLDER = re.compile(
 )
 _CUE = re.compile(r"\b(?:answer|solution|hint)\b(?: is\b:?|:| =)[\s\"'*(]*", re.IGNORECASE)
 _MORE = re.compile(r"\w|[.,]\d|[\"'*)]*\s*(?:[,/|]|or\b)")
+_SINGLE_BRACES = re.compile(r"\{[^\W\d][\w .-]{0,80}\}")
 _LONG_SOLUTION = 30
 
 
@@ -85,6 +87,20 @@ def answers_are_hidden(draft: Draft) -> None:
         draft.report("answer-in-prompt", (*key, "prompt"), message)
 
 
+@reads("spec.fields")
+def prompts_come_from_the_right_columns(draft: Draft) -> None:
+    fields = draft.get("spec.fields", {})
+    name, template = "template" if "template" in fields else "prompt", fields.get("template", "")
+    key = ("spec", "fields", name)
+    shown = templates.variables(template) if template else [fields.get("prompt", "prompt")]
+    answer = fields.get("answer", "answer")
+    if plain_name(answer) in map(plain_name, shown):
+        draft.report("answer-in-prompt", key, f"every prompt holds the column {quoted(answer)}")
+    if not shown and (single := _SINGLE_BRACES.search(template)):
+        message = f"{single[0]} would be sent as it stands, in every prompt"
+        draft.report("placeholder", key, message, f"for a column, write {{{single[0]}}}")
+
+
 def _gives_away(prompt: str, gold: Gold) -> bool:
     """Choices and passages rightly hold the answer, so it counts only where it is announced."""
     answer = str(gold.answer).strip() if isinstance(gold.answer, str | int | float) else ""
@@ -114,5 +130,6 @@ RULES = (
     same_input_same_gold,
     tags_are_spelled_alike,
     answers_are_hidden,
+    prompts_come_from_the_right_columns,
     gold_is_out_of_reach,
 )
