@@ -3,7 +3,7 @@ import re
 import shutil
 
 from tests.support.commands import ROOT, call_json, write_contract
-from tests.support.pages import follow
+from tests.support.pages import follow, page
 from tests.support.programs import program
 from tests.support.servers import mock_route, script, scripted_route
 
@@ -16,7 +16,7 @@ def test_the_page_on_reproducing_works_as_shown(tmp_path):
         served = f'[route]\napi = "openai-chat"\nbase_url = "{route.url}"\n\n'
         text = re.sub(r"(?s)\[route\].*?\n\n", served, (desk / "contract.toml").read_text())
         (desk / "contract.toml").write_text(text)
-        shown = follow("docs/reproducing.md", tmp_path)
+        shown = follow(page("docs/reproducing.md"), tmp_path)
     for words in (
         'Good "evalpact" signature',
         "identical: 18 trials",
@@ -29,7 +29,17 @@ def test_the_page_on_reproducing_works_as_shown(tmp_path):
 def test_the_page_on_extending_works_as_shown(tmp_path):
     with mock_route() as route:
         write_contract(tmp_path, route.url)
-        follow("docs/extending.md", tmp_path)
+        follow(page("docs/extending.md"), tmp_path)
     for name, steps, checks in (("brief", 1, 2), ("twice", 2, 1), ("short", 1, 2)):
         trial = call_json("show", tmp_path / "runs" / name, "q1")
         assert (trial["outcome"], trial["steps"], len(trial["checks"])) == ("passed", steps, checks)
+
+
+def test_the_readme_s_contract_works_as_shown(tmp_path):
+    (tmp_path / "questions.csv").write_text("Question,Answer\nSix times seven?,42\n")
+    text = page("README.md")
+    with mock_route() as route:
+        text = text[text.index("## A contract") :].replace("http://127.0.0.1:11434/v1", route.url)
+        shown = follow(text, tmp_path)
+    assert "gate met" in shown
+    assert "identical: 3 trials" in shown

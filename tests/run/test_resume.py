@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -72,7 +73,10 @@ def test_a_signal_seals_what_has_ended_and_one_writer_is_let_in(tmp_path, number
 
     bundle = tmp_path / "bundle"
     with scripted_route(play) as route:
-        process = start("run", write_contract(tmp_path, route.url, questions(20)), "--out", bundle)
+        contract = write_contract(tmp_path, route.url, questions(20))
+        # A shell's background job ignores SIGINT, and so would all that it starts.
+        heeded = partial(signal.signal, number, signal.SIG_DFL)
+        process = start("run", contract, "--out", bundle, preexec_fn=heeded)
         wait_until(lambda: len(recorded(bundle)) == 5, process)
         assert "another evalpact is writing" in call("resume", bundle, status=2).stderr
         process.send_signal(number)

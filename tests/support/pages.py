@@ -9,9 +9,12 @@ from pathlib import Path
 from tests.support.commands import ROOT
 
 
-def follow(page, folder):
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def follow(text, folder):
     """Write each block that opens with a file's name, and run the others of `sh` and `python`."""
-    text = (ROOT / page).read_text(encoding="utf-8")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     shown = []
     for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```$", text):

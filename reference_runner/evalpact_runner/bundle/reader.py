@@ -196,8 +196,12 @@ def bundle_folder(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="evalpact-") as scratch:
         folder = unpack(path, Path(scratch)) if path.is_file() and is_bundle(path) else path
         if not (folder.is_dir() and is_bundle(folder)):
+            fix = (
+                "name a folder that evalpact run wrote, its zip, or one arm of a sweep; "
+                "evalpact import makes a bundle of other results"
+            )
             what = "is not a bundle" if path.exists() else "does not exist"
-            raise InputError(f"{path} {what}", "name a folder that evalpact run wrote, or its zip")
+            raise InputError(f"{path} {what}", fix)
         layout.files_in(folder)
         _refuse_newer(folder)
         yield folder
