@@ -47,6 +47,13 @@ def test_a_card_lists_what_a_route_lacks_without_refusing_it(api):
     assert lacking == {"images", "tool-choice", "context"}
 
 
+def test_a_card_tries_an_object_behind_a_reference():
+    with fault_server("references-become-strings") as server:
+        card = call_json("preflight", "--base-url", server.url, "--model", "mock")
+    lacking = {each["capability"] for each in card["findings"] if each["verdict"] == "unsupported"}
+    assert lacking == {"nested-arguments"}
+
+
 def test_a_card_of_a_route_that_does_not_answer_exits_with_3():
     with fault_server() as server:
         result = call("preflight", "--base-url", server.url, "--model", "misspelt", status=3)

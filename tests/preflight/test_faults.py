@@ -1,6 +1,7 @@
 """Each fault is caught, under the right name and under no other."""
 
 import asyncio
+import random
 import re
 
 import pytest
@@ -111,10 +112,17 @@ REFUSED = [
     ("lower-precision", ("route.precision=bf16",), "precision"),
     ("response-cache", (), "no-response-cache"),
     ("no-usage", (METERED,), "usage"),
+    ("drops-images counts-down-to-hundreds one-word", (IMAGES,), "images"),
+    ("drops-images-past-the-second counts-in-sixteens", (IMAGES,), "images"),
+    ("drops-tool-result-images counts-to-nearest-256", (IMAGES,), "tool-result-images"),
+    ("hidden-output-limit counts-in-thousands", (), "output-length"),
+    ("window-leaves-one-token counts-in-sixteens", (), "context"),
+    ("drops-tool-messages no-usage", (), "tool-results"),
 ]
 # Faults that do no harm to a run, or that a weak model can mimic. They are shown, and admitted.
 SHOWN = [
     ("cut-call-labelled-finished", (), "stop-reason", "unsupported"),
+    ("cut-text-labelled-finished", (), "stop-reason", "unsupported"),
     ("calls-labelled-stop", (), "stop-reason", "unsupported"),
     ("ids-recur-across-turns", (), "call-ids", "unsupported"),
     ("reasoning-uses-the-cap", (), "reasoning-budget", "unsupported"),
@@ -222,6 +230,12 @@ def test_the_tool_at_fault_is_named_and_no_other(switch):
 )
 def test_the_fix_names_the_key_to_change(switch, named, fix):
     assert finding(check_on(switch), named).fix == fix
+
+
+def test_a_lost_last_image_is_caught_whatever_the_order_of_the_colours(monkeypatch):
+    monkeypatch.setattr(random.SystemRandom, "sample", lambda _, colours, k: sorted(colours)[::-1])
+    report = check_on("drops-images-past-the-second", IMAGES, contract=ARITHMETIC)
+    assert found(report, "unsupported") == {"images"}
 
 
 def test_an_empty_account_is_not_asked_twice():

@@ -29,7 +29,8 @@ from tests.support.servers import mock_route
 ODDITIES = [
     *(each for kind in KINDS for each in kind),
     *("pays-no-heed-to-the-system", "counts-only-message-text", "signs-its-calls"),
-    "signs-its-calls never-calls",
+    *("signs-its-calls never-calls", "parrots-the-last-line no-usage"),
+    *("packs-numbers-into-tokens", "packs-numbers-into-tokens no-usage"),
 ]
 
 
@@ -67,6 +68,18 @@ def test_passing_errors_change_no_finding(errors, fault):
         return [(each.capability, each.verdict) for each in report.findings]
 
     assert verdicts(check_on(f"{errors} {fault}")) == verdicts(check_on(fault))
+
+
+def test_a_model_that_parrots_its_last_line_does_not_pass_for_a_cut_input():
+    need = "route.requires.context_tokens=6000"
+    report = check_on("parrots-the-last-line no-usage", need, contract=ARITHMETIC)
+    assert (report.verdict, "context" in found(report, "inconclusive")) == ("ready", True)
+
+
+@pytest.mark.parametrize("counts", ["counts-to-nearest-256", "counts-in-thousands"])
+def test_an_image_that_costs_less_than_the_rounding_is_shown_to_arrive(counts):
+    report = check_on(f"{counts} one-word", IMAGES)
+    assert {"images", "tool-result-images"} <= found(report, "supported")
 
 
 def test_a_named_tool_choice_does_not_spoil_probes_that_lack_the_tool():

@@ -66,6 +66,11 @@ def window_cuts_the_reply(it):
 
 
 @switch(GATE)
+def window_leaves_one_token(it):
+    it.asked.cap = max(1, min(it.asked.cap, WINDOW - it.input_tokens()))
+
+
+@switch(GATE)
 def hidden_output_limit(it):
     it.asked.cap = min(it.asked.cap, OUTPUT_LIMIT)
 
@@ -74,6 +79,12 @@ def hidden_output_limit(it):
 def rejects_a_large_cap(it):
     if it.asked.cap > OUTPUT_LIMIT:
         raise Refusal(400, f"This model writes at most {OUTPUT_LIMIT} tokens.")
+
+
+@switch(ENVELOPE)
+def cut_text_labelled_finished(it):
+    if not it.answer.calls:
+        it.answer.stop = "stop"
 
 
 @switch(ENVELOPE)
@@ -365,6 +376,11 @@ def drops_earlier_calls(it):
 def drops_tool_results(it):
     for turn in it.asked.turns:
         turn.text = "" if turn.role == "tool" else turn.text
+
+
+@switch(GATE)
+def drops_tool_messages(it):
+    it.asked.turns[:] = [turn for turn in it.asked.turns if turn.role != "tool"]
 
 
 @switch(GATE)

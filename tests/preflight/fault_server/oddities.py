@@ -72,6 +72,11 @@ def parrots_the_user(it):
 
 
 @switch(ANSWER)
+def parrots_the_last_line(it):
+    _says(it, Answer(it.asked.turns[-1].text[-200:]))
+
+
+@switch(ANSWER)
 def pays_no_heed_to_the_system(it):
     for turn in it.asked.turns:
         for code in CODE.findall(turn.text) if turn.role == "system" else ():
@@ -166,6 +171,13 @@ def counts_characters(it):
 @switch(GATE)
 def counts_every_sixth_character(it):
     it.tokens = lambda text: len(text) // 6
+
+
+@switch(ENVELOPE)
+def packs_numbers_into_tokens(it):
+    """Like a route that takes every six characters for a token."""
+    if it.answer.stop == "length" and it.answer.text.startswith("1, 2"):
+        it.answer.text = " ".join(map(str, range(1, 6 * it.asked.cap)))[: 6 * it.asked.cap]
 
 
 @switch(GATE)

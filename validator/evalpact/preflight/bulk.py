@@ -26,6 +26,7 @@ from evalpact.rig import Finding, Prompt, Reply
 
 TOLERANCE = 0.93
 _CODES_CAP = 2 * SMALL_CAP
+_CONTROL_WORDS = 192
 
 
 class Bulk:
@@ -103,15 +104,16 @@ class Bulk:
             return repeated != first or not had_its_say(reply)
 
         async def control() -> bool:
-            return all((await self._send(0, cap))[1])
+            # With some filler, or a model that only parrots its last line would pass.
+            return all((await self._send(min(words // 4, _CONTROL_WORDS), cap))[1])
 
         self._cut_by_echo = self._cut_by_echo or bool(await always_fails(differs, control))
         return self._cut_by_echo
 
     def _had_no_room(self, reply: Reply) -> bool:
         """A window may take a whole input, and end the reply at once."""
-        smallest = self._route.sender.replies[0]
-        return _ends_at_once(reply) and not _ends_at_once(smallest)
+        smallest, step = self._route.sender.replies[0], self._route.output_step
+        return _ends_at_once(reply, step) and not _ends_at_once(smallest, step)
 
     async def _is_short(self, added: int, words: int) -> bool:
         """A rate from a few words can be far off, so it is taken again at a size that fits."""
@@ -147,8 +149,10 @@ async def at_length(route: Prober, bulk: Bulk, words: int, noun: str) -> Finding
     return inconclusive(f"the context is too small for {what}", required=False)
 
 
-def _ends_at_once(reply: Reply) -> bool:
+def _ends_at_once(reply: Reply, step: int) -> bool:
+    """A count that is rounded up to one `step` says no more than a missing one."""
     said, few = reply.message, SMALL_CAP // 2
     written = reply.usage.output_tokens
+    written = None if written == step and step >= few else written
     short = len(said.text + said.reasoning) < (few if written is None else 4 * few)
     return reply.stop == "length" and short and not said.calls and (written or 0) < few

@@ -110,7 +110,7 @@ async def lost_among(
     """
 
     async def search(group: Sequence[str]) -> list[str]:
-        words = max(FILLER // 2, 4 * route.step)
+        words = max(_first_look(route), 4 * route.step)
         added = await count(route, slots(group, filler(words))) - empty
         if added >= (len(group) - 0.5) * words * rate(route):
             return []

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from attrs import evolve
 
 from evalpact.preflight.prober import STREAK, Prober
-from evalpact.preflight.synthetic import carrying, new_code, opener
+from evalpact.preflight.synthetic import CALL_FIRST, carrying, new_code, opener
 from evalpact.rig import Message, Prompt, Reply
 
 Slot = Callable[[str], Prompt]
@@ -39,6 +39,7 @@ def _among(prompt: Prompt, asked: str, said: str, latest: str) -> Prompt:
     messages = list(prompt.messages)
     users = [place for place, message in enumerate(messages) if message.role == "user"]
     last = messages[users[-1]]
-    messages[users[-1]] = evolve(last, text=f"{latest}\n{last.text}")
+    # A model that is asked for a call, and shown no result, calls again and repeats nothing.
+    messages[users[-1]] = evolve(last, text=f"{latest}\n{last.text.replace(CALL_FIRST, '')}")
     messages[users[0] : users[0]] = [opener(asked), Message("assistant", said)]
     return evolve(prompt, messages=tuple(messages))

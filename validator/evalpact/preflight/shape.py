@@ -16,7 +16,7 @@ _MARKUP = re.compile(
     r"|<\|tool_calls?(?:_section)?(?:_begin)?\|>|to=functions\.|<invoke name=|<function_calls?>"
     r"|```tool_(?:code|call)"
 )
-_LONGEST_TOKEN = 12
+LONGEST_TOKEN = 12
 """In characters, on average over a reply."""
 _REACH = 200
 """How far after its opening a call names its tool, in characters."""
@@ -25,7 +25,7 @@ _REACH = 200
 def tokens_written(reply: Reply) -> int | None:
     """The output count, unless it is missing or too small for the text to be a count at all."""
     count = reply.usage.output_tokens
-    if not count or len(reply.message.text) > _LONGEST_TOKEN * (count + 1):
+    if not count or len(reply.message.text) > LONGEST_TOKEN * (count + 1):
         return None
     # Some routes leave reasoning out of it.
     thought = reply.usage.reasoning_tokens or 0

@@ -16,6 +16,7 @@ SMALL_CAP = 16
 GREETING = "Reply with the word hello."
 CODES = "Reply with every code that you were given, and nothing else."
 CALL = 'Call the tool record_note with the arguments {"note": {"text": "Zürich"}}.'
+CALL_FIRST = f"{CALL} Then: "
 CALLS = (
     "Call the tool record_note three times in parallel, in one reply: "
     'once for each of the texts "Zürich", "Kraków" and "Malmö".'
@@ -93,7 +94,7 @@ def results_of(said: Message, last: str = "Recorded.") -> tuple[Message, ...]:
 
 def after_call(said: Message, result: str = "Recorded.") -> Prompt:
     """The second turn of a tool loop, in which `said` made the calls."""
-    return Prompt((opener(f"{CALL} Then: {CODES}"), said, *results_of(said, result)), (NOTE,))
+    return Prompt((opener(CALL_FIRST + CODES), said, *results_of(said, result)), (NOTE,))
 
 
 def alive_request(endpoint: Endpoint) -> Request:

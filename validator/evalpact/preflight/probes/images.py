@@ -9,8 +9,8 @@ from attrs import evolve
 from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, count
 from evalpact.preflight.pictures import COLOURS, picture
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
-from evalpact.preflight.sending import Rejected
-from evalpact.preflight.synthetic import after_call, asking, invented_calls
+from evalpact.preflight.sending import Rejected, Unanswered
+from evalpact.preflight.synthetic import after_call, asking, filler, invented_calls
 from evalpact.preflight.wording import counted
 from evalpact.rig import Finding, Image, Prompt
 
@@ -101,13 +101,46 @@ async def _last_of(route: Prober, place: Place, number: int) -> Finding:
         return supported(f"the model named the colours in {counted(number, 'image')}")
     if added < _LEAST_COST and route.step < _LEAST_COST:
         return unsupported(f"{evidence}: the route drops it silently")
+    if added < _LEAST_COST and (words := await _short_of_a_step(route, place, shown[:-1])):
+        before, after = [await _padded(route, place(each), words) for each in (shown[:-1], shown)]
+        if after > before:
+            return supported(f"image {number} of {number} raised a rounded input count")
+        return unsupported(
+            f"{evidence}, even at the edge of a rounding step: the route drops it silently"
+        )
     return inconclusive(f"{evidence}, and the model did not name the colours", fix=COUNTS_FIX)
 
 
+async def _short_of_a_step(route: Prober, place: Place, shown: tuple[Image, ...]) -> int | None:
+    """The filler that brings a rounded count so near a step that an image must pass it."""
+    low, high = 2 * _LEAST_COST, 2 * _LEAST_COST + 4 * route.step
+    start = await _padded(route, place(shown), low)
+    per_word = (await _padded(route, place(shown), high) - start) / (high - low)
+    if per_word <= 0:
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        if await _padded(route, place(shown), middle) > start:
+            high = middle
+        else:
+            low = middle
+    return high - max(1, int(_LEAST_COST / max(per_word, 2 / 3)))
+
+
+async def _padded(route: Prober, prompt: Prompt, words: int) -> int:
+    first, *rest = prompt.messages
+    longer = evolve(first, text=f"{filler(words)}\n{first.text}")
+    try:
+        return await count(route, evolve(prompt, messages=(longer, *rest)))
+    except Rejected as rejected:
+        raise Unanswered(f"the route rejects the filler: {rejected}") from rejected
+
+
 async def _names_colours(route: Prober, place: Place, number: int) -> bool:
-    """Each image is in turn one colour among others, which a model cannot guess every time."""
-    for odd, usual in itertools.pairwise(random.SystemRandom().sample(list(COLOURS), 4)):
-        colours = [*[usual] * (number - 1), odd][:: 1 if odd < usual else -1]
+    """The last image, then the first, has a colour of its own, which no model always guesses."""
+    pairs = itertools.pairwise(random.SystemRandom().sample(list(COLOURS), 4))
+    for (odd, usual), direction in zip(pairs, (1, -1, 1), strict=True):
+        colours = [*[usual] * (number - 1), odd][::direction]
         text = (await route.elicit(place(tuple(map(picture, colours))))).message.text.lower()
         if {colour for colour in COLOURS if colour in text} != set(colours):
             return False

@@ -27,7 +27,7 @@ _REFERRING = evolve(
 
 @probe(
     "nested-arguments",
-    when=lambda needs: any("$ref" in keywords_of(tool) for tool in needs.tools),
+    when=lambda needs: needs.survey or any("$ref" in keywords_of(tool) for tool in needs.tools),
     after=("tools", "tool-calls"),
     fix="write the referenced schemas out in place, or update the server",
 )

@@ -14,12 +14,22 @@ async def output_cap(route: Prober) -> Findings:
     reply = await route.ask(counting_to(200), SMALL_CAP)
     cap, written = route.sent.model.max_output_tokens, shape.tokens_written(reply)
     words = len(re.findall(r"\w+", reply.message.text))
-    if words > 2 * cap or _overshoots(route, reply, cap):
-        size = f"{written} tokens" if written else f"{words} words"
+    ended = reply.stop == "length" or written == cap
+    # One token may hold several short numbers, so a reply that was cut must also be long.
+    wordy = words > 2 * cap and (not ended or len(reply.message.text) > shape.LONGEST_TOKEN * cap)
+    if wordy or _overshoots(route, reply, cap):
+        size = f"{written} tokens" if written and written > cap else f"{words} words"
         evidence = f"a reply ran to {size} under a cap of {cap}: the route ignores the cap"
         yield unsupported(evidence, fix=cap_field_fix(route))
-    elif reply.stop == "length" or written == cap:
+    elif ended:
         yield supported(f"a cap of {cap} tokens ended a long reply")
+        if reply.stop == "stop" and route.output_step < cap and not shape.defects(reply, "stop"):
+            yield unsupported(
+                f"a reply was cut off at the cap of {cap} tokens, and labelled as finished",
+                capability="stop-reason",
+                required=False,
+                fix="update the server, or keep the cap above the longest reply",
+            )
     else:
         evidence = f"the model stopped by itself, so a cap of {cap} tokens was not put to the test"
         yield inconclusive(evidence, required=False)

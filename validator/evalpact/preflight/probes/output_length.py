@@ -37,7 +37,9 @@ async def _at(route: Prober, size: int) -> Finding:
     while len(cuts) < (2 if cuts and min(cuts) > 500 else 4):
         reply = await route.ask(counting_to(size), size, large=True)
         written = shape.tokens_written(reply)
-        if written is None and reply.stop == "length" and reply.message.text:
+        # Rounded up that far, the count of half a reply is the count of a whole one.
+        blurred = route.output_step > max(SMALL_CAP, size // 2)
+        if (written is None or blurred) and reply.stop == "length" and reply.message.text:
             return await _by_text(route, size, reply)
         if written is not None and written + max(8, size // 20) >= size:
             return supported(f"a reply ran to {written:,} tokens")
@@ -65,7 +67,7 @@ async def _by_text(route: Prober, size: int, full: Reply) -> Finding:
         other = await route.ask(counting_to(size), cap, large=True)
         alike = other.stop == "length" and 0.85 < len(other.message.text) / length < 1.15
         if not alike or route.sent.model.max_output_tokens != cap:
-            evidence = "a reply ran until it was cut off, but the route does not count its tokens"
+            evidence = "a reply ran until it was cut off, but has no usable count of its tokens"
             return inconclusive(evidence, required=demand.declared)
     evidence = f"replies are cut off at about {length:,} characters under caps of {size // 2:,}"
     return unsupported(f"{evidence} and {size:,} alike", tasks=demand.tasks_over(size // 2))
