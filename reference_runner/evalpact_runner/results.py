@@ -2,7 +2,6 @@
 
 from typing import Any, Literal
 
-import cattrs
 from attrs import field, frozen
 
 from evalpact.resources import Json
@@ -12,14 +11,14 @@ StageName = Literal["spec", "binding", "setup", "execution", "grading"]
 STAGES: tuple[StageName, ...] = ("spec", "binding", "setup", "execution", "grading")
 
 
-@frozen
+@frozen(slots=False)
 class Stage:
     status: Literal["passed", "failed", "skipped"]
     cause: str | None = None
     seconds: float = 0.0
 
 
-@frozen
+@frozen(slots=False)
 class CheckResult:
     name: str
     passed: bool
@@ -32,7 +31,7 @@ class CheckResult:
     data: Any = None
 
 
-@frozen
+@frozen(slots=False)
 class Spend:
     """What one role used in a trial. A figure is None if any reply left it unknown."""
 
@@ -51,7 +50,7 @@ class Spend:
     """Spent waiting for replies."""
 
 
-@frozen
+@frozen(slots=False)
 class Diagnosis:
     """Step-level scoring of a trial that had tools. It explains an outcome, and changes none."""
 
@@ -66,7 +65,7 @@ class Diagnosis:
     """A line for each signature whose rule holds."""
 
 
-@frozen(kw_only=True)
+@frozen(kw_only=True, slots=False)
 class Trial:
     task: str
     trial: int
@@ -93,8 +92,16 @@ class Trial:
     diagnosis: Diagnosis | None = None
 
     def to_json(self) -> Json:
-        line: Json = _converter.unstructure(self)
-        return line
+        return vars(self) | {
+            "tags": list(self.tags),
+            "stages": {name: vars(stage).copy() for name, stage in self.stages.items()},
+            "checks": [vars(check).copy() for check in self.checks],
+            "submissions": list(self.submissions),
+            "usage": self.usage and vars(self.usage).copy(),
+            "side_usage": {role: vars(spend).copy() for role, spend in self.side_usage.items()},
+            "diagnosis": self.diagnosis
+            and vars(self.diagnosis) | {"reasons": list(self.diagnosis.reasons)},
+        }
 
     @classmethod
     def from_json(cls, line: Json) -> "Trial":
@@ -111,8 +118,3 @@ class Trial:
             "diagnosis": None if diagnosis is None else Diagnosis(**diagnosis),
         }
         return cls(**line | built)
-
-
-_converter = cattrs.Converter(
-    detailed_validation=False, unstruct_collection_overrides={tuple: list}
-)

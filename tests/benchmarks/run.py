@@ -34,10 +34,11 @@ def shown(name, cost):
 def side_by_side(*harnesses):
     """The median by CPU time of each, from runs that take turns."""
     rounds = [[harness() for harness in harnesses] for _ in range(REPEATS)]
-    return [
-        shown(harness.__name__, sorted(costs)[REPEATS // 2])
-        for harness, costs in zip(harnesses, zip(*rounds, strict=True), strict=True)
-    ]
+    medians = []
+    for harness, costs in zip(harnesses, zip(*rounds, strict=True), strict=True):
+        medians.append(shown(harness.__name__, sorted(costs)[REPEATS // 2]))
+        print(f"{'':14}from {min(costs).cpu:.2f} to {max(costs).cpu:.2f} s")
+    return medians
 
 
 def peers(folder):

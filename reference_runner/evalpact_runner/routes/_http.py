@@ -107,7 +107,7 @@ class HttpRoute:
                 # aiohttp repeats only idempotent methods on a lost connection, so never this one.
                 self._session(reuse=not request.stream).post(
                     self._url,
-                    data=data,
+                    data=aiohttp.BytesPayload(data),
                     headers=self._headers,
                     proxy=self._proxy,
                     allow_redirects=False,

@@ -41,8 +41,10 @@ async def in_parallel(
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(concurrency):
+            for number in range(1, concurrency + 1):
                 group.create_task(loop())
+                if number % 64 == 0:  # In waves, or no request would leave until all were ready.
+                    await asyncio.sleep(0.01)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
@@ -67,6 +69,7 @@ async def run_here(runner: TrialRunner, jobs: Iterator[Job], concurrency: int, s
             await in_step()
         finally:  # A trial that has ended is kept, even if a signal comes just now.
             sink.keep(finished)
+        await in_step()
 
     await in_parallel(admitted(), concurrency, carry_out)
 

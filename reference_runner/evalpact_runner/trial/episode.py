@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
@@ -66,8 +66,9 @@ class LiveEpisode:
 
     async def play(self) -> str:
         """Run the scaffold. A failure stands even if the scaffold catches it."""
+        limit = self._budget.trial_timeout_s
         try:
-            async with asyncio.timeout(self._budget.trial_timeout_s) as self._deadline:
+            async with nullcontext() if limit is None else asyncio.timeout(limit) as self._deadline:
                 with blame("scaffold.crashed"):
                     answer = await self._rig.scaffold.solve(self)
         except TimeoutError:

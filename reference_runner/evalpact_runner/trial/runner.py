@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from attrs import evolve, frozen
 
@@ -13,7 +14,7 @@ from evalpact.resources import Json
 from evalpact.rig import Call, Failure, Rig, Route, Work
 from evalpact.rig.failure import blame
 from evalpact.rig.retry import Sleep
-from evalpact_runner.results import Stage, Trial
+from evalpact_runner.results import Spend, Stage, Trial
 from evalpact_runner.trial.caller import Caller, Line
 from evalpact_runner.trial.diagnosis import diagnose
 from evalpact_runner.trial.episode import LiveEpisode
@@ -37,6 +38,13 @@ class Finished:
     record: Trial
     events: list[Json]
     blobs: dict[str, bytes]
+
+
+class _Effort(NamedTuple):
+    steps: int | None
+    truncated: bool
+    usage: Spend | None
+    side_usage: dict[str, Spend]
 
 
 class TrialRunner:
@@ -74,15 +82,11 @@ class TrialRunner:
             if broke.cause.outcome == "pending":
                 raise
             failure = broke
-        record = self._conclude(job, stages, failure, hand_ins, episode.calls)
-        started = stages.done["execution"].status != "skipped"
-        record = evolve(
-            record,
-            steps=episode.steps if started else None,
-            truncated=callers["model"].truncated,
-            usage=callers.pop("model").spend() if started else None,
-            side_usage={role: caller.spend() for role, caller in callers.items() if started},
-        )
+        model, effort = callers.pop("model"), _Effort(None, False, None, {})
+        if stages.done["execution"].status != "skipped":
+            sides = {role: caller.spend() for role, caller in callers.items()}
+            effort = _Effort(episode.steps, model.truncated, model.spend(), sides)
+        record = self._conclude(job, stages, failure, hand_ins, episode.calls, effort)
         return Finished(record, trace.events, trace.blobs)
 
     async def _execute(self, task: Task, episode: LiveEpisode, stages: Stages) -> Work | None:
@@ -125,16 +129,11 @@ class TrialRunner:
         if execution.cause and not failure:
             stages.current = "execution"
             failure = Failure(execution.cause, old.detail if old.cause == execution.cause else "")
-        record = self._conclude(job, stages, failure, hand_ins, calls_in(events))
-        record = evolve(
-            record,
-            stages=record.stages | {"execution": execution},
-            steps=old.steps,
-            truncated=old.truncated,
-            usage=old.usage,
-            side_usage={role: spend for role, spend in old.side_usage.items() if role != "judge"}
-            | ({"judge": judge.spend()} if judge else {}),
-        )
+        sides = {role: spend for role, spend in old.side_usage.items() if role != "judge"}
+        sides |= {"judge": judge.spend()} if judge else {}
+        effort = _Effort(old.steps, old.truncated, old.usage, sides)
+        record = self._conclude(job, stages, failure, hand_ins, calls_in(events), effort)
+        record = evolve(record, stages=record.stages | {"execution": execution})
         return Finished(record, trace.events, trace.blobs)
 
     def _callers(
@@ -152,6 +151,7 @@ class TrialRunner:
         failure: Failure | None,
         hand_ins: list[Graded],
         calls: list[Call],
+        effort: _Effort,
     ) -> Trial:
         graded = counted(hand_ins, self._budget) if hand_ins else None
         cleanly = failure is None
@@ -177,6 +177,10 @@ class TrialRunner:
             detail=failure.detail if failure else "",
             tags=job.task.tags,
             stages=stages.done,
+            steps=effort.steps,
+            truncated=effort.truncated,
+            usage=effort.usage,
+            side_usage=effort.side_usage,
             checks=graded.checks if graded else (),
             submissions=tuple(g.score for g in hand_ins) if self._budget.submissions > 1 else (),
             diagnosis=diagnose(calls, gold, cause, cleanly, graded.failed if graded else None)

@@ -5,6 +5,7 @@ from time import perf_counter
 from evalpact_runner.results import STAGES, Stage, StageName
 
 _SKIPPED = Stage("skipped")
+_INSTANT = Stage("passed")
 
 
 class Stages:
@@ -22,5 +23,7 @@ class Stages:
 
     def finish(self, cause: str | None = None) -> None:
         now = perf_counter()
-        seconds, self._since = round(now - self._since, 4), now
-        self.done[self.current] = Stage("failed" if cause else "passed", cause, seconds)
+        seconds, self._since = int((now - self._since) * 1e4 + 0.5) / 1e4, now
+        self.done[self.current] = (
+            Stage("failed" if cause else "passed", cause, seconds) if cause or seconds else _INSTANT
+        )

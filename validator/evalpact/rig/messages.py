@@ -29,7 +29,7 @@ class ToolCall:
     """JSON text as the model wrote it, which may not parse."""
 
 
-@frozen
+@frozen(slots=False)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""
@@ -42,7 +42,7 @@ class Message:
     """JSON that a route needs to send its own reply back as received, such as signatures."""
 
 
-@frozen
+@frozen(slots=False)
 class Prompt:
     """The part of a request that a scaffold chooses."""
 
@@ -52,7 +52,7 @@ class Prompt:
     """A JSON Schema that the reply must follow."""
 
 
-@frozen
+@frozen(slots=False)
 class Request:
     model: Model
     prompt: Prompt
@@ -60,7 +60,7 @@ class Request:
     force_tool: str | None = None
 
 
-@frozen
+@frozen(slots=False)
 class Usage:
     """Token counts. None means unknown. Input includes the cache, and output the reasoning."""
 
@@ -82,7 +82,7 @@ class Usage:
         ) / 1e6
 
 
-@frozen
+@frozen(slots=False)
 class Reply:
     message: Message
     stop: Literal["stop", "length", "tool_calls", "refusal", "unknown"] = "stop"

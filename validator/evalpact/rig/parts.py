@@ -99,7 +99,7 @@ class ExtraTool(Protocol):
     async def call(self, arguments: Json, episode: Episode) -> ToolResult: ...
 
 
-@frozen
+@frozen(slots=False)
 class Case:
     task: Task
     gold: Gold

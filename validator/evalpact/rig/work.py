@@ -9,7 +9,7 @@ from evalpact.resources import Json
 from evalpact.rig.messages import Image, Message
 
 
-@frozen
+@frozen(slots=False)
 class ToolResult:
     text: str
     is_error: bool = False
@@ -20,7 +20,7 @@ class ToolResult:
     """The trial is over, and the scaffold must stop."""
 
 
-@frozen
+@frozen(slots=False)
 class Call:
     """One tool call, as it went."""
 
@@ -48,7 +48,7 @@ class Observation:
     """Changed files by path. None marks one that was removed."""
 
 
-@frozen
+@frozen(slots=False)
 class Work:
     """All that a check may look at."""
 
@@ -61,7 +61,7 @@ class Work:
     """Made from the gold, so the answer is bare and has no prose to extract it from."""
 
 
-@frozen
+@frozen(slots=False)
 class Verdict:
     cause: str | None = None
     """A code from the cause table. None means that the check holds."""
