@@ -83,7 +83,7 @@ class TrialRunner:
                 raise
             failure = broke
         model, effort = callers.pop("model"), _Effort(None, False, None, {})
-        if stages.done["execution"].status != "skipped":
+        if stages.current in ("execution", "grading"):
             sides = {role: caller.spend() for role, caller in callers.items()}
             effort = _Effort(episode.steps, model.truncated, model.spend(), sides)
         record = self._conclude(job, stages, failure, hand_ins, episode.calls, effort)
