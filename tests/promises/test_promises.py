@@ -8,7 +8,7 @@ from tests.promises.surface import FORMAT_1, surface
 from tests.support.commands import call, call_json
 
 BUNDLE = FORMAT_1 / "bundle"
-DIGEST = "1839a9a82fa74b9fdc917be3cfa7ae3f0156e75401733930c2f704483079eafd"
+DIGEST = "03d26b6080a941336f385b99be47efe49acc0dc103dbc4377f50546c89c8f7a4"
 
 
 def pairs(found):
