@@ -84,4 +84,4 @@ def main(scratch, sizes):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_STATE_HOME"] = folder
-        main(Path(folder), list(map(int, sys.argv[1:])) or [2_000, 10_000, 20_000, 200_000])
+        main(Path(folder), list(map(int, sys.argv[1:])) or [2_000, 10_000, 20_000])

@@ -18,7 +18,7 @@ from evalpact.rig.parts import (
     SelfChecking,
     World,
 )
-from evalpact.rig.rig import Rig
+from evalpact.rig.rig import Rig as Rig  # For the runner alone.
 from evalpact.rig.work import Call, Observation, ToolResult, Verdict, Work
 
 __all__ = [
@@ -39,7 +39,6 @@ __all__ = [
     "Reply",
     "Request",
     "Revealing",
-    "Rig",
     "Route",
     "RouteFacts",
     "Scaffold",
