@@ -71,7 +71,8 @@ def scale(folder):
             found = costs[trials] = {"run": load.evalpact()}
             print(f"  the bundle takes {size(load.out) / trials:,.0f} bytes a trial")
             found["verify"] = measure([*EVALPACT, "verify", load.out])
-            found["report"] = measure([*EVALPACT, "report", load.out, "--html", folder / "r.html"])
+            page = load.folder / "report.html"
+            found["report"] = measure([*EVALPACT, "report", load.out, "--html", page])
             crash(load.out)
             found["resume"] = measure([*EVALPACT, "resume", load.out])
         for command, cost in found.items():
