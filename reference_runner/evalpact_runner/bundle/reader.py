@@ -80,6 +80,11 @@ class Bundle:
             raise Damaged(f"{layout.PLANNED} repeats a task, or plans too many trials")
         return places
 
+    def forget(self) -> None:
+        """Let go of what was read of the records, which have changed or are needed no more."""
+        for name in ("digest", "records", "second_records", "places"):
+            vars(self).pop(name, None)
+
     def trials(self) -> Iterator[Trial]:
         """The current record of each trial that has ended."""
         return self.records.current()

@@ -143,7 +143,7 @@ class _Resumption:
             budget = self._contract.resolved["budget"]
             limits = {key: budget[key] for key in _LIMITS if key in budget}
             writer.log("resume", previous=previous, torn_bytes=cut, preflight=found, limits=limits)
-            self._bundle = Bundle(bundle.folder)
+            bundle.forget()
             # The first preflight says which model must answer, however long ago that was.
             runner = TrialRunner(rig, self._first, self._meter())
             sitting = Sitting(runner, self._first, writer, ledger, self._options, self._progress)
@@ -224,6 +224,7 @@ class _Resumption:
             at_once = concurrency_for(sitting.runner.rig, self._options.concurrency)
             await in_parallel(self._records().traced(), at_once, grade)
         await sitting.run(self._jobs(left, report))
+        bundle.forget()  # The seal reads the plan again, and a long run's takes much memory.
 
     def _meter(self) -> Meter:
         """What earlier sittings spent: at least their records, and more if they logged more."""
