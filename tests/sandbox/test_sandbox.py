@@ -47,6 +47,7 @@ def test_limits_hold_without_a_sandbox_too(contract, name):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already ran as an ordinary user")
 def test_limits_hold_for_an_ordinary_user(contract):
+    program("bwrap")
     program("/usr/bin/python3")
     command = [sys.executable, "-m", "tests.sandbox.misbehaviour", contract.source]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
@@ -93,6 +94,7 @@ def test_cancelling_ends_the_code_and_removes_the_room(contract):
 
 
 def test_the_code_ends_when_the_runner_is_killed(contract, tmp_path):
+    program("bwrap")
     code = (
         "import sys; from evalpact.contract.load import load; "
         "from tests.support.sandboxes import sandbox, shell; "
