@@ -107,6 +107,8 @@ class Trial:
     def from_json(cls, line: Json) -> "Trial":
         """The line must conform to its schema. By hand, since cattrs takes three times as long."""
         usage, diagnosis = line.get("usage"), line.get("diagnosis")
+        if diagnosis is not None:
+            diagnosis = Diagnosis(**diagnosis | {"reasons": tuple(diagnosis.get("reasons", ()))})
         built: Json = {
             "trial": int(line["trial"]),
             "tags": tuple(line.get("tags", ())),
@@ -115,6 +117,6 @@ class Trial:
             "submissions": tuple(line.get("submissions", ())),
             "usage": None if usage is None else Spend(**usage),
             "side_usage": {role: Spend(**s) for role, s in line.get("side_usage", {}).items()},
-            "diagnosis": None if diagnosis is None else Diagnosis(**diagnosis),
+            "diagnosis": diagnosis,
         }
         return cls(**line | built)
