@@ -6,6 +6,7 @@ import re
 import orjson
 
 from evalpact.contract.limits import NESTING
+from evalpact.contract.resolve import too_deep
 from evalpact.resources import Json
 from evalpact.rig import Rig, ToolCall
 from evalpact.rig.conformity import SchemaCheck
@@ -28,7 +29,7 @@ class Toolbox:
         except orjson.JSONDecodeError:
             parsed = None
         # Deeper arguments would crash a tool or a check, and the trial would leave the score.
-        deep = _too_deep(parsed)
+        deep = too_deep(parsed)
         arguments = parsed if isinstance(parsed, dict) and not deep else None
         if call.name not in self._schemas:
             what = f"there is no tool named {call.name!r}" if call.name else "no tool was named"
@@ -51,10 +52,3 @@ class Toolbox:
 
     def recoverable(self, error: str) -> bool:
         return next((verdict for pattern, verdict in self._rules if pattern.search(error)), True)
-
-
-def _too_deep(value: object, room: int = NESTING) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return room == 0 or any(_too_deep(item, room - 1) for item in items)
