@@ -29,7 +29,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(command, variables=None, status=0):
+def measure(command, variables=None):
     """What a whole process costs, from its start to its exit."""
     began = time.perf_counter()
     with subprocess.Popen(
@@ -41,7 +41,7 @@ def measure(command, variables=None, status=0):
         output = process.stdout.read()
         _, ended, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(ended)
-    assert process.returncode == status, output.decode()[-3000:]
+    assert process.returncode == 0, output.decode()[-3000:]
     return Cost(
         usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6
     )

@@ -19,7 +19,7 @@ class _Sign(NamedTuple):
     signature: str
     step: int | None
     reason: str
-    """It names tools and arguments, and quotes no value, so that it can be published."""
+    """It names tools and arguments, and quotes no value."""
 
 
 def diagnose(

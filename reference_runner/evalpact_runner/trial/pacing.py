@@ -1,4 +1,4 @@
-"""Keeping concurrent trials in step, which saves a fifth of a fast run's CPU time."""
+"""Keeping concurrent trials in step, which saves CPU time on a fast route."""
 
 import asyncio
 from collections.abc import Awaitable
