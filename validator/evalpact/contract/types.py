@@ -44,6 +44,8 @@ class Task:
     requires: Requires | None = None
     open_questions: tuple[str, ...] = ()
     user: UserBrief | None = None
+    choices: Mapping[str, str] | None = field(default=None, hash=False)
+    """For multiple choice, each option's text by its label. The prompt already lists them."""
 
 
 @frozen
