@@ -1,0 +1,129 @@
+"""Markdown and LaTeX around an answer, which make no difference to it."""
+
+import re
+from collections.abc import Iterator
+
+_BOX = re.compile(r"\\(?:boxed|fbox|framebox)\s*\{")
+_BRACE = re.compile(r"\\.|[{}]")
+_TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u02bc", "'")
+    | dict.fromkeys("\u201c\u201d\u201e«»", '"')
+    | dict.fromkeys("\u00a0\u2009\u202f\u3000", " ")
+    | dict.fromkeys("\u200b\u2060\ufeff\r", "")
+)
+_WIDE = str.maketrans({chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)})
+_STYLE = re.compile(
+    r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:rm|bf|it|sf|tt)|mbox|operatorname|boldsymbol"
+    r"|boxed|fbox|framebox|underline|emph|bm)\s*\{((?:[^{}]|\{[^{}]*\})*)\}"
+)
+_FRACTION = re.compile(
+    r"(\d ?)?\\[dtc]?frac\s*(?:\{((?:[^{}]|\{[^{}]*\})*)\}|(\d))"
+    r"\s*(?:\{((?:[^{}]|\{[^{}]*\})*)\}|(\d))"
+)
+_COMMANDS = {
+    **{"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "sim": "~", "pm": "±", "neq": "≠"},
+    **{"ne": "≠", "le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "sqrt": "√", "pi": "π"},
+    **{"circ": "°", "degree": "°", "quad": " ", "qquad": " ", "euro": "€", "pounds": "£"},
+    **dict.fromkeys(("left", "right", "displaystyle", "rm", "bf", "!", "(", ")", "[", "]"), ""),
+    **dict.fromkeys(",;: \\", " "),
+    **{symbol: symbol for symbol in "$%&#_"},
+}
+_COMMAND = re.compile(r"\\([A-Za-z]+|.)")
+# A dollar before a digit is money, unless a second one closes it.
+_DOLLARS = re.compile(r"\$\$|(?<!\\)\$(?=\S)([^$\n]{0,400}?[^\s\\$])\$(?!\d)")
+_EMPHASIS = re.compile(
+    r"(?<![A-Za-z\d*])(\*{1,3}|_{1,2}(?<!\w_))(?=[^\s*])([^\n]{0,400}?[^\s*])\1(?![A-Za-z\d])"
+)
+_STRAY = re.compile(r"`+|(?<![\w)])\*\*+|\*\*+(?![\w(-])|</?(?:b|i|u|em|strong|code|p)>")
+_BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,200})\*\*|\\(?:textbf|mathbf)\{([^{}]{1,200})\}")
+_FENCED = re.compile(r"^ *```[\w+#-]* *\n(.*?)\n? *``` *$", re.DOTALL | re.MULTILINE)
+_WRAPPERS = (
+    *(("```", "```"), ("**", "**"), ("__", "__"), ("$$", "$$"), ("\\(", "\\)"), ("\\[", "\\]")),
+    *(("「", "」"), ("『", "』"), *((each, each) for each in "*_`$\"'")),
+)
+
+
+def straight(text: str) -> str:
+    """With plain quotes and spaces in place of typographic ones."""
+    return text.replace("\r", "") if text.isascii() else text.translate(_TYPOGRAPHY)
+
+
+def narrow(text: str) -> str:
+    """With ASCII in place of full-width forms."""
+    return text if text.isascii() else text.translate(_WIDE)
+
+
+def plain(text: str) -> str:
+    """The text as it reads once Markdown and LaTeX are rendered."""
+    if "$" in text:
+        text = _DOLLARS.sub(r"\1", text)
+    if "\\" in text or "{" in text:
+        text = _STYLE.sub(r"\1", _STYLE.sub(r"\1", text))
+        text = re.sub(r"\{([,.])\}", r"\1", text)
+        text = _FRACTION.sub(_fraction, _FRACTION.sub(_fraction, text))
+        text = _COMMAND.sub(lambda found: _COMMANDS.get(found[1], found[0]), text)
+        text = re.sub(r"\^\{?°\}?", "°", re.sub(r"(?<=\S)~", " ", text))
+    if "*" in text or "_" in text:
+        text = _EMPHASIS.sub(r"\2", text)
+    return re.sub(" {2,}", " ", _STRAY.sub("", text)).strip()
+
+
+def _fraction(found: re.Match[str]) -> str:
+    parts = ((found[2] or found[3] or "").strip(), (found[4] or found[5] or "").strip())
+    bar = "/".join(each if re.fullmatch(r"-?[\w.,]+", each) else f"({each})" for each in parts)
+    return f"{found[1].strip()} {bar}" if found[1] else bar
+
+
+def layers(text: str) -> list[str]:
+    """The text, and then what is left as each wrapper or closing full stop is taken off."""
+    found = [text.strip()]
+    while len(found) < 12 and (inner := _peeled(found[-1]).strip()) and inner != found[-1]:
+        found.append(inner)
+    return found
+
+
+def _peeled(text: str) -> str:
+    if text.count("```") == 2 and (fenced := _FENCED.fullmatch(text)):
+        return fenced[1]
+    for left, right in _WRAPPERS:
+        inner = text[len(left) : -len(right)]
+        if inner and text.startswith(left) and text.endswith(right) and right not in inner:
+            return inner
+    if styled := _STYLE.fullmatch(text):
+        return styled[1]
+    if text.endswith((".", "。", "।")) or re.search(r"\D!\Z", text[-2:]):
+        return text[:-1]
+    if text.count("**") == 1 or text.count("}") == text.count("{") + 1:
+        # The other half is before a marker, as in **Answer: 64**.
+        return text.removeprefix("**").removesuffix("**").removesuffix("}")
+    return text if "\n" in text else re.sub(r"^(?:#{1,6}|>|[-*•]) +", "", text)
+
+
+def bold(text: str) -> list[str]:
+    return [found[1] or found[2] for found in _BOLD.finditer(text)]
+
+
+def fenced(text: str) -> list[str]:
+    """What each code fence holds."""
+    parts = text.split("```")[1:-1:2]
+    return [re.sub(r"\A[\w+#-]* *\n", "", part).strip() for part in parts]
+
+
+def boxes(text: str) -> Iterator[tuple[int, int, str]]:
+    r"""The start, the end and the content of each `\boxed{}`."""
+    end = 0
+    while opened := _BOX.search(text, end):
+        depth = 1
+        for brace in _BRACE.finditer(text, opened.end()):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if depth == 0:
+                end = brace.end()
+                yield opened.start(), end, text[opened.end() : brace.start()].strip()
+                break
+        else:
+            return
+
+
+def last_boxed(text: str) -> str | None:
+    found = [content for _, _, content in boxes(text)]
+    return found[-1] if found else None
