@@ -1,10 +1,11 @@
-"""All that a program may rely on, one line for each thing.
+"""What the user docs show, which a program may rely on. At each release, pin it with:
 
 python -m tests.promises.surface > tests/promises/surface.txt
 """
 
 import importlib
 import inspect
+import re
 import tempfile
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from evalpact.causes import causes
 from evalpact.resources import SPEC, schema
 from evalpact_runner.cli import evalpact
 from evalpact_runner.cli.output import Exit
-from tests.support.commands import call, call_json
+from tests.support.commands import ROOT, call, call_json
 
 PACKAGES = ("evalpact", "evalpact.rig", "evalpact.preflight", "evalpact_runner")
 FORMAT_1 = Path(__file__).with_name("format-1")
@@ -64,8 +65,7 @@ def flags(command=evalpact, name="evalpact"):
 
 def codes():
     yield "exit", [f"{status.name.lower()}={status.value}" for status in Exit]
-    for code, cause in causes().items():
-        yield f"cause {code}", [cause.component, cause.outcome]
+    yield "causes", list(causes())
     explained = call_json("explain")["codes"]
     yield "diagnostics", [each["code"] for each in explained if each["code"] not in causes()]
 
@@ -131,6 +131,27 @@ def surface():
     return found
 
 
+def documented(found):
+    """Those whose words stand in the docs' code. Every key of a contract counts, as it is saved."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    text = "".join(page.read_text("utf-8") for page in pages if page.name != "architecture.md")
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    shown = {word for form in (r"\w+", r"[\w-]+", r"[\w.-]*\w") for word in re.findall(form, code)}
+    for name, words in found.items():
+        kind, _, subject = name.partition(" ")
+        path = subject.removesuffix(".__init__").split(".")
+        kept = {word for word in words if "@" in word or word.lstrip("=") in shown}
+        saved = kind == "schema" and path[0] in ("contract", "task")
+        if saved or kind in ("exit", "csv", "command"):  # --help shows every flag.
+            yield name, words
+        elif kind == "python":
+            # The docs may show a result's fields, and never name its class.
+            if path[-1] in shown or any("@" not in word for word in kept):
+                yield name, kept
+        elif kept and shown.issuperset(path[1:]):
+            yield name, kept
+
+
 if __name__ == "__main__":
-    for name, words in sorted(surface().items()):
+    for name, words in sorted(documented(surface())):
         print(f"{name}:", *sorted(words))

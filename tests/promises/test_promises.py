@@ -15,12 +15,10 @@ def pairs(found):
     return {(name, word) for name, words in found.items() for word in ["", *words]}
 
 
-def test_every_public_name_flag_and_field_is_pinned_and_still_there():
+def test_every_name_flag_and_field_that_the_released_docs_show_is_still_there():
     lines = Path(__file__).with_name("surface.txt").read_text(encoding="utf-8").splitlines()
     pinned = pairs({line.partition(":")[0]: line.partition(":")[2].split() for line in lines})
-    present = pairs(surface())
-    assert not pinned - present, "programs written against a release rely on these"
-    assert not present - pinned, "these become promises: write surface.txt again"
+    assert not pinned - pairs(surface()), "break one only with an upgrade step in CHANGELOG.md"
 
 
 def test_a_contract_of_format_1_keeps_its_digests():
