@@ -1,5 +1,6 @@
 import shutil
 
+from evalpact_runner.bundle.rules import GRADING_RULES
 from tests.run.test_execute import error
 from tests.support.bundles import (
     SHIP,
@@ -27,7 +28,10 @@ def test_a_moved_or_zipped_bundle_replays_and_is_not_changed(tmp_path):
         assert found == {
             "identical": True,
             "trials": 1,
+            "grading_rules": GRADING_RULES,
             "differences": [],
+            "corrections": [],
+            "rewordings": [],
             "problems": [],
             "pending": 0,
         }

@@ -59,9 +59,10 @@ def _public_preflight(report: Json) -> Json:
 def _public_head(bundle: Bundle) -> Json:
     run = bundle.run
     kept = ("format", "id", "name", "digest", "digests", "plan", "started")
+    rules = (key for key in ("grading_rules", "trace_rules") if key in run)
     return {
         **dict.fromkeys(run),
-        **{key: run[key] for key in kept},
+        **{key: run[key] for key in (*kept, *rules)},
         "kind": "public",
         # A local model is named by its folder.
         "model": Path(run["model"]).name

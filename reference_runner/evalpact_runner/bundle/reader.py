@@ -12,7 +12,8 @@ from pathlib import Path
 import cattrs
 from attrs import evolve
 
-from evalpact.contract.load import load_resolved
+from evalpact.contract.load import load_stored
+from evalpact.contract.stored import migrated
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact.resources import Json
@@ -21,6 +22,7 @@ from evalpact_runner.bundle.archive import unpack
 from evalpact_runner.bundle.layout import Damaged, json_lines, read_json
 from evalpact_runner.bundle.manifest import file_digest, mismatches
 from evalpact_runner.bundle.records import Records
+from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.schemas import conforming
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.summary import Plan, summarise
@@ -42,6 +44,16 @@ class Bundle:
         """False for a public export and for imported results."""
         return bool(self.run["kind"] == "run")
 
+    @property
+    def grading_rules(self) -> int:
+        """The version of the rules that gave its verdicts."""
+        return int(self.run.get("grading_rules", 1))
+
+    @property
+    def trace_rules(self) -> int:
+        """The version under which its oldest trial ran. A regrade leaves that as it is."""
+        return min(int(self.run.get("trace_rules", GRADING_RULES)), self.grading_rules)
+
     @cached_property
     def digest(self) -> str | None:
         """The SHA-256 of the manifest. None while the bundle is not sealed."""
@@ -50,7 +62,12 @@ class Bundle:
 
     @cached_property
     def contract(self) -> Json | None:
-        return self._document(layout.CONTRACT, "contract") if self.has_traces else None
+        if not self.has_traces:
+            return None
+        stored = read_json(self.folder, layout.CONTRACT)
+        document = migrated(stored, self.grading_rules) if isinstance(stored, dict) else stored
+        contract: Json = conforming(document, "contract", layout.CONTRACT)
+        return contract
 
     @cached_property
     def preflight(self) -> Json | None:
@@ -168,7 +185,7 @@ class Bundle:
             if (self.folder / layout.INPUTS).is_dir():
                 shutil.copytree(self.folder / layout.INPUTS, root)
             root.mkdir(exist_ok=True)
-            contract = load_resolved(document, root, overrides)
+            contract = load_stored(document, root, overrides)
             # A launched server or a local model is named from where the contract first lay.
             source = Path(self.run["source"]).parent / layout.CONTRACT
             yield evolve(contract, source=source) if source.parent.is_dir() else contract
@@ -218,12 +235,13 @@ def _refuse_newer(folder: Path) -> None:
             head = read_json(folder, name)
         except Damaged:
             continue  # Whoever reads the file next reports it.
-        version = head.get("format") if isinstance(head, dict) else None
-        if isinstance(version, int) and version > layout.FORMAT:
-            raise InputError(
-                f"the bundle has format {version}, and this evalpact reads up to {layout.FORMAT}",
-                "install a newer evalpact",
-            )
+        for key, known in (("format", layout.FORMAT), ("grading_rules", GRADING_RULES)):
+            version = head.get(key) if isinstance(head, dict) else None
+            if isinstance(version, int | float) and version > known:
+                raise InputError(
+                    f"the bundle has {key} {version}, and this evalpact reads up to {known}",
+                    "install a newer evalpact",
+                )
 
 
 @contextmanager

@@ -68,10 +68,17 @@ class Records:
 
     def traced(self) -> Iterator[tuple[Trial, list[Json]]]:
         """Each current record with its events."""
+        return self._traced(current=True)
+
+    def superseded(self) -> Iterator[tuple[Trial, list[Json]]]:
+        """Each unscored attempt that a later one replaced, with its events."""
+        return self._traced(current=False)
+
+    def _traced(self, *, current: bool) -> Iterator[tuple[Trial, list[Json]]]:
         lines = lines_in(self._folder, self._trials_name)
         both = zip(self._index[1], lines, self._trace_lines(), strict=False)
         for number, (is_current, line, trace) in enumerate(both, 1):
-            if is_current:
+            if is_current == current:
                 trial = Trial.from_json(orjson.loads(line))
                 yield trial, self._events(trace, number, (trial.task, trial.trial))
 

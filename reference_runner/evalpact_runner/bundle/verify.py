@@ -8,15 +8,17 @@ from typing import Any
 
 from attrs import frozen
 
-from evalpact.causes import causes
-from evalpact.contract.load import load_resolved
+from evalpact.contract.load import load_stored
+from evalpact.contract.shapes import Shape
 from evalpact.errors import InputError
+from evalpact.resources import schema
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import MASK
 from evalpact_runner.bundle.layout import Damaged, read_json
 from evalpact_runner.bundle.manifest import mismatches, read_manifest
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
 from evalpact_runner.bundle.reader import Bundle, bundle_folder
+from evalpact_runner.bundle.rules import Countings, countings
 from evalpact_runner.bundle.schemas import conforming
 from evalpact_runner.results import Trial
 
@@ -28,6 +30,7 @@ class Verification:
     """The SHA-256 of the manifest."""
     pending: int | None = None
     withheld: tuple[str, ...] = ()
+    grading_rules: int | None = None
 
     @property
     def verified(self) -> bool:
@@ -70,13 +73,14 @@ def _verify_content(bundle: Bundle, expected: str | None) -> Verification:
         digest=bundle.digest,
         pending=pending,
         withheld=tuple(bundle.run["withheld"]),
+        grading_rules=bundle.grading_rules,
     )
 
 
 def _head(bundle: Bundle) -> Iterator[str]:
     manifest = read_manifest(bundle.folder)
-    for key, value in bundle.run.items():
-        if manifest.get(key) != value:
+    for key in (*bundle.run, "grading_rules", "trace_rules"):
+        if manifest.get(key) != bundle.run.get(key):
             yield f"{layout.MANIFEST} and {layout.RUN} disagree on {key}"
     if layout.PAGE not in manifest["files"]:
         yield f"{layout.PAGE} is missing"
@@ -90,7 +94,7 @@ def _head(bundle: Bundle) -> Iterator[str]:
 def _contract(bundle: Bundle) -> Iterator[str]:
     if bundle.contract is None:
         return
-    contract = load_resolved(bundle.contract, bundle.folder / layout.INPUTS)
+    contract = load_stored(bundle.contract, bundle.folder / layout.INPUTS)
     for component, digest in contract.digests.items():
         if bundle.run["digests"][component] != digest:
             yield f"the {component} in {layout.CONTRACT} and its inputs is not the one that was run"
@@ -110,20 +114,37 @@ def _contract(bundle: Bundle) -> Iterator[str]:
 
 def _records(bundle: Bundle) -> Iterator[str]:
     set_aside = bundle.preflight["set_aside"] if bundle.preflight else {}
+    causes = countings(bundle.trace_rules, bundle.grading_rules)
     for records in filter(None, (bundle.records, bundle.second_records)):
         if bundle.has_traces:
             records.check_traces()
         for trial in records.current():
-            if problem := _inconsistency(trial, trial.task in set_aside):
+            if problem := _inconsistency(trial, trial.task in set_aside, causes):
                 yield f"{trial.task} #{trial.trial} {problem}"
             if bundle.has_traces and not trial.stages:
                 yield f"{trial.task} #{trial.trial} has no stages"
     summary = conforming(read_json(bundle.folder, layout.SUMMARY), "summary", layout.SUMMARY)
-    recomputed = bundle.summary()
+    recomputed = _without_later_figures(bundle.summary(), summary, Shape([schema("summary")]))
     if differing := [
         k for k in summary | recomputed if not _same(summary.get(k), recomputed.get(k))
     ]:
         yield f"{layout.SUMMARY} does not follow from the trials, in {', '.join(differing)}"
+
+
+def _without_later_figures(recomputed: Any, stored: Any, shape: Shape) -> Any:
+    """The schema requires each figure of the first release, so only a later one can be absent."""
+    match recomputed, stored:
+        case dict(), dict():
+            # Where the keys are data, such as tags or causes, none may be absent.
+            return {
+                key: _without_later_figures(value, stored.get(key), shape.child(key))
+                for key, value in recomputed.items()
+                if key in stored or shape.others is not None
+            }
+        case list(), list() if len(stored) == len(recomputed):
+            pairs = zip(recomputed, stored, strict=True)
+            return [_without_later_figures(*pair, shape.items) for pair in pairs]
+    return recomputed
 
 
 def _same(stored: Any, recomputed: Any) -> bool:
@@ -138,17 +159,16 @@ def _same(stored: Any, recomputed: Any) -> bool:
     return bool(stored == recomputed)
 
 
-def _inconsistency(trial: Trial, set_aside: bool) -> str | None:
+def _inconsistency(trial: Trial, set_aside: bool, causes: Countings) -> str | None:
     for name, stage in trial.stages.items():
-        if stage.cause and stage.cause not in causes():
+        if stage.cause and stage.cause not in causes:
             return f"has {stage.cause} at its {name} stage, which is not in the cause table"
     if trial.cause is None:
         failed_check = any(not check.passed for check in trial.checks)
         if trial.outcome != "passed" or trial.score is None or failed_check:
             return f"is {trial.outcome} with no cause, against its score or its checks"
         return None
-    cause = causes().get(trial.cause)
-    if cause is None or (cause.outcome, cause.component) != (trial.outcome, trial.component):
+    if (trial.component, trial.outcome) not in causes.get(trial.cause, ()):
         return f"is {trial.outcome} with cause {trial.cause}, against the cause table"
     if trial.outcome != "failed" and trial.score is not None:
         return f"is {trial.outcome}, and has a score"

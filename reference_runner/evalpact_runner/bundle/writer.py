@@ -19,6 +19,7 @@ from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.ledger import PARTIAL, Appender, Ledger, write_whole
 from evalpact_runner.bundle.manifest import file_digest, manifest_for
 from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.summary import Plan
 
@@ -101,6 +102,7 @@ def run_head(kind: str, name: str, plan: Plan, **known: Any) -> Json:
     unknown = ("digest", "digests", "model", "source", "git", "parent", "imported")
     return {
         "format": layout.FORMAT,
+        "grading_rules": GRADING_RULES,
         "kind": kind,
         "id": uuid.uuid4().hex,
         "name": name,

@@ -1,5 +1,6 @@
 """evalpact regrade"""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -60,16 +61,20 @@ def command(
         ruled = bool(parent.latest_rulings())
     if done.result.folder:
         say(f"{plural(len(done.changes), 'verdict')} changed from {bundle}", err=as_json)
-    for change in done.changes[:_SHOWN]:
-        before, after = (_told(change[side]) for side in ("before", "after"))
-        say(f"  {change['task']} #{change['trial']}: {before} → {after}", err=as_json)
-    if len(done.changes) > _SHOWN:
-        say("  changes.jsonl in the new bundle lists them all", err=as_json)
+    say_changes(done.changes, as_json)
     if done.result.folder and ruled:
         say(f"the reviewers' rulings stay with {bundle}", err=as_json)
     live.conclude(done.result, as_json)
 
 
-def _told(verdict: Json) -> str:
+def say_changes(changes: Sequence[Json], as_json: bool) -> None:
+    for change in changes[:_SHOWN]:
+        before, after = (verdict_text(change[side]) for side in ("before", "after"))
+        say(f"  {change['task']} #{change['trial']}: {before} → {after}", err=as_json)
+    if len(changes) > _SHOWN:
+        say("  changes.jsonl lists them all", err=as_json)
+
+
+def verdict_text(verdict: Json) -> str:
     partly = f" with {verdict['score']:.3g}" if verdict["score"] not in (None, 0, 1) else ""
     return f"{verdict['cause'] or verdict['outcome']}{partly}"

@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from evalpact_runner.cli import live
-from evalpact_runner.cli.output import json_option, set_option
+from evalpact_runner.cli.output import json_option, say, set_option
+from evalpact_runner.cli.regrade import say_changes
+from evalpact_runner.report.text import plural
 from evalpact_runner.run.resume import ResumeOptions, resume
 
 
@@ -30,7 +32,12 @@ from evalpact_runner.run.resume import ResumeOptions, resume
 def command(bundle: Path, as_json: bool, **asked: Any) -> None:
     """Run BUNDLE's pending trials, and mend its unscored ones.
 
+    Trials that earlier grading rules judged are graded again first.
     --set may change a loopback port, a key variable or a run-wide limit.
     """
     result = live.attended("preflight", lambda shown: resume(bundle, ResumeOptions(**asked), shown))
+    if result.corrected is not None:
+        changed = plural(len(result.corrected), "verdict")
+        say(f"regraded the stored trials under today's rules: {changed} changed", err=as_json)
+        say_changes(result.corrected, as_json)
     live.conclude(result, as_json)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 from attrs import asdict
 
+from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.verify import verify
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
 from evalpact_runner.report.text import plural
@@ -35,6 +36,11 @@ def command(bundle: Path, digest: str | None, as_json: bool) -> None:
         else:
             say("verified: the files match the manifest, and the summary follows from the trials")
         say(f"digest {found.digest}")
+        if found.grading_rules != GRADING_RULES:
+            say(
+                f"judged by version {found.grading_rules} of the grading rules, and today's is "
+                f"{GRADING_RULES}: evalpact replay of the run lists the verdicts that differ"
+            )
         if found.withheld:
             say(f"a public export, which withholds: {', '.join(found.withheld)}")
         say("A digest shows that nothing changed since it was quoted. It cannot show who ran this,")

@@ -28,6 +28,8 @@ class RunResult:
     """None if the preflight refused."""
     folder: Path | None = None
     halted: Failure | None = None
+    corrected: tuple[Json, ...] | None = None
+    """The verdicts that changed, if a resume had to regrade under today's rules."""
 
 
 class Progress:

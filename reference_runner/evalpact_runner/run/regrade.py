@@ -17,14 +17,16 @@ from evalpact_runner.bundle.ledger import Ledger
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.records import Records
+from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.verify import require_verified
 from evalpact_runner.bundle.writer import Writer, new_bundle, require_free
 from evalpact_runner.report.page import run_page
 from evalpact_runner.results import Trial
+from evalpact_runner.run.differences import verdict_of
 from evalpact_runner.run.execute import begin_bundle, encoder_for, head_for
 from evalpact_runner.run.local import in_parallel
 from evalpact_runner.run.options import RunResult
-from evalpact_runner.run.replay import silent_routes
+from evalpact_runner.run.recorded import silent_routes
 from evalpact_runner.run.sitting import concurrency_for
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
@@ -43,6 +45,19 @@ async def regrade(
     """`own` says that the user made the parent, so the new bundle needs no --trust either."""
     _require_same_system(parent, contract)
     require_free(out)
+    return await regrade_into(out, parent, contract, concurrency, own=own)
+
+
+async def regrade_into(
+    out: Path,
+    parent: Bundle,
+    contract: Contract,
+    concurrency: int,
+    *,
+    own: bool = False,
+    keep_attempts: bool = False,
+) -> Regraded:
+    """`keep_attempts` keeps earlier attempts, and the numbers by which rulings name a record."""
     options = parent.run["options"]
     tasks = chosen_tasks(contract, None, list(parent.places))
     if [task.id for task in chosen_tasks(contract, options["limit"], options["tasks"])] != [
@@ -56,8 +71,10 @@ async def regrade(
             return Regraded(RunResult(found))
         report = _joined(PreflightReport.from_json(parent.preflight or {}), found)
         head = head_for(contract, tasks, options) | {"parent": parent.digest}
+        if parent.trace_rules < GRADING_RULES:
+            head["trace_rules"] = parent.trace_rules
         runner = TrialRunner(rig, report, Meter(contract.budget))
-        again = _Regrader(parent, runner, found, concurrency_for(rig, concurrency))
+        again = _Regrader(parent, runner, found, concurrency_for(rig, concurrency), keep_attempts)
 
         def begin(writer: Writer) -> None:
             begin_bundle(writer, contract, tasks, report, head)
@@ -107,18 +124,22 @@ class _Regrader:
     runner: TrialRunner
     found: PreflightReport
     concurrency: int
+    keep_attempts: bool
 
     async def grade(self, records: Records, ledger: Ledger) -> list[Json]:
         """Return the verdicts that changed, in the order of the plan."""
         tasks = {task.id: task for task in self.runner.rig.contract.tasks}
         changes: list[Json] = []
+        for earlier in records.superseded() if self.keep_attempts else ():
+            ledger.add(*earlier, {})
 
         async def one(stored: tuple[Trial, list[Json]]) -> None:
             old, events = stored
-            job = Job(tasks[old.task], old.trial, 1, self.found.set_aside.get(old.task))
+            attempt = old.attempt if self.keep_attempts else 1
+            job = Job(tasks[old.task], old.trial, attempt, self.found.set_aside.get(old.task))
             new = await self._graded(job, old, events)
             ledger.add(new.record, new.events, new.blobs)
-            if (before := _verdict(old)) != (after := _verdict(new.record)):
+            if (before := verdict_of(old)) != (after := verdict_of(new.record)):
                 changes.append(
                     {"task": old.task, "trial": old.trial, "before": before, "after": after}
                 )
@@ -128,14 +149,10 @@ class _Regrader:
 
     async def _graded(self, job: Job, old: Trial, events: list[Json]) -> Finished:
         if old.stages["execution"].status == "skipped":
-            return Finished(evolve(old, attempt=1), events, {})
+            return Finished(evolve(old, attempt=job.attempt), events, {})
         if job.set_aside:
             return await self.runner.run(job)
         return await self.runner.grade_again(job, old, events, self.parent.blob)
-
-
-def _verdict(trial: Trial) -> Json:
-    return {"outcome": trial.outcome, "score": trial.score, "cause": trial.cause}
 
 
 def _joined(first: PreflightReport, found: PreflightReport) -> PreflightReport:

@@ -1,8 +1,8 @@
 """Running a bundle's trials again on their recorded replies, to see if anything differs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import zip_longest
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -13,29 +13,28 @@ from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.report import SetAside
 from evalpact.resources import Json
-from evalpact.rig import Failure, Reply, Request
+from evalpact.rig import Failure
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.layout import Damaged
 from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trust import require_trust
 from evalpact_runner.bundle.verify import verify
 from evalpact_runner.results import Trial
-from evalpact_runner.routes.recorded import reread
+from evalpact_runner.run.differences import Mismatch, in_effects, in_events, in_records, verdict_of
 from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.local import in_parallel, no_wait
 from evalpact_runner.run.options import Progress
+from evalpact_runner.run.recorded import RecordedJudge, RecordedRoute, silent_routes
 from evalpact_runner.run.sitting import concurrency_for
 from evalpact_runner.sandbox.documents import is_document, text_of
 from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.runner import Job, TrialRunner
+from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 from evalpact_runner.trial.trace import ReadBlob, answers
 
-_RECORD = ("outcome", "score", "cause", "component", "tags", "steps", "truncated", "submissions")
-_SHOWN = 200
 
-
-@frozen(order=True)
+@frozen
 class Difference:
     """The first thing that differs in one trial."""
 
@@ -49,37 +48,36 @@ class Difference:
 
 
 @frozen
+class Correction(Difference):
+    """A record from earlier rules that today's do not give. An edited one looks the same."""
+
+    before: Json
+    after: Json | None
+    """None if today's rules need a reply that the bundle does not hold."""
+    steps_differ: bool
+    """The trial itself goes another way, which a regrade cannot make up for."""
+
+
+@frozen
+class Rewording(Difference):
+    """A step that today's rules read or word another way, in a trial whose record stands."""
+
+
+@frozen(kw_only=True)
 class Replayed:
     trials: int
+    grading_rules: int
     differences: tuple[Difference, ...]
+    """Those that no change of rules explains."""
+    corrections: tuple[Correction, ...]
+    rewordings: tuple[Rewording, ...]
     problems: tuple[str, ...]
     """What `verify` finds, since trials that replay say nothing of those that were taken out."""
     pending: int
 
     @property
     def identical(self) -> bool:
-        return not (self.differences or self.problems or self.pending)
-
-
-class RecordedRoute:
-    def __init__(
-        self, api: str, recorded: Iterable[Reply | Failure] = (), timed_out: bool = False
-    ) -> None:
-        self._api = api
-        self._recorded = iter(recorded)
-        self._timed_out = timed_out
-
-    async def send(self, request: Request) -> Reply:
-        answer = next(self._recorded, None)
-        if isinstance(answer, Reply):
-            return reread(self._api, answer, request)
-        code = "budget.time" if self._timed_out else "route.unreachable"
-        raise answer or Failure(code, "the bundle holds no reply to this request", lasting=True)
-
-
-def silent_routes(contract: Contract) -> dict[str, RecordedRoute]:
-    """In place of each live route, so that none is built and no key is read."""
-    return {role: RecordedRoute(each.route.api) for role, each in contract.endpoints.items()}
+        return not (self.differences or self.corrections or self.problems or self.pending)
 
 
 async def replay(
@@ -106,7 +104,16 @@ async def replay(
             for records in filter(None, (bundle.records, bundle.second_records)):
                 await in_parallel(records.traced(), concurrency_for(rig, concurrency), check)
     verified = verify(bundle.folder)
-    return Replayed(count, tuple(sorted(differences)), verified.problems, verified.pending or 0)
+    differences.sort(key=attrgetter("task", "trial"))
+    return Replayed(
+        trials=count,
+        grading_rules=bundle.grading_rules,
+        differences=tuple(each for each in differences if type(each) is Difference),
+        corrections=tuple(each for each in differences if isinstance(each, Correction)),
+        rewordings=tuple(each for each in differences if isinstance(each, Rewording)),
+        problems=verified.problems,
+        pending=verified.pending or 0,
+    )
 
 
 class _Replayer:
@@ -128,35 +135,77 @@ class _Replayer:
             raise Damaged(f"the contract has no task {old.task!r}")
         never_sent = not events and (old.task, old.cause) in self._set_aside
         aside = SetAside(str(old.cause), old.detail) if never_sent else None
-        timed_out = "execution" in old.stages and old.stages["execution"].cause == "budget.time"
+        routes = self._routes(old, events)
+        job = Job(self._tasks[old.task], old.trial, old.attempt, aside)
         try:
-            routes = {
-                role: RecordedRoute(api, answers(events, role, self._bundle.blob), timed_out)
+            new = await self._runner.run(job, routes)
+        except Failure as halt:
+            found = (old.task, old.trial, 0, "outcome", old.outcome, str(halt), True)
+            older = self._bundle.trace_rules < GRADING_RULES
+            return Correction(*found, verdict_of(old), None, True) if older else Difference(*found)
+        return self._compare(old, events, new, {role for role in routes if routes[role].ran_out})
+
+    def _routes(self, old: Trial, events: list[Json]) -> dict[str, RecordedRoute]:
+        blob = self._bundle.blob
+        try:
+            return {
+                role: RecordedJudge(api, events, blob)
+                if role == "judge"
+                else RecordedRoute(api, answers(events, role, blob), _timed_out(old))
                 for role, api in self._apis.items()
             }
         except (KeyError, ValueError) as error:
             trace = f"the trace of {old.task} #{old.trial}"
             raise Damaged(f"{trace} names an unknown message or cause: {error}") from None
-        try:
-            new = await self._runner.run(
-                Job(self._tasks[old.task], old.trial, old.attempt, aside), routes
-            )
-        except Failure as halt:
-            return Difference(old.task, old.trial, 0, "outcome", old.outcome, str(halt), True)
-        again = _as_stored(new.events, self._encoder)
+
+    def _compare(
+        self, old: Trial, events: list[Json], new: Finished, ran_out: set[str]
+    ) -> Difference | None:
+        """`ran_out` has each role that was asked for a reply that the bundle does not hold."""
+
+        def told(found: Mismatch) -> tuple[str, int, int, str, str, str, bool]:
+            differs = (old.outcome, old.score) != (new.record.outcome, new.record.score)
+            return old.task, old.trial, found.step, found.what, *found.excerpts(), differs
+
+        step = None if _timed_out(old) else self._first_step(events, new)
+        if step and not (step.by_rules and self._bundle.trace_rules < GRADING_RULES):
+            return Difference(*told(step))
+        steps_differ = bool(step or ran_out - {"judge"})
+        records = old.to_json(), _as_stored(new.record.to_json(), self._encoder)
+        correction = None
+        for part, may_differ in self._parts(old, steps_differ).items():
+            if (found := in_records(*records, part)) and not may_differ:
+                return Difference(*told(found))
+            correction = correction or found
+        if correction:
+            after = None if ran_out else verdict_of(new.record)
+            return Correction(*told(correction), verdict_of(old), after, steps_differ)
+        return step and Rewording(*told(step))
+
+    def _first_step(self, events: list[Json], new: Finished) -> Mismatch | None:
         events = [_documents_as_text(event, self._bundle.blob) for event in events]
+        again = _as_stored(new.events, self._encoder)
         again = [_documents_as_text(event, new.blobs.__getitem__) for event in again]
-        # Where a time limit fell depends on the clock, so only the outcome can be held to it.
-        found = None if timed_out else next(_in_events(events, again), None)
-        record = _as_stored(_comparable(new.record, timed_out), self._encoder)
-        if found is None and (where := _first(_comparable(old, timed_out), record, "")):
-            found = (old.steps or 0, *where)
-        if found is None:
-            return None
-        step, what, recorded, replayed = found
-        differs = (old.outcome, old.score) != (new.record.outcome, new.record.score)
-        shown = (orjson.dumps(value).decode() for value in (recorded, replayed))
-        return Difference(old.task, old.trial, step, what, *_excerpts(*shown), differs)
+        step = in_events(events, again)
+        if step and step.by_rules and self._bundle.trace_rules < GRADING_RULES:
+            return in_effects(events, again) or step
+        return step
+
+    def _parts(self, old: Trial, steps_differ: bool) -> dict[str, bool]:
+        """The parts of a record to compare, each with whether a change of rules can explain it."""
+        older_trace = self._bundle.trace_rules < GRADING_RULES
+        older_verdict = self._bundle.grading_rules < GRADING_RULES
+        other_course = older_trace and steps_differ
+        parts = {"task": False, "outcome": older_verdict or other_course}
+        if _timed_out(old):
+            return parts  # Where a time limit fell depends on the clock.
+        parts |= {"grades": parts["outcome"], "effort": other_course, "attempts": older_trace}
+        # How often the judge is asked is for the rules to say, and changes no verdict.
+        return parts if older_verdict or other_course else parts | {"judge": False}
+
+
+def _timed_out(trial: Trial) -> bool:
+    return "execution" in trial.stages and trial.stages["execution"].cause == "budget.time"
 
 
 def _as_stored(value: Any, encoder: Encoder) -> Any:
@@ -172,51 +221,3 @@ def _documents_as_text(event: Json, blob: ReadBlob) -> Json:
         with suppress(Failure, InputError):
             files[path] = files[path] and text_of(path, blob(files[path]))
     return event | {"files": files}
-
-
-def _comparable(trial: Trial, timed_out: bool) -> Json:
-    line = trial.to_json()
-    if timed_out:
-        return {key: line[key] for key in _RECORD[:5]}
-    verdicts = [{k: c[k] for k in c if k not in ("detail", "data")} for c in line["checks"]]
-    spends = {"model": line["usage"], **line["side_usage"]}
-    usage = {role: spend and spend | {"seconds": 0} for role, spend in spends.items()}
-    kept = {key: line[key] for key in (*_RECORD, "diagnosis")}
-    return kept | {"checks": verdicts, "usage": usage}
-
-
-def _in_events(old: list[Json], new: list[Json]) -> Iterator[tuple[int, str, Any, Any]]:
-    # Grading again moves the judge's events to the end, so they are compared apart.
-    step = 0
-    for judge in (False, True):
-        sides = ([e for e in events if (e.get("to") == "judge") == judge] for events in (old, new))
-        for recorded, replayed in zip_longest(*sides, fillvalue={"event": "nothing more"}):
-            step += recorded["event"] == "reply" and recorded["to"] == "model"
-            if recorded["event"] != replayed["event"]:
-                yield step, "the next event", recorded["event"], replayed["event"]
-            elif found := _first(
-                recorded | {"seconds": 0}, replayed | {"seconds": 0}, recorded["event"]
-            ):
-                yield step, *found
-
-
-def _first(old: Any, new: Any, path: str) -> tuple[str, Any, Any] | None:
-    """The first place at which two JSON values differ, and the two values there."""
-    if old == new:
-        return None
-    if isinstance(old, dict) and isinstance(new, dict):
-        pairs = [(key, old.get(key), new.get(key)) for key in old | new]
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        pairs = list(zip(range(len(old)), old, new, strict=True))
-    else:
-        return path, old, new
-    inner = (_first(a, b, f"{path}.{key}".lstrip(".")) for key, a, b in pairs)
-    return next(filter(None, inner), (path, old, new))
-
-
-def _excerpts(old: str, new: str) -> tuple[str, str]:
-    """Two long texts, cut to where they begin to differ."""
-    same = next((n for n, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
-    start = max(0, same - _SHOWN // 4) if max(len(old), len(new)) > _SHOWN else 0
-    lead = "…" if start else ""
-    return lead + old[start : start + _SHOWN], lead + new[start : start + _SHOWN]

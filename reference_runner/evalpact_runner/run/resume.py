@@ -20,6 +20,7 @@ from evalpact_runner.bundle.layout import Damaged
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.bundle.records import Records
+from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trust import require_trust
 from evalpact_runner.bundle.writer import Writer, open_writer
 from evalpact_runner.results import Trial
@@ -27,6 +28,7 @@ from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.local import in_parallel
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
 from evalpact_runner.run.sitting import Sitting, concurrency_for, require_workable
+from evalpact_runner.run.upgrade import finish_swap, regrade_in_place
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Job, TrialRunner
 
@@ -57,6 +59,8 @@ async def resume(
     asked = asked or ResumeOptions()
     with open_bundle(folder) as bundle, open_writer(folder, Encoder()) as writer:
         bundle.require_traces("resume")
+        if finish_swap(folder):
+            bundle = Bundle(folder)
         bundle.require_intact(allow_unsealed=True)
         with bundle.loaded_contract(asked.overrides) as contract:
             _require_unchanged(bundle, contract)
@@ -114,7 +118,7 @@ class _Resumption:
         )
 
     async def go(self) -> RunResult:
-        bundle, writer = self._bundle, self._writer
+        bundle = self._bundle
         if not (bundle.folder / layout.TRACES).is_file():
             raise Damaged(f"{layout.TRACES} is missing")
         require_workable(self._contract, self._options)
@@ -122,6 +126,21 @@ class _Resumption:
         tasks = [task for task in self._tasks if next(self._numbers(task, left), None) is not None]
         if bundle.digest and not tasks and not left.grade_again:
             return RunResult(self._first, bundle.summary(), bundle.folder)
+        if bundle.grading_rules < GRADING_RULES:
+            return await self._go_after_regrading()
+        return await self._go_on(left, tasks)
+
+    async def _go_after_regrading(self) -> RunResult:
+        """One bundle has one set of rules, so the stored trials come under today's first."""
+        bundle, contract, writer = self._bundle, self._contract, self._writer
+        done = await regrade_in_place(bundle, contract, writer, self._options.concurrency)
+        if done.result.summary is None:
+            return done.result
+        rest = _Resumption(Bundle(bundle.folder), contract, writer, self._asked, self._progress)
+        return evolve(await rest.go(), corrected=done.changes)
+
+    async def _go_on(self, left: _Left, tasks: Sequence[Task]) -> RunResult:
+        bundle, writer = self._bundle, self._writer
         async with assemble(self._contract) as rig:
             report = await self._preflight(rig, tasks)
             # A preflight of nothing but tasks that were set aside before refuses them again.

@@ -46,6 +46,7 @@ def _conditions(bundle: Bundle) -> Conditions | None:
     return Conditions(
         digest=bundle.run["digest"],
         digests=bundle.run["digests"],
+        grading_rules=bundle.grading_rules,
         contract=bundle.contract,
         task_digests=bundle.task_digests(),
         tools=tools if bundle.contract else None,

@@ -45,7 +45,7 @@ def prompts_differ(a: Conditions, b: Conditions) -> bool:
 def _differing(a: Conditions | None, b: Conditions | None) -> list[str]:
     if a is None or b is None:
         return []
-    differing = {name for name in COMPONENTS if a.digests[name] != b.digests[name]}
+    differing = {name for name in COMPONENTS if a.components[name] != b.components[name]}
     if None not in (a.tools, b.tools) and a.tools != b.tools and differing.isdisjoint(_OFFERING):
         differing.add("environment")
     if prompts_differ(a, b):
@@ -75,6 +75,8 @@ def _differences(systems: Sequence[System], component: str) -> list[Json]:
     found = list(_keys(component, tables)) if len(tables) == len(known) else []
     if not found and len({each.digests[component] for each in known}) > 1:
         found = [(component, [each.digests[component][:12] for each in known])]
+    if component == "grader":
+        found += _keys("grading_rules", [each.grading_rules for each in known])
     if not found and component == "route":
         found = list(_keys("route.base_url", [each.base_url for each in known]))
     if not found and component == "environment":
@@ -103,12 +105,12 @@ def _keys(key: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
 
 def _separating_runs(systems: Sequence[System]) -> Iterator[Json]:
     known = [(system.name, system.conditions) for system in systems if system.conditions]
-    present = [dict(conditions.digests) for _, conditions in known]
+    present = [conditions.components for _, conditions in known]
     for name, other in known[1:]:
         base_name, base = known[0]
         differing = _differing(base, other)
         for component in differing if len(differing) > 1 else ():
-            mixed = {**base.digests, component: other.digests[component]}
+            mixed = {**base.components, component: other.components[component]}
             if mixed not in present:
                 present.append(mixed)
                 yield {"base": base_name, "component": component, "taken_from": name}

@@ -28,6 +28,13 @@ def _graders(known: list[Conditions]) -> Cautions:
     if len({each.digests["grader"] for each in known}) > 1:
         message = "The graders differ, in their keys or their gold, so the scores measure "
         yield "different-graders", message + "different things. Regrade the runs with one grader."
+    if len(versions := sorted({each.grading_rules for each in known})) > 1:
+        message = (
+            f"The runs were judged by versions {listed([str(each) for each in versions])} of the "
+            "grading rules, so one reply can get two verdicts. "
+            "Bring each older run up to date with evalpact regrade."
+        )
+        yield "different-graders", message
 
 
 def _tasks(systems: Sequence[System], known: list[Conditions]) -> Cautions:

@@ -16,6 +16,7 @@ class Conditions:
 
     digest: str
     digests: Mapping[str, str]
+    grading_rules: int = 1
     contract: Json | None = None
     """Resolved. A public export withholds it."""
     task_digests: Mapping[str, str] = field(factory=dict)
@@ -27,6 +28,11 @@ class Conditions:
     """What the preflight found unsupported, with its evidence."""
     prompt_sizes: Mapping[str, int] = field(factory=dict)
     """The input tokens of a few first requests, each keyed by the request and its model."""
+
+    @property
+    def components(self) -> dict[str, object]:
+        """What must be equal for each to be the same. Two versions of the rules are two graders."""
+        return {**self.digests, "grader": (self.digests["grader"], self.grading_rules)}
 
     @property
     def base_url(self) -> str | None:

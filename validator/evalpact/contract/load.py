@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from evalpact.contract.rules.draft import Draft
 from evalpact.contract.secrets import find_secrets
 from evalpact.contract.shapes import contract_shape, member
 from evalpact.contract.sources import records
+from evalpact.contract.stored import Stored
 from evalpact.contract.structure import name_checks, structured
 from evalpact.contract.tasks import TaskSet
 from evalpact.contract.text import shown
 from evalpact.contract.types import Contract
-from evalpact.diagnostics import Key, Place
+from evalpact.diagnostics import ContractError, Key, Place
 from evalpact.resources import Json
 
 
@@ -50,7 +52,23 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
 
 
 def load_resolved(document: Json, root: Path, overrides: Sequence[str] = ()) -> Contract:
-    """Read a bundle's contract. Only a path in an override may lead out of `root`."""
+    """Read a contract that is given as JSON. Only a path in an override may lead out of `root`."""
+    return _from_json(document, root, overrides, None)
+
+
+def load_stored(document: Json, root: Path, overrides: Sequence[str] = ()) -> Contract:
+    """Read a bundle's contract as it was run. Later defaults and rules apply only to overrides."""
+    stored = Stored(document)
+    if overrides:
+        with suppress(ContractError):  # The second load reports it, unless an override mends it.
+            _from_json(document, root, (), stored)
+        stored.stop_excusing()
+    return _from_json(document, root, overrides, stored)
+
+
+def _from_json(
+    document: Json, root: Path, overrides: Sequence[str], stored: Stored | None
+) -> Contract:
     root = Path(os.path.realpath(root))
     layers = Layers()
     if not isinstance(document, dict) or too_deep(document):
@@ -62,14 +80,17 @@ def load_resolved(document: Json, root: Path, overrides: Sequence[str] = ()) -> 
     layers.add(Layer("contract.json", root, document))
     layers.override(overrides)
     layers.problems.stop_on_errors()
-    return _contract(layers, root / "contract.json", root)
+    return _contract(layers, root / "contract.json", root, stored)
 
 
-def _contract(layers: Layers, source: Path, fence: Path | None) -> Contract:
+def _contract(
+    layers: Layers, source: Path, fence: Path | None, stored: Stored | None = None
+) -> Contract:
     problems = layers.problems
+    for_rules = stored.excusing(problems) if stored else problems
     _require_known_format(layers.document, problems)
     inputs = Inputs(problems, fence)
-    find_secrets(layers.document, problems)
+    find_secrets(layers.document, for_rules)
 
     def link(value: Any, notes: Json, key: Key) -> Any:
         return inputs.link(value, notes, key, layers.origin(key)[0].folder)
@@ -79,20 +100,23 @@ def _contract(layers: Layers, source: Path, fence: Path | None) -> Contract:
     found, chosen = _tasks(document, problems, inputs, link)
     root = inputs.root(source.parent)
     found.settle(root)
-    draft = Draft(document, found, chosen, problems)
+    draft = Draft(document, found, chosen, for_rules)
     rules.check(draft)
     waived = {waiver["code"] for _, waiver in draft.items("waive")}
     problems.stop_on_errors(waived)
 
     if isinstance(document["spec"]["tasks"], list):
         document["spec"]["tasks"] = list(found.kept.values())
+    settings = structured(relinked(document, lambda link: link.under(root)))
+    if stored:
+        document = stored.without_later_defaults(document, layers.document)
     resolved = relinked(document, lambda link: link.under(root))
     tables = relinked(comparable(document), lambda link: link.content)
     digests = component_digests(tables, found.visible.of(chosen), found.hidden.of(chosen))
     tasks = tuple(found.tasks[position] for position in chosen)
     return Contract(
         name=resolved["name"],
-        **structured(resolved),
+        **settings,
         tasks=tasks,
         gold=found.gold
         if len(tasks) == len(found.gold)
