@@ -20,8 +20,9 @@ from evalpact_runner.bundle import provenance
 from evalpact_runner.run import execute
 from tests.support.bundles import asked
 from tests.support.commands import call, write_contract
+from tests.support.dialects import Said, whole
 from tests.support.sandboxes import write_files
-from tests.support.servers import script, scripted_route
+from tests.support.servers import script, scripted_route, serve
 
 LOOP = {"kind": "tool-loop"}
 OTHERS = ("judge", "user")
@@ -291,6 +292,27 @@ def workspaces():
     )
 
 
+def responses():
+    """Commentary before the final answer, in the Responses API."""
+
+    async def handle(request):
+        body = await request.text()
+        document = whole("openai-responses", Said("Paris")) | {"model": "mock"}
+        if "[commentary]" in body:
+            first = whole("openai-responses", Said("Let me think."))["output"][0]
+            document["output"].insert(0, first | {"id": "msg_0", "phase": "commentary"})
+        document["usage"]["input_tokens"] = 100 + len(body) // 4
+        return web.json_response(document)
+
+    tasks = [
+        {"id": name, "prompt": f"Do [{name}].", "gold": {"answer": "Paris"}}
+        for name in ("plain", "commentary")
+    ]
+    with serve(handle) as url:
+        tables = {"route": {"api": "openai-responses"}, "model": {"temperature": None}}
+        call("run", write_contract("responses-source", url, tasks, **tables), "--out", "responses")
+
+
 def tsv():
     """The stray quote joins two rows into one task."""
     rows = 'id\tprompt\tanswer\na\t"Do [a].\t1\nb\tDo [b]."\t2\nc\tDo [c].\t2\n'
@@ -348,7 +370,7 @@ if __name__ == "__main__":
         anonymous(stack)
         for make in (
             *(answers, judged, submissions, python_state, sqlite_with_a_user),
-            *(mcp, gaps, workspaces, tsv, unfinished),
+            *(mcp, gaps, workspaces, responses, tsv, unfinished),
         ):
             make()
         for head in Path().glob("*/run.json"):

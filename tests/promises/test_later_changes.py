@@ -19,12 +19,15 @@ from evalpact_runner.graders import _judge
 from evalpact_runner.run import recorded
 from evalpact_runner.stats import summary
 from evalpact_runner.trial import episode, grading, runner
+from evalpact_runner.trial.caller import Caller
 from evalpact_runner.trial.trace import Channel, Trace
+from evalpact_runner.trial.user import User
 from tests.promises.frozen import edit, unpacked
 from tests.promises.surface import FORMAT_1
 from tests.promises.test_released_bundles import done
 from tests.support.bundles import answering, asked, reseal, rewrite, run, snapshot
 from tests.support.commands import call, call_json, lines
+from tests.support.programs import program
 from tests.support.servers import scripted_route
 
 ORDERS = FORMAT_1 / "bundle"
@@ -185,6 +188,27 @@ def test_replies_read_another_way_are_no_damage(monkeypatch, tmp_path):
     assert found["differences"] == []
     assert all(each["steps_differ"] for each in found["corrections"])
     assert "Only a new run" in call("replay", ORDERS, status=4).stdout
+
+
+def test_showing_the_simulated_user_less_is_no_damage(monkeypatch, tmp_path):
+    program("bwrap")
+    real = User._ask
+    monkeypatch.setattr(User, "_ask", lambda user, caller, text: real(user, caller, text[-8:]))
+    found = call_json("replay", unpacked("sqlite-user", tmp_path), "--trust")
+    assert found["identical"]
+    assert "asks" in [each["task"] for each in found["rewordings"]]
+
+
+def test_throttling_that_is_counted_another_way_makes_no_difference(monkeypatch, tmp_path):
+    def uncounted(caller, failure, wait):
+        if failure.code != "route.rate-limit":
+            real(caller, failure, wait)
+
+    real = Caller._retry
+    monkeypatch.setattr(Caller, "_retry", uncounted)
+    found, _ = done("replay", unpacked("second-pass", tmp_path))
+    assert found["differences"] == []
+    assert "q1" not in [each["task"] for each in found["corrections"]]
 
 
 def test_a_verdict_that_changes_the_course_of_a_trial_is_a_correction(monkeypatch, tmp_path):

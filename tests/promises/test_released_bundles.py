@@ -28,6 +28,7 @@ MISJUDGED = {
     "python-state": {"other-order"},
     "workspace": {"forged"},
     "second-pass": {"q2"},
+    "responses": {"commentary"},
 }
 """The tasks that the release judged wrongly. Every other verdict was right, and must stay."""
 REFINED = {"submissions": {"second-try"}}

@@ -173,7 +173,7 @@ class _Replayer:
         steps_differ = bool(step or ran_out - {"judge"})
         records = old.to_json(), _as_stored(new.record.to_json(), self._encoder)
         correction = None
-        for part, may_differ in self._parts(old, steps_differ).items():
+        for part, may_differ in self._parts(old, events, steps_differ).items():
             if (found := in_records(*records, part)) and not may_differ:
                 return Difference(*told(found))
             correction = correction or found
@@ -191,7 +191,7 @@ class _Replayer:
             return in_effects(events, again) or step
         return step
 
-    def _parts(self, old: Trial, steps_differ: bool) -> dict[str, bool]:
+    def _parts(self, old: Trial, events: list[Json], steps_differ: bool) -> dict[str, bool]:
         """The parts of a record to compare, each with whether a change of rules can explain it."""
         older_trace = self._bundle.trace_rules < GRADING_RULES
         older_verdict = self._bundle.grading_rules < GRADING_RULES
@@ -199,8 +199,10 @@ class _Replayer:
         parts = {"task": False, "outcome": older_verdict or other_course}
         if _timed_out(old):
             return parts  # Where a time limit fell depends on the clock.
-        parts |= {"grades": parts["outcome"], "effort": other_course, "attempts": older_trace}
-        # How often the judge is asked is for the rules to say, and changes no verdict.
+        parts |= {"grades": parts["outcome"], "effort": other_course}
+        # The rules say how throttling counts and how often the judge is asked. No verdict follows.
+        if not (older_trace and any(each.get("cause") == "route.rate-limit" for each in events)):
+            parts["attempts"] = other_course
         return parts if older_verdict or other_course else parts | {"judge": False}
 
 
