@@ -1,5 +1,4 @@
 import json
-import re
 import tomllib
 
 import pytest
@@ -44,27 +43,6 @@ def test_a_header_with_no_usual_name_is_called_a_guess(tmp_path):
     assert "line 1 is the header" in started_from(tmp_path, "t.csv", "Peru,Lima\nCuba,Havana\n")
 
 
-def test_tasks_wrapped_in_an_object_are_told_from_a_prompt(tmp_path):
-    said = started_from(tmp_path, "t.json", '{"data": [{"question": "One?", "answer": "1"}]}')
-    assert "save the file with one row for each" in said
-
-
-@pytest.mark.parametrize(
-    ("reply", "number"),
-    [
-        ("2 - 12 leaves -$10.", "-$10"),
-        ("It ran from 1990-1995", "1995"),
-        ("So it is...5", "5"),
-        ("About -.5", "-.5"),
-        ("**$1,080.50**.", "1,080.50"),
-    ],
-)
-def test_the_starter_takes_the_last_number_with_its_own_sign(tmp_path, reply, number):
-    started_from(tmp_path, "t.csv", "question,answer\nOne?,1\n")
-    [check] = load("quiz").resolved["grader"]["checks"]
-    assert re.findall(check["extract"], reply)[-1] == number
-
-
 def test_a_sheet_of_questions_becomes_a_run(tmp_path):
     said = started_from(tmp_path, "my questions.csv", SHEET)
     assert 'guessed answer = "Correct answer"' in said
@@ -76,82 +54,6 @@ def test_a_sheet_of_questions_becomes_a_run(tmp_path):
     assert (summary["counts"]["passed"], summary["causes"]) == (1, {"answer.wrong": 2})
     assert "revision" not in json.loads((tmp_path / "out/contract.json").read_text())["model"]
     assert "out is a bundle, not a contract" in call("describe", "out", status=2).stderr
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "prompt", "answer", "check"),
-    [
-        ("t.csv", "question,answer\nOne?,1\nHalf?,-0.5\n", "One?", "1", "number"),
-        (
-            "t.jsonl",
-            '{"question": "Eggs?", "answer": "90 * 12 = <<90*12=1080>>1080\\n#### 1,080"}',
-            "Eggs?",
-            "1,080",
-            "number",
-        ),
-        ("t.csv", "Q,A\nWhy?,Because it is\n", "Why?", "Because it is", "exact"),
-        ("t.csv", "question;answer\nHalf of 5?;2,500\n", "Half of 5?", "2,500", "exact"),
-        (
-            "t.jsonl",
-            '{"question": "Even?", "choices": ["2", "3"], "answer": 0}',
-            "Even?\n\n0. 2\n1. 3",
-            0,
-            "choice",
-        ),
-        (
-            "t.jsonl",
-            '{"question": "Odd?", "choices": ["2", "3"], "answer": 2}',
-            "Odd?\n\n1. 2\n2. 3",
-            2,
-            "choice",
-        ),
-        (
-            "t.jsonl",
-            '{"instruction": "Translate.", "input": "Hund", "output": "dog"}',
-            "Translate.\n\nHund",
-            "dog",
-            "exact",
-        ),
-        (
-            "t.jsonl",
-            '{"question": "Who?", "answers": {"text": ["Bob"], "answer_start": [0]}}',
-            "Who?",
-            ["Bob"],
-            "exact",
-        ),
-        ("t.csv", "question,answer\nSeven?,007\n", "Seven?", "007", "exact"),
-        (
-            "t.csv",
-            "Frage;Antwort\nWie heißt die Stadt?;Köln\n",
-            "Wie heißt die Stadt?",
-            "Köln",
-            "exact",
-        ),
-        ("t.tsv", "Text\tThe answer\tBy\nOne?\tyes\tme\n", "One?", "yes", "exact"),
-        ("t.csv", "No.,Question,Answer\n1,One?,a\n1,Two?,b\n", "One?", "a", "exact"),
-        (
-            "t.csv",
-            "Question,Option A,Option B,Answer\nOdd?,2,3,B\n",
-            "Odd?\n\nA. 2\nB. 3",
-            "B",
-            "choice",
-        ),
-        (
-            "t.jsonl",
-            '{"context": "It is 3.", "question": "Odd?", "choices": ["no", "yes"], "label": "b"}',
-            "It is 3.\n\nOdd?\n\nA. no\nB. yes",
-            "b",
-            "choice",
-        ),
-        ("t.json", '[{"id": "a", "prompt": "One?", "gold": {"answer": 1}}]', "One?", 1, "number"),
-    ],
-)
-def test_columns_and_the_check_are_guessed(name, text, prompt, answer, check, tmp_path):
-    started_from(tmp_path, name, text)
-    contract = load("quiz")
-    task = contract.tasks[0]
-    assert (task.prompt, contract.gold[task.id].answer) == (prompt, answer)
-    assert (contract.grader.checks[0].kind, contract.warnings) == (check, ())
 
 
 def test_with_no_column_of_answers_it_says_so_once(tmp_path):
@@ -170,7 +72,9 @@ def test_a_column_name_stays_text_in_the_contract(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("t.xlsx", b"PK", "not a JSONL, JSON, CSV or TSV file"),
+        ("t.xls", b"PK", "not a JSONL, JSON, CSV, TSV, XLSX or Parquet file"),
+        ("t.xlsx", b"PK", "not a sound Excel file"),
+        ("t.parquet", b"PAR1", "not a sound Parquet file"),
         ("t.csv", "question,answer\nCafé?,1\n".encode("cp1252"), "CSV UTF-8"),
         ("t.csv", b"question,answer\n", "no rows"),
         ("t.jsonl", b"{'question': 1}\n", "t.jsonl:1:2: this is not JSON"),

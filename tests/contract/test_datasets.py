@@ -6,6 +6,7 @@ import json
 import pytest
 
 from evalpact import ContractError, load
+from evalpact.contract.load import load_resolved
 from tests.support.commands import questions, write_contract
 
 ROWS = [("a", 'Say "café",\ntwice.', "007"), ("b", "Half of five?", "2.50")]
@@ -136,3 +137,41 @@ def test_gold_and_prompts_are_in_different_digests(read):
 
     assert changed("007", "7") == ["grader"]
     assert changed("five", "5") == ["spec"]
+
+
+STRAY = 'id\tprompt\tanswer\na\t"Hello\tx\nb\tPlain\ty\nc\tA nail of 5"\tz\n'
+TABS = {
+    "closed rows later": (STRAY, ['"Hello', "Plain", 'A nail of 5"']),
+    "never closed": ('id\tprompt\tanswer\na\t"Hello\tx\nb\tPlain\ty\n', ['"Hello', "Plain"]),
+    "a quoted word": ('id\tprompt\tanswer\na\t"Emma" is by?\tx\n', ['"Emma" is by?']),
+    "across cells": ('id\tprompt\tanswer\na\t"Hello\t5"\n', ['"Hello']),
+    "last to first": ('prompt\tanswer\nOne\t"x\nSize 5"\ty\n', ["One", 'Size 5"']),
+    "a cell of lines": ('prompt\tanswer\n"One\n""two"""\tx\n', ['One\n"two"']),
+    "indented code": ('id\tprompt\tanswer\na\t"if x:\n\ty()"\tx\n', ["if x:\n\ty()"]),
+}
+
+
+@pytest.mark.parametrize("form", TABS)
+def test_stray_quotes_between_tabs_join_no_rows(form, read):
+    text, prompts = TABS[form]
+    assert [task.prompt for task in read("t.tsv", text).tasks] == prompts
+
+
+def test_quotes_that_could_be_read_both_ways_are_refused(read):
+    with pytest.raises(ContractError, match=r"spec\.fields\.quotes"):
+        read("t.tsv", 'id\tprompt\tanswer\ttags\na\t"One\tx\tt\nb\t5"\ty\n')
+
+
+def test_quotes_can_be_read_as_in_csv_and_that_maps_no_column(read):
+    sheet = 'prompt\tanswer\tsolution\n"One\tx\ts\nTwo"\ty\tt\n'
+    contract = read("t.tsv", sheet, fields={"quotes": "csv"})
+    [task] = contract.tasks
+    assert (task.prompt, contract.gold[task.id].solution) == ("One\tx\ts\nTwo", "t")
+
+
+def test_inline_choices_resolve_to_the_same_tasks_again(tmp_path):
+    task = {"id": "a", "prompt": "Which?", "choices": ["B", "A", "x"], "gold": {"answer": "A"}}
+    contract = load(write_contract(tmp_path, spec={"tasks": [task]}))
+    again = load_resolved(contract.resolved, tmp_path)
+    assert rows(again) == rows(contract) == [("a", "Which?\n\nA. B\nB. A\nC. x", "A")]
+    assert again.digest == contract.digest

@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from evalpact import ContractError, load
+from evalpact.contract.choices import READINGS
 from evalpact.contract.guesses import guess
 from evalpact.contract.starter import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
-from evalpact.resources import EXAMPLES
+from evalpact.resources import EXAMPLES, Json
 from evalpact_runner.cli import output
 
 _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml")})
@@ -23,15 +24,31 @@ _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml
 @click.option(
     "--tasks",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Start from your own JSONL, JSON, CSV or TSV file.",
+    help="Start from your own JSONL, JSON, CSV, TSV, XLSX or Parquet file.",
+)
+@click.option("--sheet", metavar="NAME", help="The worksheet that holds the tasks.")
+@click.option(
+    "--answer-as",
+    type=click.Choice([*READINGS, "boolean"]),
+    help="How an answer names the right option.",
+)
+@click.option(
+    "--answer-list",
+    type=click.Choice(["any", "whole"]),
+    help="Whether a list holds alternatives, or is one answer.",
 )
 @output.json_option
-def command(folder: Path, example: str | None, tasks: Path | None, as_json: bool) -> None:
+def command(
+    folder: Path, example: str | None, tasks: Path | None, as_json: bool, **settled: str | None
+) -> None:
     """Write a commented contract that runs as it is into DIR. No file is overwritten."""
     if example is not None and tasks:
         raise click.UsageError("--example and --tasks cannot be used together")
+    given = {key: value for key, value in settled.items() if value is not None}
+    if given and not tasks:
+        raise click.UsageError("--sheet, --answer-as and --answer-list need --tasks")
     notes: list[str] = []
-    files = _example(example) if example is not None else _new(folder, tasks, notes)
+    files = _example(example) if example is not None else _new(folder, tasks, given, notes)
     if taken := [name for name in files if (folder / name).exists()]:
         raise InputError(f"{folder / taken[0]} already exists", "name another folder")
     for name, content in files.items():
@@ -58,13 +75,12 @@ def _example(name: str) -> dict[str, Path | str]:
     }
 
 
-def _new(folder: Path, tasks: Path | None, notes: list[str]) -> dict[str, Path | str]:
-    source, guessed = (tasks, guess(tasks)) if tasks else (SAMPLE_TASKS, SAMPLE_GUESS)
-    if guessed.header_line:
-        notes.append(f"guessed that line {guessed.header_line} is the header, and no task")
+def _new(folder: Path, tasks: Path | None, given: Json, notes: list[str]) -> dict[str, Path | str]:
+    source, guessed = (tasks, guess(tasks, given)) if tasks else (SAMPLE_TASKS, SAMPLE_GUESS)
     if tasks:
-        notes += [f"guessed {k} = {quoted(v)}" for k, v in (guessed.fields or {}).items()]
-        notes.append(f"guessed the check {quoted(guessed.check)}")
+        notes += [f"guessed {k} = {quoted(v)}" for k, v in guessed.fields.items() if k not in given]
+        notes += [f"guessed the check {quoted(check['kind'])}" for check in guessed.checks]
+    notes += guessed.notes
     if guessed.unused:
         notes.append(f"columns not used: {', '.join(map(quoted, guessed.unused))}")
     text = contract_text(folder.resolve().name, source.name, guessed)

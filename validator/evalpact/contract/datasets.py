@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from evalpact.contract import limits
+from evalpact.contract.parquet import parquet_rows
 from evalpact.contract.resolve import too_deep
 from evalpact.contract.sheets import Sheet, plain_name
 from evalpact.contract.text import Unreadable, place_in, read_lines, read_text, shown
+from evalpact.contract.workbooks import Workbook
 from evalpact.diagnostics import Key, Place, quoted
 from evalpact.resources import Json
 
-FORMS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+FORMS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 
 _CONTENT = re.compile(r"\S")
 _DEEP = f"the task nests more than {limits.NESTING} deep"
@@ -32,24 +34,42 @@ def _once_each(pairs: list[tuple[str, Any]]) -> Json:
 _DECODER = json.JSONDecoder(object_pairs_hook=_once_each)
 
 
+def form_of(path: Path) -> str:
+    name = path.name.lower()
+    form = Path(name.removesuffix(".gz")).suffix
+    if form not in FORMS or name.endswith((".xlsx.gz", ".parquet.gz")):
+        message = f"{shown(path)} is not a JSONL, JSON, CSV, TSV, XLSX or Parquet file, by its name"
+        raise Unreadable("unknown-format", message)
+    return form
+
+
 class Dataset:
     """Iterating gives each row as JSON, or as its fault. A fault in the whole file is raised."""
 
-    def __init__(self, path: Path, wanted: Collection[str] = ()) -> None:
-        self.path, self._name = path, shown(path)
+    def __init__(self, path: Path, wanted: Collection[str] = (), table: Json | None = None) -> None:
+        self.path, self._name, self._form = path, shown(path), form_of(path)
         self._lines, self._columns = array("L"), array("L")
-        self._form = Path(path.name.lower().removesuffix(".gz")).suffix
-        if self._form not in FORMS:
-            message = f"{self._name} is not a JSONL, JSON, CSV or TSV file, by its name"
-            raise Unreadable("unknown-format", message)
-        self.sheet = Sheet(path, wanted) if self._form in (".csv", ".tsv") else None
+        self._table = table or {}
+        self._steps: list[str] = self._table["rows"].split(".") if "rows" in self._table else []
+        self.sheet = Sheet(path, wanted, table) if self._form in (".csv", ".tsv") else None
+        if self._form == ".xlsx":
+            self.sheet = Workbook(path).sheet(wanted, self._table)
+
+    def _rows(self) -> Iterator[tuple[int, int, Any]]:
+        if self.sheet:
+            yield from ((line, 0, row) for line, row in self.sheet)
+            return
+        if self._form == ".parquet":
+            found: Iterator[tuple[int, int, Any]] = ((0, 0, r) for r in parquet_rows(self.path))
+        else:
+            found = self._json() if self._form == ".json" else self._json_lines()
+        for line, column, outer in found:
+            for row in _inner_rows(outer, self._steps):
+                if isinstance(row, dict | Unreadable) or not self._table.get("objects_only"):
+                    yield line, column, row
 
     def __iter__(self) -> Iterator[Any]:
-        if self.sheet:
-            rows: Iterator[tuple[int, int, Any]] = ((line, 0, row) for line, row in self.sheet)
-        else:
-            rows = self._json() if self._form == ".json" else self._json_lines()
-        for line, column, row in rows:
+        for line, column, row in self._rows():
             if len(self._lines) == limits.TASKS:
                 raise Unreadable("too-large", f"{self._name} has more than {limits.TASKS:,} tasks")
             self._lines.append(line)
@@ -88,7 +108,7 @@ class Dataset:
             line += text.count("\n", counted, at)
             line_start, counted = max(line_start, text.rfind("\n", counted, at) + 1), at
             row, end = self._decoded(text, at, 1)
-            if end - at > limits.TASK_BYTES:
+            if end - at > limits.TASK_BYTES and not self._steps:
                 row = Unreadable(
                     "too-large", f"a task is larger than {limits.TASK_BYTES // limits.MIB} MiB"
                 )
@@ -126,6 +146,10 @@ class Dataset:
     def place(self, number: int, key: Key) -> Place:
         """Where a key is in a row. The file is read again, so that no row need be kept."""
         first, start = self._lines[number], self._columns[number]
+        if self._form == ".xlsx":
+            return Place(self._name, first, 1)
+        if self._form == ".parquet" or self._steps:
+            return Place(f"{self._name}, row {number + 1}")
         following = self._lines[number + 1] if number + 1 < len(self._lines) else None
         last = following if self._form == ".json" else first
         lines = read_lines(self.path, limits.TASK_FILE_BYTES)
@@ -139,6 +163,19 @@ class Dataset:
             if match := re.compile(rf"(?<!\\){name}(?=\s*:)").search(text, span[1], end):
                 span = match.span()
         return place_in(self._name, text, span, first)
+
+
+def _inner_rows(outer: Any, steps: list[str]) -> Iterator[Any]:
+    """The items of nested lists. Each also has the keys of the objects around it."""
+    if not steps or not isinstance(outer, dict):
+        yield outer
+    elif not isinstance(items := outer.get(steps[0]), list):
+        message = f"there is no list {quoted(steps[0])} here"
+        yield Unreadable("missing-column", message, "correct spec.fields.rows")
+    else:
+        shared = {name: value for name, value in outer.items() if name not in (steps[0], "id")}
+        for item in items:
+            yield from _inner_rows(shared | item if isinstance(item, dict) else item, steps[1:])
 
 
 def _json_help(text: str, at: int) -> str:

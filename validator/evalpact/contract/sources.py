@@ -5,6 +5,7 @@ from typing import Any
 
 from evalpact.contract.datasets import Dataset
 from evalpact.contract.fields import GOLD, VISIBLE, Fields
+from evalpact.contract.golds import tagged
 from evalpact.contract.inputs import Link
 from evalpact.contract.problems import TASKS, Problems
 from evalpact.contract.shapes import task_shape
@@ -13,7 +14,8 @@ from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import Key, Place, quoted, suggestion
 from evalpact.resources import Json
 
-_SAMPLE = 1000
+# These map no column, so alone they leave the rows to be read as with no spec.fields.
+_LAYOUT = {"quotes", "sheet", "columns", "rows", "objects_only", "answer_tags"}
 
 
 def records(
@@ -35,8 +37,11 @@ def records(
 
 
 def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[tuple[int, Any]]:
+    layout = table
+    if table and table.keys() <= _LAYOUT:
+        table = None
     fields = Fields(table)
-    dataset = Dataset(link.path, fields.wanted)
+    dataset = Dataset(link.path, fields.wanted, layout)
     mapped = table is not None or dataset.sheet is not None
 
     def locate(key: Key, _: bool) -> Place:
@@ -48,7 +53,7 @@ def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[t
     if dataset.sheet and table is None:
         _note_unused(dataset.sheet, problems)
     if table is not None and not dataset.sheet:
-        _need_columns(Dataset(link.path), table, problems)
+        _need_columns(Dataset(link.path, (), layout), table, problems)
     for number, row in enumerate(dataset):
         if problems.has_enough:
             return
@@ -60,11 +65,11 @@ def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[t
             if isinstance(row, Unreadable):
                 raise row
             if mapped and isinstance(row, dict):
-                row = fields.record(row, text_cells=dataset.sheet is not None)
+                row = fields.record(row)
         except Unreadable as fault:
             problems.add(fault.code, (*TASKS, number), fault.message, fault.fix, fault.place)
         else:
-            yield number, row
+            yield number, tagged(row) if layout and layout.get("answer_tags") else row
 
 
 def _is_foreign(row: Any) -> bool:
@@ -86,10 +91,10 @@ def _note_unused(sheet: Sheet, problems: Problems) -> None:
 
 
 def _need_columns(rows: Iterable[Any], table: Json, problems: Problems) -> None:
-    """JSON has no header, so a misspelt column is one that none of the first rows has."""
+    """JSON has no header, so a misspelt column is one that no row has."""
     fields = Fields(table)
     unseen, seen = dict.fromkeys(fields.wanted), dict[str, None]()
-    for _, row in zip(range(_SAMPLE), rows, strict=False):
+    for row in rows:
         if isinstance(row, dict):
             seen |= dict.fromkeys(row)
             unseen = {column: None for column in unseen if not fields.has(row, column)}

@@ -11,18 +11,20 @@ from typing import Any
 import orjson
 from jsonschema_rs import Draft202012Validator
 
+from evalpact.contract.choices import labelled, with_choices
 from evalpact.contract.digests import DigestSet, stated
 from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.problems import TASKS, Problems
 from evalpact.contract.resolve import Resolver
 from evalpact.contract.shapes import task_shape
+from evalpact.contract.text import Unreadable
 from evalpact.contract.types import Gold, GoldCall, Requires, Task, UserBrief
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.resources import Json, schema
 
 _NO_GOLD = Gold()
 # The keys under which there is no path, pattern or default, so the walk would change nothing.
-_PLAIN = frozenset({"id", "prompt", "tags", "setup", "user", "gold"})
+_PLAIN = frozenset({"id", "prompt", "tags", "setup", "user", "choices", "gold"})
 _PLAIN_GOLD = frozenset({"answer", "calls", "sql", "solution", "rubric", "no_change", "data"})
 
 
@@ -72,6 +74,12 @@ class TaskSet:
             if record["id"] in self.gold:
                 message = f"an earlier task also has the id {quoted(record['id'])}"
                 problems.add("duplicate-task", (*TASKS, number, "id"), message)
+                continue
+            try:
+                record = labelled(record) if "choices" in record else record
+            except Unreadable as fault:
+                key = (*TASKS, number, "gold", "answer")
+                problems.add(fault.code, key, fault.message, fault.fix)
                 continue
             if keep or self._inputs.links > links:
                 self.kept[len(self.tasks)] = record
@@ -125,10 +133,10 @@ class TaskSet:
 def _task(record: Json) -> Task:
     if len(record) == 2:
         return Task(**record)
-    user, requires = record.get("user"), record.get("requires")
+    user, requires, choices = record.get("user"), record.get("requires"), record.get("choices")
     return Task(
         record["id"],
-        record["prompt"],
+        with_choices(record["prompt"], choices) if choices else record["prompt"],
         tuple(record.get("tags", ())),
         tuple(record.get("images", ())),
         tuple(record.get("files", ())),
@@ -136,6 +144,7 @@ def _task(record: Json) -> Task:
         Requires(**requires) if requires else None,
         tuple(record.get("open_questions", ())),
         UserBrief(user.get("context"), tuple(user.get("script", ()))) if user else None,
+        choices,
     )
 
 

@@ -1,13 +1,14 @@
 """Reading the text files of a contract, within limits."""
 
 import gzip
+import importlib
 import os
 import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from evalpact.contract import limits
 from evalpact.diagnostics import Place, explanations, suggestion
@@ -68,6 +69,29 @@ def opened(path: Path) -> Iterator[TextIO]:
         raise Unreadable("syntax", message, "compress or fetch it again", Place(name)) from None
     except OSError as error:
         raise missing(path, error) from None
+
+
+def extra(module: str, name: str, path: Path) -> Any:
+    """The library of an extra, which reading `path` needs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        message = f"reading {shown(path)} needs the {name} extra"
+        raise Unreadable("unknown-format", message, f"pip install 'evalpact[{name}]'") from None
+
+
+@contextmanager
+def read_by_library(path: Path, form: str) -> Iterator[None]:
+    if not path.is_file():
+        raise Unreadable("missing-file", f"{shown(path)} is not a file", "name a plain file")
+    try:
+        yield
+    except Unreadable:
+        raise
+    except Exception as error:  # A damaged file can make a library raise anything.
+        message = f"{shown(path)} is not a sound {form} file: {error}"
+        help = "save or fetch it again, with no password"
+        raise Unreadable("syntax", message, help, Place(shown(path))) from None
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -17,7 +17,8 @@ _PLACEHOLDER = re.compile(
     r"\bTBD\b|\A(?:TODO|FIXME|\?\?\?)\W*\Z|(?<![$`{])\{\{ *[A-Za-z_]\w* *\}\}"
 )
 _CUE = re.compile(r"\b(?:answer|solution|hint)\b(?: is\b:?|:| =)[\s\"'*(]*", re.IGNORECASE)
-_MORE = re.compile(r"\w|[.,]\d|[\"'*)]*\s*(?:[,/|]|or\b)")
+# "Choose the best answer:" is followed by the first option, and then the second.
+_MORE = re.compile(r"[.)].*\n\(?B[.)]|\w|[.,]\d|[\"'*)]*\s*(?:[,/|]|or\b)")
 _SINGLE_BRACES = re.compile(r"\{[^\W\d][\w .-]{0,80}\}")
 _LONG_SOLUTION = 30
 

@@ -1,0 +1,47 @@
+"""The rows of a Parquet file, as JSON."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evalpact.contract import limits
+from evalpact.contract.text import Unreadable, extra, read_by_library, shown
+from evalpact.resources import Json
+
+_BATCH = 64
+
+
+def parquet_rows(path: Path) -> Iterator[Json]:
+    parquet = extra("pyarrow.parquet", "parquet", path)
+    with read_by_library(path, "Parquet"), parquet.ParquetFile(path) as file:
+        about = file.metadata
+        groups = map(about.row_group, range(about.num_row_groups))
+        _require_within_limits(path, about.num_rows, sum(g.total_byte_size for g in groups))
+        size = 0
+        for batch in file.iter_batches(_BATCH, use_threads=False):
+            # A value that repeats is stored once, so the stated size can be far too low.
+            _require_within_limits(path, 0, size := size + batch.nbytes)
+            yield from map(_as_json, batch.to_pylist())
+
+
+def _require_within_limits(path: Path, rows: int, size: int) -> None:
+    if rows > limits.TASKS or size > limits.TASK_FILE_BYTES:
+        limit = f"{limits.TASKS:,} tasks or {limits.TASK_FILE_BYTES // limits.MIB} MiB, unpacked"
+        raise Unreadable("too-large", f"{shown(path)} is past the limit of {limit}")
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], tuple):
+        value = dict(value)  # A map comes as pairs.
+    if isinstance(value, dict):
+        # Each row has every key that any row has, so a null is a key that this one lacks.
+        return {str(k): inner for k, v in value.items() if (inner := _as_json(v)) is not None}
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float):
+        is_whole = value.is_integer() and abs(value) <= limits.INTEGER
+        return None if math.isnan(value) else int(value) if is_whole else value
+    if isinstance(value, bytes):
+        return None
+    return value if value is None or isinstance(value, str | int) else str(value)
