@@ -294,3 +294,9 @@ def test_a_file_past_a_limit_or_a_missing_extra_is_named(name, module, limit, mo
     assert "past the limit" in init(None, name=name, status=2)
     monkeypatch.setitem(sys.modules, module, None)
     assert f"evalpact[{name[2:]}]" in init(None, name=name, status=2)
+
+
+@pytest.mark.parametrize(("hint", "count"), [("Hint: A cod swims.", 0), ("The answer is A.", 1)])
+def test_a_letter_gives_the_answer_away_only_when_it_stands_alone(hint, count):
+    init([{"question": f"Which swims? {hint}", "choices": TEXTS, "answer": "A"}])
+    assert len(load("quiz").warnings) == count

@@ -17,8 +17,9 @@ _PLACEHOLDER = re.compile(
     r"\bTBD\b|\A(?:TODO|FIXME|\?\?\?)\W*\Z|(?<![$`{])\{\{ *[A-Za-z_]\w* *\}\}"
 )
 _CUE = re.compile(r"\b(?:answer|solution|hint)\b(?: is\b:?|:| =)[\s\"'*(]*", re.IGNORECASE)
-# "Choose the best answer:" is followed by the first option, and then the second.
-_MORE = re.compile(r"[.)].*\n\(?B[.)]|\w|[.,]\d|[\"'*)]*\s*(?:[,/|]|or\b)")
+_MORE = re.compile(r"\w|[.,]\d|[\"'*)]*\s*(?:[,/|]|or\b)")
+# A letter that words follow starts an option or a sentence, as in "Hint: A proton".
+_MORE_THAN_A_LETTER = re.compile(r"[^\w\n]*\w")
 _SINGLE_BRACES = re.compile(r"\{[^\W\d][\w .-]{0,80}\}")
 _LONG_SOLUTION = 30
 
@@ -79,7 +80,7 @@ def answers_are_hidden(draft: Draft) -> None:
     for key, task, gold in draft.tasks():
         if task.prompt in shown:
             message = f"task {quoted(task.id)} is one of the worked examples"
-        elif _gives_away(task.prompt, gold):
+        elif _gives_away(task, gold):
             message = f"the prompt of task {quoted(task.id)} holds its answer"
         elif system and _holds_solution(system, gold):
             message = f"scaffold.system holds the solution of task {quoted(task.id)}"
@@ -102,13 +103,14 @@ def prompts_come_from_the_right_columns(draft: Draft) -> None:
         draft.report("placeholder", key, message, f"for a column, write {{{single[0]}}}")
 
 
-def _gives_away(prompt: str, gold: Gold) -> bool:
+def _gives_away(task: Task, gold: Gold) -> bool:
     """Choices and passages rightly hold the answer, so it counts only where it is announced."""
+    prompt, more = task.prompt, _MORE_THAN_A_LETTER if task.choices else _MORE
     answer = str(gold.answer).strip() if isinstance(gold.answer, str | int | float) else ""
     # Several cues are worked examples, whose answers may match by chance.
     if answer and answer in prompt and len(cues := list(_CUE.finditer(prompt))) == 1:
         at = cues[0].end()
-        if prompt.startswith(answer, at) and not _MORE.match(prompt, at + len(answer)):
+        if prompt.startswith(answer, at) and not more.match(prompt, at + len(answer)):
             return True
     return _holds_solution(prompt, gold)
 
