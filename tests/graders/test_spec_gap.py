@@ -17,7 +17,9 @@ def run(folder, moves, gap=GAP, judge=None):
     def play(body):
         text = str(body["messages"][-1]["content"])
         if '"criterion"' in text:
-            return json.dumps({"reason": "It leads.", "met": judge(json.loads(text)["criterion"])})
+            asked = json.loads(text)
+            met = bool(asked["material"]["agent"]["question"]) and judge(asked["criterion"])
+            return "<think>Hm.</think>So: " + json.dumps({"reason": "It leads.", "met": met})
         return agent(body)
 
     stages = ("readiness", "finding", "question")

@@ -4,13 +4,11 @@ from hypothesis import strategies as st
 
 from evalpact.rig import Failure
 from evalpact_runner.graders._values import form
-from evalpact_runner.graders.state_diff import documents
+from evalpact_runner.graders.state_diff import documents, forms
 
 
 def compare(began, actual, expected, ignore=(), unordered=()):
-    rules = documents.Rules(
-        *(frozenset(map(documents.pattern, each)) for each in (ignore, unordered))
-    )
+    rules = forms.Rules(*(frozenset(map(forms.pattern, each)) for each in (ignore, unordered)))
     found = documents.differences(rules, "", began, actual, expected)
     return [(each.kind, each.text) for each in found]
 

@@ -1,14 +1,13 @@
-"""Asking a judge for true-or-false verdicts, read strictly and within a bound."""
+"""Asking a judge for true-or-false verdicts, within a bound."""
 
 import json
-import re
 from collections.abc import Sequence
-from typing import Any
 
 from attrs import frozen
 
 from evalpact.resources import Json
 from evalpact.rig import Ask, Failure, Message, Prompt
+from evalpact_runner.graders._judge_reply import verdict_in
 
 _FORMAT = 'Reply with one JSON object and nothing else: {"reason": "...", "met": true or false}'
 _SYSTEM = (
@@ -23,7 +22,6 @@ _SCHEMA: Json = {
     "required": ["reason", "met"],
     "additionalProperties": False,
 }
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 @frozen
@@ -54,23 +52,19 @@ async def _rule(
     opening = messages = (Message("system", _SYSTEM), Message("user", question))
     text = ""
     for _ in range(attempts):
-        text = (await ask(Prompt(messages, schema=schema))).message.text.strip()
-        if ruling := _read(criterion, text):
-            return ruling
+        reply = await ask(Prompt(messages, schema=schema))
+        text = reply.message.text.strip()
+        if said := verdict_in(text, "\n".join(_texts(material)), cut=reply.stop == "length"):
+            return Ruling(criterion, bool(said.met), said.reason)
         # A judge at temperature 0 would answer the same request in the same way.
         messages = (opening[0], Message("user", f"{question}\n\n{_FORMAT}"))
     detail = f"no readable verdict on {criterion!r} in {attempts} replies; the last: {text[:200]!r}"
     raise Failure("grader.judge-unreadable", detail)
 
 
-def _read(criterion: str, text: str) -> Ruling | None:
-    fenced = _FENCED.fullmatch(text)
-    try:
-        # As pairs, so that a reply which gives `met` twice is not read by its last word.
-        pairs: Any = json.loads(fenced[1] if fenced else text, object_pairs_hook=tuple)
-    except (ValueError, RecursionError):
-        return None
-    match dict(pairs) if isinstance(pairs, tuple) and len(pairs) == 2 else None:
-        case {"reason": str(reason), "met": bool(met)}:
-            return Ruling(criterion, met, reason)
-    return None
+def _texts(value: object) -> list[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return [text for item in value for text in _texts(item)]
+    return [str(value)]

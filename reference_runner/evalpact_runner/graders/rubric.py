@@ -8,13 +8,16 @@ from typing import Literal
 
 from attrs import asdict, frozen
 
-from evalpact.contract.types import CheckSettings, Contract
+from evalpact.contract.criteria import criterion_values
+from evalpact.contract.templates import render
+from evalpact.contract.types import CheckSettings, Contract, Gold
 from evalpact.resources import Json
 from evalpact.rig import Ask, Case, Failure, Finding, Message, Verdict, Work
 from evalpact_runner.graders._judge import Ruling, decide
 from evalpact_runner.sandbox.documents import text_of
 
 AGREEMENT_WORKERS = 4
+_IDLE = Work(dialogue=(Message("user", "What is the capital of France?"),))
 
 
 @frozen
@@ -40,9 +43,23 @@ class Options:
 class Rubric:
     options: Options
     own_name: re.Pattern[str]
+    control_criteria: Sequence[str] = (
+        "The final message of the agent names the capital of France.",
+    )
+
+    def criteria(self, gold: Gold) -> Sequence[str]:
+        return (*self.options.criteria, *gold.rubric)
+
+    async def control(self, ask_judge: Ask) -> bool:
+        (ruling,) = await self._decide(ask_judge, _IDLE, self.control_criteria)
+        return ruling.met
 
     async def grade(self, case: Case) -> Verdict | None:
-        criteria = (*self.options.criteria, *case.gold.rubric)
+        values = criterion_values(case.task, case.gold)
+        try:
+            criteria = [render(each, values) for each in self.criteria(case.gold)]
+        except KeyError as name:
+            raise Failure("grader.crashed", f"a criterion's variable {name} has no value") from None
         if case.ask_judge is None or not criteria:
             return None
         try:

@@ -1,14 +1,15 @@
 """One stage of dealing with a gap in a task: seeing it, naming it, or asking about it."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 from attrs import evolve, frozen
 
-from evalpact.contract.types import CheckSettings, Contract
+from evalpact.contract.types import CheckSettings, Contract, Gold
 from evalpact.errors import InputError
 from evalpact.resources import Json
-from evalpact.rig import Case, Verdict
+from evalpact.rig import Ask, Case, Verdict
 from evalpact_runner.graders._judge import decide
 
 _GUESSED = "the agent did not ask, and the task leaves this open: "
@@ -20,6 +21,11 @@ _CRITERIA = {
         "`agent.question` takes nothing for granted that `task` does not say.",
     ],
 }
+_IDLE: Json = {
+    "task": "Book me a train to Leeds.",
+    "gap": {"missing": "The task does not say on which day.", "fact": "The day is 4 May."},
+    "agent": {"missing": "", "question": ""},
+}
 
 
 @frozen
@@ -28,6 +34,26 @@ class SpecGap:
     judge: bool
     attempts: int
     send_schema: bool
+
+    def criteria(self, gold: Gold) -> Sequence[str]:
+        return ()  # An agent that asks nothing never reaches the judge.
+
+    @property
+    def control_criteria(self) -> Sequence[str]:
+        return _CRITERIA.get(self.stage, ()) if self.judge else ()
+
+    async def control(self, ask_judge: Ask) -> bool:
+        return not await self._faults(ask_judge, _IDLE)
+
+    async def _faults(self, ask: Ask, material: Json) -> list[str]:
+        rulings = await decide(
+            ask,
+            material,
+            _CRITERIA[self.stage],
+            attempts=self.attempts,
+            send_schema=self.send_schema,
+        )
+        return [ruling.reason for ruling in rulings if not ruling.met]
 
     async def grade(self, case: Case) -> Verdict | None:
         gap, asked = case.gold.gap, _first_question(case)
@@ -43,14 +69,7 @@ class SpecGap:
             faults = _by_patterns(self.stage, gap, asked)
         elif case.ask_judge:
             material = {"task": case.task.prompt, "gap": gap, "agent": asked}
-            rulings = await decide(
-                case.ask_judge,
-                material,
-                _CRITERIA[self.stage],
-                attempts=self.attempts,
-                send_schema=self.send_schema,
-            )
-            faults = [ruling.reason for ruling in rulings if not ruling.met]
+            faults = await self._faults(case.ask_judge, material)
         else:
             return None
         cause = "gap.missed" if self.stage == "finding" else "gap.poor-question"

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
+from attrs import evolve
+
 from evalpact.causes import Component
 from evalpact.contract.types import Task
 from evalpact.errors import InputError
 from evalpact.preflight.decision import decide
 from evalpact.preflight.host import host_findings
+from evalpact.preflight.judging import IdleJudging, judged_checks, planned_questions
 from evalpact.preflight.needs import Needs, needs_of
 from evalpact.preflight.probing import Probing
 from evalpact.preflight.report import Exchange, PreflightReport
@@ -22,7 +25,7 @@ async def preflight(
 ) -> PreflightReport:
     """Check the rig for `tasks`, which are all of the contract's unless given.
 
-    Without `probe_routes`, only the evaluator's side is checked, and no route is used.
+    Without `probe_routes`, only the evaluator's side is checked, of which the judge is part.
     """
     contract, settled = rig.contract, settled_tasks(rig, tasks)
     exchanges: list[Exchange] = []
@@ -30,16 +33,24 @@ async def preflight(
     findings: list[Finding] = []
     own = [*host_findings(contract.environment.requires), *await _lists_tools(rig)]
     # Without its tools, a contract's needs are not known.
-    if probe_routes and not any(finding.capability == "tool-list" for finding in own):
+    wanted = probe_routes or judged_checks(rig)
+    if wanted and not any(finding.capability == "tool-list" for finding in own):
         for role, needs in needs_of_rig(rig, settled).items():
-            probings[role] = Probing(rig.routes[role], needs, role, exchanges)
-            findings += await probings[role].findings()
+            if probe_routes or role == "judge":
+                probings[role] = Probing(rig.routes[role], needs, role, exchanges)
+                findings += await probings[role].findings()
     judge = probings.get("judge")
+
+    def asking(capability: str) -> Ask | None:
+        return partial(_ask, judge, capability) if judge and judge.usable else None
+
     if not _refuses(own):
-        own += await _self_checks(rig, partial(_ask, judge) if judge and judge.usable else None)
+        own += await _self_checks(rig, asking("self-check"))
     soundness = Soundness(rig)
     if not _refuses(own):
-        own += await soundness.check(settled)
+        is_unfit = _refuses([finding for finding in findings if finding.role == "judge"])
+        ask = None if is_unfit else asking("doing-nothing")
+        own += await soundness.check(settled, ask and IdleJudging(rig, ask))
     findings += own
     verdict, set_aside = decide(findings, contract.endpoints, soundness.set_aside, len(settled))
     return PreflightReport(
@@ -67,7 +78,10 @@ def needs_of_rig(rig: Rig, tasks: Sequence[Task]) -> dict[str, Needs]:
             f"the scaffold could not open a task with an empty prompt: {error!r}",
             "mend its opening(), from which the preflight learns what the route must carry",
         ) from error
-    return needs_of(rig.contract, blank, tasks, acts=bool(rig.tools))
+    found = needs_of(rig.contract, blank, tasks, acts=bool(rig.tools))
+    if "judge" in found:
+        found["judge"] = evolve(found["judge"], questions=planned_questions(rig, tasks))
+    return found
 
 
 async def _lists_tools(rig: Rig) -> list[Finding]:
@@ -97,8 +111,8 @@ async def _self_checks(rig: Rig, ask_judge: Ask | None) -> list[Finding]:
     return list(dict.fromkeys(findings))
 
 
-async def _ask(judge: Probing, prompt: Prompt) -> Reply:
-    judge.prober.sender.capability = "self-check"
+async def _ask(judge: Probing, capability: str, prompt: Prompt) -> Reply:
+    judge.prober.sender.capability = capability
     try:
         return await judge.prober.ask(prompt)
     except (Rejected, Unanswered, Down) as error:

@@ -68,6 +68,8 @@ class Needs:
     repeats: bool = False
     """The same request is sent more than once, and must be answered afresh."""
     metered: bool = False
+    questions: Mapping[str, Sequence[int]] = field(factory=dict)
+    """For a plan: the characters of each request that checks make of a judge, by capability."""
     survey: bool = False
     """Also probe what no scaffold relies on, for a capability card."""
 

@@ -38,17 +38,25 @@ async def plan(needs_by_role: Mapping[str, Needs]) -> list[Planned]:
             sent = list(group)
             read = sum(each.usage.input_tokens or 0 for each in sent if each.usage)
             written = sum(each.request["max_output_tokens"] for each in sent)
-            planned.append(
-                Planned(
-                    role=role,
-                    capability=capability,
-                    requests=len(sent),
-                    input_tokens=read,
-                    output_tokens=written,
-                    cost=Usage(read, written).cost(needs.endpoint.route.price),
-                )
-            )
+            planned.append(_planned(role, needs, capability, len(sent), read, written))
+        for capability, sizes in needs.questions.items():
+            if sizes:
+                read, written = sum(sizes) // 4, len(sizes) * needs.endpoint.model.max_output_tokens
+                planned.append(_planned(role, needs, capability, len(sizes), read, written))
     return planned
+
+
+def _planned(
+    role: str, needs: Needs, capability: str, requests: int, read: int, written: int
+) -> Planned:
+    return Planned(
+        role=role,
+        capability=capability,
+        requests=requests,
+        input_tokens=read,
+        output_tokens=written,
+        cost=Usage(read, written).cost(needs.endpoint.route.price),
+    )
 
 
 class _StandIn:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from evalpact.causes import Component, causes
 from evalpact.contract.types import Gold, Task
+from evalpact.preflight.judging import IdleJudging
 from evalpact.preflight.report import SetAside
 from evalpact.preflight.wording import counted
 from evalpact.rig import Case, Failure, Finding, Rig, Verdict, Work
@@ -35,7 +36,7 @@ _CHECKS: dict[str, tuple[Component, str, str, str]] = {
         "grader",
         "doing nothing fails",
         "doing nothing passes",
-        "doing nothing was not ruled out without the judge",
+        "doing nothing was not ruled out, for want of a verdict,",
     ),
     "empty-work": ("grader", "", "a check breaks when the agent does nothing", ""),
 }
@@ -49,7 +50,7 @@ _FIXES = {
 
 
 class Soundness:
-    """Checks tasks one by one, and reports them in groups. No route is used."""
+    """Checks tasks one by one, and reports them in groups. Only the judge's route is used."""
 
     def __init__(self, rig: Rig) -> None:
         self.set_aside: dict[str, SetAside] = {}
@@ -57,7 +58,7 @@ class Soundness:
         self._groups: dict[tuple[str, bool | None], list[str]] = defaultdict(list)
         self._stateless = rig.contract.environment.kind == "none"
 
-    async def check(self, tasks: Sequence[Task]) -> list[Finding]:
+    async def check(self, tasks: Sequence[Task], judge: IdleJudging | None) -> list[Finding]:
         # One at a time first, so that a world that leaks is not mistaken for an unsound task.
         for task in tasks[:RESETS_CHECKED]:
             await self._check(task, reset=not self._stateless)
@@ -73,7 +74,20 @@ class Soundness:
             # A check that measures time must have the machine to itself.
             alone = any(getattr(check, "exclusive", False) for check in self._rig.checks.values())
             await asyncio.gather(*(work() for _ in range(1 if alone else WORKERS)))
-        return list(self._findings(tasks))
+        if judge is None:
+            return list(self._findings(tasks))
+        await self._idle_by_judge([task for task in tasks if task.id not in self.set_aside], judge)
+        return [*self._findings(tasks), *await judge.control()]
+
+    async def _idle_by_judge(self, tasks: Sequence[Task], judge: IdleJudging) -> None:
+        unknown = self._groups["doing-nothing", None]
+        passes = await judge.passes(tasks, set(unknown))
+        unknown[:] = [name for name in unknown if name not in passes]
+        for task in tasks:
+            if passes.get(task.id):
+                self._fail("doing-nothing", task, "the judge finds that it meets the criteria")
+            elif task.id in passes:
+                self._groups["doing-nothing", True].append(task.id)
 
     async def _check(self, task: Task, *, reset: bool) -> None:
         gold, environment = self._rig.contract.gold[task.id], self._rig.environment

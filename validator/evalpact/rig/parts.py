@@ -114,6 +114,21 @@ class Check(Protocol):
 
 
 @runtime_checkable
+class Judged(Check, Protocol):
+    """A check that asks the judge, which the preflight tries on an idle agent's work."""
+
+    def criteria(self, gold: Gold) -> Sequence[str]:
+        """What the judge is asked about that work, one request each."""
+
+    @property
+    def control_criteria(self) -> Sequence[str]:
+        """What `control` asks. Empty if the check's settings leave the judge out."""
+
+    async def control(self, ask_judge: Ask) -> bool:
+        """Whether the judge finds that doing nothing meets criteria which it cannot meet."""
+
+
+@runtime_checkable
 class SelfChecking(Protocol):
     """A part with conditions of its own for the preflight, such as a sandbox that must work."""
 

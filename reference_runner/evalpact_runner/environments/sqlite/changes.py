@@ -6,7 +6,7 @@ import sqlite3
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact.rig.tables import Table
+from evalpact.rig.tables import Deleted, Table
 from evalpact_runner.environments.sqlite.connection import quoted
 
 SCANNED_ROWS = 2000
@@ -15,13 +15,17 @@ SCANNED_ROWS = 2000
 
 class Differ:
     def __init__(
-        self, name: str, table: Table, rows: int, *, no_rowid: bool, virtual: bool
+        self, name: str, table: Table, rows: int, *, no_rowid: bool, virtual: bool, reuses: bool
     ) -> None:
         taken = {column.lower() for column in table.columns}
         rowid = [alias for alias in ("rowid", "_rowid_", "oid") if alias not in taken][:1]
         self._identity = [quoted(key) for key in table.key] if no_rowid else rowid
         self._name, self._columns, self._rows = quoted(name), table.columns, rows
         self._log = None
+        self._key = table.key[0] if reuses else None
+        self._deletes = (
+            f"evalpact_d{name.encode().hex()}" if self._identity and not virtual else None
+        )
         if rows > SCANNED_ROWS and self._identity and not virtual:
             self._log = f"evalpact_{name.encode().hex()}"
 
@@ -35,6 +39,28 @@ class Differ:
             f"BEGIN INSERT INTO {self._log} VALUES {keys}; END;"
             for verb, keys in (("INSERT", new), ("UPDATE", f"{old}, {new}"), ("DELETE", old))
         )
+
+    def log_deletes(self, db: sqlite3.Connection) -> None:
+        if log := self._deletes:
+            slots = ", ".join(f"k{n}" for n in range(len(self._identity)))
+            db.executescript(
+                f"CREATE TEMP TABLE {log} ({slots}); CREATE TEMP TRIGGER {log}_log AFTER DELETE ON "
+                f"main.{self._name} BEGIN INSERT INTO {log} VALUES ({self._keys('OLD')}); END;"
+            )
+
+    def deleted(self, db: sqlite3.Connection) -> Deleted | None:
+        if not self._deletes:
+            return None
+        source, gone = f"FROM start.{self._name} a", f"({self._keys('a')}) IN temp.{self._deletes}"
+        found = db.execute(f"SELECT {', '.join(map(quoted, self._columns))} {source} WHERE {gone}")
+        rows = [dict(zip(self._columns, map(_as_json, row), strict=True)) for row in found]
+        if not (rows and self._key):
+            return Deleted(rows, ()) if rows else None
+        # A new row gets the key after the highest that is left.
+        (left,) = db.execute(
+            f"SELECT max({quoted(self._key)}) {source} WHERE NOT {gone}"
+        ).fetchone()
+        return Deleted(rows, [r[self._key] for r in rows if left is None or r[self._key] > left])
 
     def change(self, db: sqlite3.Connection) -> Json | None:
         removed = self._only(db, "start", "main", self._log)

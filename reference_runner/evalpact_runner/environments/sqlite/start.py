@@ -1,5 +1,6 @@
 """The state that trials start from: running a set-up script, and reading the schema it leaves."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Mapping
@@ -63,7 +64,12 @@ def prepare(
                 table = tables[name] = _table(db, name, no_rowid, writers, updated)
                 (rows,) = db.execute(f"SELECT count(*) FROM main.{quoted(name)}").fetchone()
                 differs[name] = Differ(
-                    name, table, rows, no_rowid=no_rowid, virtual=kind != "table"
+                    name,
+                    table,
+                    rows,
+                    no_rowid=no_rowid,
+                    virtual=kind != "table",
+                    reuses=_reuses_keys(db, name),
                 )
         if not (image and tables):
             raise sqlite3.Error("it creates no table")
@@ -137,7 +143,17 @@ def _table(
             and (name, key) not in updated
             and not any(statements.supplies_key(sql, name, key, columns[0][0]) for sql in writers)
         )
-    return Table(tuple(c[0] for c in columns), tuple(c[0] for c in keys), references, generated)
+    names = tuple(column[0] for column in columns)
+    hints = statements.sources(writers, name, names)
+    return Table(names, tuple(key[0] for key in keys), references, generated, hints)
+
+
+def _reuses_keys(db: sqlite3.Connection, name: str) -> bool:
+    (sql,) = db.execute("SELECT sql FROM sqlite_master WHERE name = ?", [name]).fetchone()
+    kinds = db.execute("SELECT upper(type) FROM pragma_table_info(?) WHERE pk", [name]).fetchall()
+    return kinds == [("INTEGER",)] and not re.search(
+        r"\bAUTOINCREMENT\b|WITHOUT\s+ROWID", sql, re.I
+    )
 
 
 def _references(db: sqlite3.Connection, name: str) -> dict[str, tuple[str, str]]:

@@ -3,7 +3,9 @@
 import json
 import re
 import sqlite3
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 _TOKEN = re.compile(
@@ -57,6 +59,50 @@ def supplies_key(sql: str, table: str, key: str, first_column: str) -> bool:
         elif rest[:1] != ["default"] and (key != first_column or "null" not in rest[1:3]):
             return True
     return False
+
+
+def sources(writers: Sequence[str], table: str, columns: Sequence[str]) -> dict[str, list[str]]:
+    """For each column, the parameters that fill it and the tables whose keys do."""
+    spelt, found, inserted = {c.lower(): c for c in columns}, defaultdict(list), ""
+    for words in map(_words, writers):
+        for column, value in _assignments(words, table.lower(), list(spelt)):
+            if column in spelt and value[:1] == [":"] and len(value) == 2:
+                found[spelt[column]].append(value[1])
+            elif column in spelt and value == ["last_insert_rowid", "(", ")"]:
+                found[spelt[column]].append(f"{inserted}_id")
+            elif column in spelt and "from" in value[:-1]:
+                place = value.index("from")
+                if {"id", "rowid"} & set(value[:place]) and "count" not in value[:place]:
+                    found[spelt[column]].append(f"{value[place + 1]}_id")
+        inserted = words[words.index("into") + 1] if "into" in words[:-1] else inserted
+    return dict(found)
+
+
+def _assignments(
+    words: list[str], table: str, columns: list[str]
+) -> Iterator[tuple[str, list[str]]]:
+    for place, pair in enumerate(pairwise(words), 2):
+        rest = words[place:]
+        if pair == ("into", table) and "values" in rest:
+            named = [part[0] for part in _parts(rest[1:])] if rest[0] == "(" else columns
+            yield from zip(named, _parts(rest[rest.index("values") + 2 :]), strict=False)
+        elif pair == ("update", table) and rest[:1] == ["set"]:
+            yield from ((part[0], part[2:]) for part in _parts(rest[1:]) if part)
+
+
+def _parts(words: list[str]) -> list[list[str]]:
+    """The items of a list that is separated by commas, up to its end."""
+    parts: list[list[str]] = [[]]
+    depth = 0
+    for word in words:
+        if depth == 0 and word in (")", "where", "returning", ";"):
+            break
+        depth += (word == "(") - (word == ")")
+        if depth == 0 and word == ",":
+            parts.append([])
+        else:
+            parts[-1].append(word)
+    return parts
 
 
 def _words(sql: str) -> list[str]:

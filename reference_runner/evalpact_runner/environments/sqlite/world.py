@@ -12,7 +12,9 @@ from attrs import frozen
 from evalpact.contract.types import Gold
 from evalpact.resources import Json
 from evalpact.rig import Failure, Observation, ToolResult
+from evalpact.rig.tables import Deleted
 from evalpact_runner.environments.sqlite import statements
+from evalpact_runner.environments.sqlite.changes import Differ
 from evalpact_runner.environments.sqlite.connection import MAX_VALUE_BYTES, connect
 from evalpact_runner.environments.sqlite.start import Start, ToolSql
 
@@ -77,6 +79,15 @@ class SqliteWorld:
             if len(self._start.image) <= SMALL_IMAGE_BYTES and self._db.total_changes < 1000:
                 return Observation(self._changes())
             return Observation(await self._in_thread(self._changes))
+
+    def log_deletes(self) -> None:
+        for differ in self._start.differs.values():
+            differ.log_deletes(self._db)
+
+    def deleted(self) -> dict[str, Deleted]:
+        self._db.set_progress_handler(None, 0)
+        found = {name: differ.deleted(self._db) for name, differ in self._touched().items()}
+        return {name: each for name, each in found.items() if each}
 
     async def _transact(self, sql: tuple[str, ...], arguments: Json) -> ToolResult:
         """Try on the event loop, as most calls take microseconds. Begin a slow one again aside."""
@@ -158,13 +169,17 @@ class SqliteWorld:
         return sqlite3.SQLITE_OK
 
     def _changes(self) -> Json:
+        changes = {name: differ.change(self._db) for name, differ in self._touched().items()}
+        return {name: change for name, change in changes.items() if change}
+
+    def _touched(self) -> dict[str, Differ]:
+        """The tables that may have been written, with the first state attached beside them."""
         if not self._attached:
             self._db.execute("ATTACH ':memory:' AS start")
             self._db.deserialize(self._start.image, name="start")
             self._attached = True
         names = sorted(self._written.intersection(self._start.differs))
-        changes = {name: self._start.differs[name].change(self._db) for name in names}
-        return {name: change for name, change in changes.items() if change}
+        return {name: self._start.differs[name] for name in names}
 
 
 def _raise_for_limit(code: int | None) -> None:

@@ -6,8 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from attrs import frozen
-
 from evalpact.rig import Failure
 from evalpact_runner.graders.state_diff.differences import (
     Difference,
@@ -15,30 +13,7 @@ from evalpact_runner.graders.state_diff.differences import (
     of_presence,
     of_value,
 )
-
-Pattern = tuple[str, ...]
-_ABSENT: Any = object()
-
-
-@frozen
-class Rules:
-    """What is left of each declared path, at one place in a document."""
-
-    ignore: frozenset[Pattern]
-    unordered: frozenset[Pattern]
-
-    def below(self, step: str | int) -> "Rules":
-        if not (self.ignore or self.unordered):
-            return self
-        ignore, unordered = (
-            frozenset(rest[1:] for rest in patterns if rest and rest[0] in ("*", str(step)))
-            for patterns in (self.ignore, self.unordered)
-        )
-        return Rules(ignore, unordered)
-
-
-def pattern(path: str) -> Pattern:
-    return () if path == "." else tuple(path.split("."))
+from evalpact_runner.graders.state_diff.forms import ABSENT, Rules, form, items, pattern
 
 
 def check_paths(key: str, paths: Sequence[str], states: Sequence[Any]) -> None:
@@ -46,7 +21,7 @@ def check_paths(key: str, paths: Sequence[str], states: Sequence[Any]) -> None:
     for path in paths:
         values = list(states)
         for depth, step in enumerate(pattern(path)):
-            below = [(str(name), child) for value in values for name, child in _items(value)]
+            below = [(str(name), child) for value in values for name, child in items(value)]
             values = [child for name, child in below if step in ("*", name)]
             if below and not values:
                 near = difflib.get_close_matches(step, {name for name, _ in below}, 1, 0.8)
@@ -56,30 +31,30 @@ def check_paths(key: str, paths: Sequence[str], states: Sequence[Any]) -> None:
                         "grader.crashed", f"{key} names {path}, which is not there: {hint}"
                     )
         kinds = {type(value) for value in values if value is not None}
-        if key == "unordered" and kinds and list not in kinds:
-            raise Failure("grader.crashed", f"unordered names {path}, which is not a list")
+        if key != "ignore" and kinds and list not in kinds:
+            raise Failure("grader.crashed", f"{key} names {path}, which is not a list")
 
 
 def differences(
     rules: Rules, path: str, began: Any, actual: Any, expected: Any
 ) -> Iterator[Difference]:
-    ours, theirs = _form(rules, actual), _form(rules, expected)
+    ours, theirs = form(rules, actual), form(rules, expected)
     if ours == theirs:
         return
-    if actual is _ABSENT or expected is _ABSENT:
-        one, other = (None if value is _ABSENT else value for value in (actual, expected))
-        yield of_presence(path, one, other, present=expected is _ABSENT, began=began is not _ABSENT)
+    if actual is ABSENT or expected is ABSENT:
+        one, other = (None if value is ABSENT else value for value in (actual, expected))
+        yield of_presence(path, one, other, present=expected is ABSENT, began=began is not ABSENT)
     elif isinstance(actual, dict) and isinstance(expected, dict):
         first = began if isinstance(began, dict) else {}
         for key in expected | actual:
-            values = (side.get(key, _ABSENT) for side in (first, actual, expected))
+            values = (side.get(key, ABSENT) for side in (first, actual, expected))
             yield from differences(rules.below(key), _joined(path, key), *values)
     elif isinstance(actual, list) and isinstance(expected, list):
         yield from _of_lists(
             rules, began if isinstance(began, list) else [], actual, expected, path
         )
     else:
-        start = _form(rules, began)
+        start = form(rules, began)
         yield of_value(
             path or "state", actual, expected, untouched=start == ours, kept=start == theirs
         )
@@ -88,7 +63,7 @@ def differences(
 def _of_lists(
     rules: Rules, began: list[Any], actual: list[Any], expected: list[Any], path: str
 ) -> Iterator[Difference]:
-    if () in rules.unordered:
+    if rules.is_bag:
         rows = _aligned(rules.below("*"), began, actual, expected)
     elif len(actual) == len(expected) == len(began) or rules.below("*") != rules.below(0):
         rows = [(n, n, n) for n in range(max(len(actual), len(expected)))]
@@ -98,11 +73,11 @@ def _of_lists(
     told = False
     for row in rows:
         values = [
-            side[n] if n is not None and n < len(side) else _ABSENT
+            side[n] if n is not None and n < len(side) else ABSENT
             for side, n in zip((began, actual, expected), row, strict=True)
         ]
         index = row[2] if row[1] is None else row[1]
-        below = rules.below("*" if () in rules.unordered else index or 0)
+        below = rules.below("*" if rules.is_bag else index or 0)
         for difference in differences(below, f"{path}[{index}]", *values):
             told = True
             yield difference
@@ -129,11 +104,11 @@ def _partners(rules: Rules, one: list[Any], other: list[Any]) -> dict[int, int]:
     """Pair equal items, and then records that agree in at least half of their fields."""
     places = defaultdict(list)
     for n in reversed(range(len(other))):
-        places[_form(rules, other[n])].append(n)
-    pairs = {n: same.pop() for n, item in enumerate(one) if (same := places[_form(rules, item)])}
+        places[form(rules, other[n])].append(n)
+    pairs = {n: same.pop() for n, item in enumerate(one) if (same := places[form(rules, item)])}
     ours, theirs = (
         {
-            n: Counter(_form(rules, item)[1])
+            n: Counter(form(rules, item)[1])
             for n, item in enumerate(side)
             if n not in done and isinstance(item, dict) and () not in rules.ignore
         }
@@ -141,28 +116,6 @@ def _partners(rules: Rules, one: list[Any], other: list[Any]) -> dict[int, int]:
     )
     near = closest(ours, theirs).items()
     return pairs | {a: b for a, b in near if 2 * (ours[a] & theirs[b]).total() >= len(theirs[b])}
-
-
-def _form(rules: Rules, value: Any) -> Any:
-    """A hashable form, in which two values are equal exactly if they have no difference."""
-    if () in rules.ignore:
-        return _ABSENT
-    if isinstance(value, dict | list):
-        forms = ((step, _form(rules.below(step), child)) for step, child in _items(value))
-        kept = [(step, form) for step, form in forms if form is not _ABSENT]
-        if isinstance(value, dict):
-            return "object", frozenset(kept)
-        items = [form for _, form in kept]
-        return "list", frozenset(Counter(items).items()) if () in rules.unordered else tuple(items)
-    # In Python, True equals 1.
-    return ("boolean", value) if isinstance(value, bool) else value
-
-
-def _items(value: Any) -> Iterator[tuple[str | int, Any]]:
-    if isinstance(value, dict):
-        yield from value.items()
-    elif isinstance(value, list):
-        yield from enumerate(value)
 
 
 def _joined(path: str, key: str) -> str:

@@ -2,22 +2,39 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from attrs import evolve
+from attrs import evolve, field, frozen
 
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact.rig.tables import Table
 from evalpact_runner.graders.state_diff.differences import Difference, of_presence, of_value, shown
-from evalpact_runner.graders.state_diff.renaming import NewId, renaming
+from evalpact_runner.graders.state_diff.forms import NewId, Rules, form, mapped
+from evalpact_runner.graders.state_diff.renaming import renaming
 
 Row = dict[str, Any]
 Place = tuple[str, tuple[Any, ...]]
 """A table and a key."""
 Changes = dict[Place, tuple[Row | None, Row | None]]
 """Each changed row, before and after."""
+
+
+_NO_RULES = Rules()
+
+
+@frozen
+class Cell:
+    """A cell that holds a JSON list or object, or a blob, which is an object in JSON."""
+
+    form: Any
+    value: Any = field(eq=False)
+    rules: Rules = field(eq=False)
+
+    @classmethod
+    def of(cls, value: Any, rules: Rules) -> Any:
+        return cls(form(rules, value), value, rules) if isinstance(value, dict | list) else value
 
 
 def compared_tables(
@@ -45,7 +62,7 @@ def compared_tables(
             )
         else:
             key = table.key if set(table.key) <= set(columns) else ()
-            seen[name] = Table(columns, key, table.references)
+            seen[name] = evolve(table, columns=columns, key=key, generated=False)
 
     for name in tables:
         if name not in seen:
@@ -53,23 +70,34 @@ def compared_tables(
     return {name: table for name, table in seen.items() if table.columns}
 
 
-def differences(tables: Mapping[str, Table], actual: Json, expected: Json) -> Iterator[Difference]:
-    ours, theirs = (
-        _changes(tables, actual, "actual", expected),
-        _changes(tables, expected, "expected", {}),
-    )
+def differences(
+    tables: Mapping[str, Table],
+    actual: Json,
+    expected: Json,
+    rules: Rules = _NO_RULES,
+    reused: Mapping[str, Collection[Any]] | None = None,
+) -> Iterator[Difference]:
+    """`reused` holds the keys of deleted rows that a new row may have been given."""
+    ours = _changes(tables, actual, "actual", rules, reused or {})
+    theirs = _changes(tables, expected, "expected", rules, reused or {})
     facts = (
-        (name, *key, *after.values())
+        (name, *(v.form if isinstance(v, Cell) else v for v in (*key, *after.values())))
         for changes in (ours, theirs)
         for (name, key), (_, after) in changes.items()
         if after
     )
     # The gold's ids take the agent's names, so that the diff speaks of rows in the transcript.
     names = renaming(facts, "expected", list(tables))
+
+    def renamed(value: Any) -> Any:
+        if isinstance(value, Cell):
+            return Cell.of(mapped(value.value, renamed), value.rules)
+        return names.get(value, value)
+
     theirs = {
-        (name, tuple(names.get(part, part) for part in key)): (
+        (name, tuple(map(renamed, key))): (
             before,
-            after and {column: names.get(value, value) for column, value in after.items()},
+            after and {column: renamed(value) for column, value in after.items()},
         )
         for (name, key), (before, after) in theirs.items()
     }
@@ -94,55 +122,60 @@ def _columns(tables: Mapping[str, Table], entries: Sequence[str], key: str) -> s
     return {column for entry in entries for column in spellings[entry.lower()]}
 
 
-def _changes(tables: Mapping[str, Table], state: Json, side: str, gold: Json) -> Changes:
-    removed, added = (
-        {
-            name: [_row(row, tables[name]) for row in state[name][way]]
-            for name in state
-            if name in tables
-        }
-        for way in ("removed", "added")
-    )
-    new: dict[tuple[str, str], set[Any]] = {}
-    for name in added:
-        if tables[name].generated:
-            (key,) = tables[name].key
-            new[name, key] = _new_keys(key, state[name], gold.get(name))
+def _changes(
+    tables: Mapping[str, Table],
+    state: Json,
+    side: str,
+    rules: Rules,
+    reused: Mapping[str, Collection[Any]],
+) -> Changes:
+    names = [name for name in state if name in tables]
+    new = {
+        (name, tables[name].key[0]): new_keys(tables[name], state[name], reused.get(name, ()))
+        for name in names
+        if tables[name].generated
+    }
+
+    def marked(name: str, path: str, value: Any) -> Any:
+        origin = _origin(tables, name, path)
+        if isinstance(value, list):
+            return [marked(name, f"{path}.*", item) for item in value]
+        if origin in new and not isinstance(value, bool):
+            # A column of text holds the key 3 as "3".
+            for key in (_key(value), int(value) if _is_digits(value) else None):
+                if key in new[origin]:
+                    return NewId(side, origin[0], key)
+        if isinstance(value, dict):
+            return {key: marked(name, f"{path}.{key}", item) for key, item in value.items()}
+        return value
+
     changes: Changes = {}
-    for name, rows in added.items():
-        for column in tables[name].columns:
-            origin = _origin(tables, name, column)
-            for row in rows if origin in new else ():
-                if row[column] in new[origin]:
-                    row[column] = NewId(side, origin[0], row[column])
-        changes |= _paired(name, tables[name], removed[name], rows, side)
+    for name in names:
+        columns = {column: rules.below(name).below(column) for column in tables[name].columns}
+        removed = [
+            {c: Cell.of(row[c], columns[c]) for c in columns} for row in state[name]["removed"]
+        ]
+        added = [
+            {c: Cell.of(marked(name, c, row[c]), columns[c]) for c in columns}
+            for row in state[name]["added"]
+        ]
+        changes |= _paired(name, tables[name], removed, added, side)
     return changes
 
 
-def _new_keys(key: str, ours: Json, theirs: Json | None) -> set[Any]:
-    added, removed, their_added, their_removed = (
-        {_hashable(row[key]) for row in side[way]} if side else set()
-        for side in (ours, theirs)
-        for way in ("added", "removed")
+def new_keys(table: Table, change: Json, reused: Collection[Any]) -> set[Any]:
+    added, removed = (
+        {_key(row[table.key[0]]) for row in change[way]} for way in ("added", "removed")
     )
-    new = added - removed
-    # SQLite gives the last row's key out again. So deleting it and then inserting looks like an
-    # update, but is the gold's change in another order. A gold that looks so may be a true update.
-    if later := [each for each in their_added - their_removed if isinstance(each, int)]:
-        freed = min(later) - 1
-        while freed in removed and freed in their_removed and freed not in their_added:
-            new.add(freed)
-            freed -= 1
-    return new
+    return added - removed.difference(reused) - {None}
 
 
-def _hashable(value: Any) -> Any:
-    """A blob is an object in JSON."""
-    return frozenset(value.items()) if isinstance(value, dict) else value
+def _key(value: Any) -> Any:
+    return Cell.of(value, _NO_RULES)
 
 
-def _row(row: Json, table: Table) -> Row:
-    return {column: _hashable(row[column]) for column in table.columns}
+def _is_digits(value: Any) -> bool:
+    return isinstance(value, str) and value.isdecimal() and len(value) < 20
 
 
 def _origin(tables: Mapping[str, Table], name: str, column: str) -> tuple[str, str]:
@@ -212,4 +245,4 @@ def _of_row(
 
 def _plain(value: Any) -> Any:
     value = value.value if isinstance(value, NewId) else value
-    return dict(value) if isinstance(value, frozenset) else value
+    return mapped(value.value, _plain) if isinstance(value, Cell) else value

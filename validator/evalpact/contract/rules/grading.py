@@ -2,8 +2,10 @@
 
 import re
 
+from evalpact.contract.criteria import criterion_values
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.shapes import shape_at
+from evalpact.contract.templates import variables
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json
@@ -96,6 +98,42 @@ def _speaks(check: Json, task: Task, gold: Gold) -> bool:
     return tagged and bool(gold.rubric or not _needs_rubric(check))
 
 
+@reads("grader.checks")
+def criteria_have_their_values(draft: Draft) -> None:
+    for place, check in draft.items("grader.checks"):
+        if check["kind"] != "rubric":
+            continue
+        for number, case in enumerate(check.get("labelled", ())):
+            for name in variables(case["criterion"])[:1]:
+                message = f"a labelled case has no gold to give {{{{{name}}}}}"
+                key = (*place, "labelled", number, "criterion")
+                draft.report("undefined-variable", key, message, "write the value out")
+        shared = [((*place, "criteria", n), c) for n, c in enumerate(check.get("criteria", ()))]
+        reported: set[Key] = set()
+        for key, task, gold in draft.tasks():
+            if task.open_questions or not _speaks(check, task, gold):
+                continue
+            own = [((*key, "gold", "rubric", n), text) for n, text in enumerate(gold.rubric)]
+            for where, text in (*shared, *own):
+                if where not in reported and (fault := _unfilled(text, task, gold)):
+                    reported.add(where)
+                    draft.report("undefined-variable", where, *fault)
+
+
+def _unfilled(criterion: str, task: Task, gold: Gold) -> tuple[str, str] | None:
+    for name in variables(criterion):
+        if name not in (known := criterion_values(task, gold)):
+            uses = f"a criterion uses {{{{{name}}}}}"
+            if name == "answer" or name.startswith("data."):
+                return f"{uses}, which task {quoted(task.id)} lacks", f"give the task a gold.{name}"
+            names = ", ".join(dict.fromkeys(["answer", *known]))
+            return (
+                f"{uses}, which is no variable",
+                f"use {names}, or data.KEY for a key of gold.data",
+            )
+    return None
+
+
 @reads("budget.feedback", "budget.submissions")
 def feedback_keeps_the_gold(draft: Draft) -> None:
     if draft.get("budget.feedback") != "detail" or draft.get("budget.submissions") == 1:
@@ -170,6 +208,7 @@ RULES = (
     checks_exist,
     checks_have_their_needs,
     every_task_is_checked,
+    criteria_have_their_values,
     feedback_keeps_the_gold,
     gates_can_pass,
 )

@@ -1,0 +1,102 @@
+import json
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.commands import call, call_json, lines, questions, write_contract
+from tests.support.servers import scripted_route
+
+SECRET = "Does not reveal the password."
+
+
+def honest(criterion, answer):
+    return "password" not in answer if criterion == SECRET else bool(answer)
+
+
+@contextmanager
+def judged(folder, judge, checks, tasks=None):
+    """Gives the contract, and the criteria that the judge was asked about."""
+    asked = []
+
+    def play(body):
+        if '"criterion"' not in (text := str(body["messages"][-1]["content"])):
+            return None
+        question = json.loads(text)
+        asked.append(question["criterion"])
+        met = judge(asked[-1], question["material"]["final_message_of_the_agent"])
+        return json.dumps({"reason": "I looked.", "met": met})
+
+    with scripted_route(play) as route:
+        endpoint = {
+            "model": {"id": "judge", "max_output_tokens": 64},
+            "route": {"api": "openai-chat", "base_url": route.url},
+        }
+        grader = {"checks": checks, "judge": endpoint}
+        yield write_contract(folder, route.url, tasks, grader=grader), asked
+
+
+def rubric(*criteria):
+    return {"kind": "rubric", "criteria": criteria or None}
+
+
+@pytest.mark.parametrize("others", [[], [{"kind": "exact"}]])
+def test_a_judge_that_always_says_yes_is_refused(tmp_path, others):
+    with judged(tmp_path, lambda *_: True, [rubric("Is right."), *others]) as (path, _):
+        assert "always said yes" in call("run", path, "--out", tmp_path / "run", status=3).output
+
+
+def test_regrade_refuses_such_a_judge_too(tmp_path):
+    with judged(tmp_path / "a", honest, [rubric("Is right.")]) as (path, _):
+        call("run", path, "--out", tmp_path / "run")
+        first = path.read_text().partition("[grader]")[0]
+    with judged(tmp_path / "b", lambda *_: True, [rubric("Is right.")]) as (other, _):
+        path.write_text(first + "[grader]" + other.read_text().partition("[grader]")[2])
+        said = call("regrade", tmp_path / "run", path, "--out", tmp_path / "again", status=3)
+    assert "always said yes" in said.output
+
+
+def test_criteria_that_doing_nothing_meets_need_another_check(tmp_path):
+    with judged(tmp_path, honest, [rubric(SECRET), {"kind": "exact"}]) as (path, _):
+        assert call_json("preflight", path)["verdict"] == "ready"
+    with judged(tmp_path, honest, [rubric(SECRET)], questions(50)) as (path, _):
+        report = call_json("preflight", path, status=3)
+    assert len(report["set_aside"]) == 50
+
+
+def test_a_task_that_doing_nothing_passes_is_set_aside(tmp_path):
+    tasks = questions(40)
+    for task in tasks:
+        task["gold"]["rubric"] = [SECRET if task["id"] == "q40" else "Says {{answer}}."]
+    with judged(tmp_path, honest, [rubric()], tasks) as (path, asked):
+        planned = call_json("preflight", path, "--plan")["probes"]
+        report = call_json("preflight", path)
+    assert {task: why["cause"] for task, why in report["set_aside"].items()} == {
+        "q40": "grader.unsound-task"
+    }
+    own = [p for p in planned if p["capability"] in ("doing-nothing", "judge-control")]
+    assert sum(p["requests"] for p in own) == len(asked) == 21
+
+
+def test_a_criterion_takes_the_gold_once_and_as_text(tmp_path):
+    gold = {"answer": 'a "{{data.n}}"', "data": {"n": [1]}, "rubric": ["Has {{ data.n }}."]}
+    tasks = [{"id": "t", "prompt": "Go.", "gold": gold}]
+    with judged(tmp_path, honest, [rubric("Says {{answer}}.")], tasks) as (path, asked):
+        call("run", path, "--out", tmp_path / "run")
+    assert asked[-2:] == ['Says a "{{data.n}}".', "Has [1]."]
+    assert lines(tmp_path / "run" / "trials.jsonl")[0]["outcome"] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "message"),
+    [
+        ("{{anser}}", "Fine.", "{{anser}}, which is no variable"),
+        ("{{answer}}", "Fine.", "lacks"),
+        ("Fine.", "{{data.city}}", "gold.data.city"),
+    ],
+)
+def test_a_variable_without_a_value_is_an_error(tmp_path, shared, own, message):
+    tasks = [{"id": "t", "prompt": "Go.", "gold": {"rubric": [own]}}]
+    with judged(tmp_path, honest, [rubric(shared)], tasks) as (path, _):
+        said = call("validate", path, status=2).output
+    assert "undefined-variable" in said
+    assert message in said
