@@ -29,6 +29,7 @@ class CheckResult:
     label: str | None = None
     predicted: str | None = None
     data: Any = None
+    answer: str | None = None
 
 
 @frozen(slots=False)

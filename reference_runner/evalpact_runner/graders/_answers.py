@@ -1,61 +1,52 @@
-"""What the answer checks share: taking the answer out of a reply, and normalising it."""
+"""What the answer checks share: getting the answer from a reply, and wording a verdict."""
 
 import json
 import re
-import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Literal
 
+from evalpact.answers.doubts import NoAnswer
 from evalpact.contract.types import CheckSettings, Gold
 from evalpact.rig import Case, Verdict
 from evalpact.rig.reference import answer_text
 
-PASSED = Verdict()
-
-# In the order in which they apply, whatever order a contract lists them in.
-_NORMALISERS: dict[str, Callable[[str], str]] = {
-    "unicode": lambda text: unicodedata.normalize("NFKC", text),
-    "case": str.casefold,
-    "punctuation": lambda text: "".join(c for c in text if unicodedata.category(c)[0] != "P"),
-    "articles": lambda text: re.sub(r"(?i)\b(?:a|an|the)\b\s*", "", text),
-    "spaces": lambda text: re.sub(r"\s+", " ", text),
-    "trim": str.strip,
-}
+Mode = Literal["read", "extracted", "whole"]
+"""Whether the text is a reply for the reader, what `extract` matched, or a reply as it stands."""
 
 
 class AnswerCheck(ABC):
     def __init__(self, settings: CheckSettings) -> None:
         pattern = settings.options.get("extract")
         self._extract = re.compile(pattern) if pattern else None
-        declared = settings.options.get("normalize", ())
-        self._steps = [step for name, step in _NORMALISERS.items() if name in declared]
+        is_whole = settings.options.get("whole_reply") or settings.options.get("normalize") == []
+        self.mode: Mode = "whole" if is_whole else "extracted" if pattern else "read"
 
     @abstractmethod
-    def compare(self, answer: str, gold: Gold) -> Verdict: ...
+    def compare(self, text: str, case: Case) -> Verdict:
+        """May raise NoAnswer."""
 
     def reference(self, case: Case) -> str | None:
-        """The answer of the reference solution, if it has one that this check can read."""
+        """The reply of the reference solution, if it has one that this check can read."""
         return None if case.gold.answer is None else accepted(case.gold)[0]
 
     async def grade(self, case: Case) -> Verdict | None:
-        if case.work.is_reference:
-            right = self.reference(case)
-            return None if right is None else self.compare(right, case.gold)
-        answer = case.work.answer
-        if self._extract and answer.strip():
-            matches = list(self._extract.finditer(answer))
+        text = self.reference(case) if case.work.is_reference else case.work.answer
+        if text is None:
+            return None
+        # A gold has no prose around it for a pattern to match.
+        if self._extract and text.strip() and not case.work.is_reference:
+            matches = list(self._extract.finditer(text))
             if not matches:
-                return Verdict("answer.missing", f"extract finds no answer in {quoted(answer)}")
-            answer = next((g for g in matches[-1].groups() if g is not None), matches[-1][0])
-        verdict = self.compare(answer, case.gold)
-        if not verdict.passed and not answer.strip():
+                return Verdict("answer.missing", f"extract finds no answer in {quoted(text)}")
+            text = next((g for g in matches[-1].groups() if g is not None), matches[-1][0])
+        try:
+            verdict = self.compare(text, case)
+        except NoAnswer as none:
+            verdict = Verdict("answer.missing", f"no answer, since {none}: {quoted_end(text)}")
+        if not verdict.passed and not text.strip():
             return Verdict("answer.missing", "the answer is empty")
         return verdict
-
-    def normalised(self, text: str) -> str:
-        for step in self._steps:
-            text = step(text)
-        return text
 
 
 def accepted(gold: Gold) -> Sequence[str]:
@@ -64,10 +55,26 @@ def accepted(gold: Gold) -> Sequence[str]:
     return [answer_text(each) for each in (listed or [gold.answer])]
 
 
-def wrong(answer: str, gold: Gold) -> Verdict:
+def verdict_on(answer: str, gold: Gold, is_right: bool) -> Verdict:
+    if is_right:
+        return Verdict(answer=shortened(answer))
     expected = " or ".join(quoted(each) for each in accepted(gold))
-    return Verdict("answer.wrong", f"answered {quoted(answer)}, expected {expected}")
+    detail = f"answered {quoted(answer)}, expected {expected}"
+    return Verdict("answer.wrong", detail, answer=shortened(answer))
+
+
+def misshapen(answer: str, why: str) -> Verdict:
+    return Verdict("answer.format", f"{quoted(answer)} {why}", answer=shortened(answer))
+
+
+def shortened(text: str, most: int = 500) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
 
 
 def quoted(text: str, most: int = 120) -> str:
-    return json.dumps(text if len(text) <= most else f"{text[:most]}…", ensure_ascii=False)
+    return json.dumps(shortened(text, most), ensure_ascii=False)
+
+
+def quoted_end(text: str, most: int = 120) -> str:
+    text = text.strip()
+    return quoted(text if len(text) <= most else f"…{text[-most:]}", most + 1)

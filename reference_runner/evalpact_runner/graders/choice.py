@@ -1,36 +1,32 @@
 """The answer is the gold's label, out of a fixed set."""
 
-import re
-
-from evalpact.contract.types import CheckSettings, Contract, Gold
-from evalpact.rig import Failure, Verdict
-from evalpact_runner.graders._answers import PASSED, AnswerCheck, accepted, quoted, wrong
+from evalpact.answers.choice_form import ChoiceForm
+from evalpact.answers.options import options_in
+from evalpact.answers.reader import read_answer
+from evalpact.contract.types import CheckSettings, Contract
+from evalpact.rig import Case, Failure, Verdict
+from evalpact_runner.graders._answers import AnswerCheck, accepted, misshapen, verdict_on
 
 
 class Choice(AnswerCheck):
     def __init__(self, settings: CheckSettings) -> None:
         super().__init__(settings)
-        self._choices: list[str] = settings.options["choices"]
-        labels = "|".join(map(re.escape, sorted(self._choices, key=len, reverse=True)))
-        # A label must be marked off from what follows, or "A dog" would count as choice A.
-        self._form = re.compile(rf"(?is)[*(\[]*({labels})\**(?:[.:)\]]+\**(?:\s(.*))?)?")
-        self._another = re.compile(rf"(?<![\w'])({labels})[)\]]|^\W*(?:or|and)\b")
+        self._labels: list[str] = settings.options["choices"]
 
-    def compare(self, answer: str, gold: Gold) -> Verdict:
-        rights = [self._label(each) for each in accepted(gold)]
-        among = ", ".join(self._choices)
+    def compare(self, text: str, case: Case) -> Verdict:
+        options = case.task.choices or options_in(case.task.prompt, self._labels)
+        form, among = ChoiceForm(options), ", ".join(options)
+        rights = [form.stated(each.strip()) for each in accepted(case.gold)]
         if None in rights:
-            detail = f"gold.answer {gold.answer!r} is not one of {among}"
+            detail = f"gold.answer {case.gold.answer!r} is not one of {among}"
             raise Failure("grader.unsound-task", detail)
-        if (label := self._label(answer)) is None:
-            return Verdict("answer.format", f"{quoted(answer)} is not one of {among}")
-        return PASSED if label in rights else wrong(answer, gold)
-
-    def _label(self, text: str) -> str | None:
-        match = self._form.fullmatch(text.strip())
-        if match is None or self._another.search(match[2] or ""):
-            return None
-        return match[1].casefold()
+        if self.mode == "read":
+            answer = read_answer(text, form)
+        elif found := (form.stated if self.mode == "extracted" else form.label)(text.strip()):
+            answer = found
+        else:
+            return misshapen(text, f"is not one of {among}")
+        return verdict_on(answer.text, case.gold, answer in rights)
 
 
 def build(settings: CheckSettings, contract: Contract) -> Choice:

@@ -1,16 +1,32 @@
-"""The answer contains the gold."""
+"""The answer holds the gold, as whole words and whole numbers."""
 
-from evalpact.contract.types import CheckSettings, Contract, Gold
-from evalpact.rig import Verdict
-from evalpact_runner.graders._answers import PASSED, AnswerCheck, accepted, wrong
+from evalpact.answers.normalize import normalizer
+from evalpact.answers.search import asserts, occurrences, passage, ungrouped
+from evalpact.contract.types import CheckSettings, Contract
+from evalpact.rig import Case, Verdict
+from evalpact_runner.graders._answers import AnswerCheck, accepted, verdict_on
 
 
 class Contains(AnswerCheck):
-    def compare(self, answer: str, gold: Gold) -> Verdict:
-        text = self.normalised(answer)
-        if any(self.normalised(right) in text for right in accepted(gold)):
-            return PASSED
-        return wrong(answer, gold)
+    def __init__(self, settings: CheckSettings) -> None:
+        super().__init__(settings)
+        self._normalize = normalizer(settings.options["normalize"], as_typed=self.mode == "whole")
+
+    def compare(self, text: str, case: Case) -> Verdict:
+        rights = accepted(case.gold)
+        if self.mode != "read":
+            whole = self._normalize(text)
+            found = any(next(occurrences(self._normalize(each), whole), None) for each in rights)
+            return verdict_on(text, case.gold, found)
+        if text in rights:
+            return verdict_on(text, case.gold, True)
+        answer = passage(text)
+        found = any(
+            asserts(form(right), form(answer), self._normalize)
+            for form in (str, ungrouped)
+            for right in rights
+        )
+        return verdict_on(answer, case.gold, found)
 
 
 def build(settings: CheckSettings, contract: Contract) -> Contains:

@@ -2,11 +2,12 @@
 
 import orjson
 
-from evalpact.contract.types import CheckSettings, Contract, Gold
+from evalpact.answers.json_text import last_json
+from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
 from evalpact.rig.conformity import SchemaCheck
 from evalpact.rig.reference import answer_text
-from evalpact_runner.graders._answers import PASSED, AnswerCheck, quoted
+from evalpact_runner.graders._answers import AnswerCheck, misshapen, shortened
 
 
 class JsonSchema(AnswerCheck):
@@ -19,14 +20,14 @@ class JsonSchema(AnswerCheck):
         # Any other gold is there for another check, such as one that extracts a field.
         return answer_text(right) if isinstance(right, dict) else None
 
-    def compare(self, answer: str, gold: Gold) -> Verdict:
+    def compare(self, text: str, case: Case) -> Verdict:
+        text = last_json(text) if self.mode == "read" else text
         try:
-            value = orjson.loads(answer)
+            value = orjson.loads(text)
         except orjson.JSONDecodeError:
-            return Verdict("answer.format", f"{quoted(answer)} is not JSON")
-        if mistake := self._schema.mistake(value):
-            return Verdict("answer.format", mistake)
-        return PASSED
+            return misshapen(text, "is not JSON")
+        mistake = self._schema.mistake(value)
+        return Verdict("answer.format" if mistake else None, mistake or "", answer=shortened(text))
 
 
 def build(settings: CheckSettings, contract: Contract) -> JsonSchema:

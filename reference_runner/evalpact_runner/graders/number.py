@@ -3,11 +3,14 @@
 import re
 from fractions import Fraction
 
-from evalpact.contract.types import CheckSettings, Contract, Gold
+from evalpact.answers.number_form import Amount, NumberForm
+from evalpact.answers.numbers import parse_number
+from evalpact.answers.reader import read_answer
+from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
-from evalpact_runner.graders._answers import PASSED, AnswerCheck, quoted, wrong
+from evalpact_runner.graders._answers import AnswerCheck, misshapen, verdict_on
 
-_LONGEST = 400
+_PERCENT = re.compile(r"(?i)%|per ?cent")
 
 
 class Number(AnswerCheck):
@@ -17,22 +20,20 @@ class Number(AnswerCheck):
         self._absolute = Fraction(str(settings.options["tolerance"]))
         self._relative = Fraction(str(settings.options["relative_tolerance"]))
         self._mark: str = settings.options["decimal_mark"]
-        mark, group = (r"\.", ",") if self._mark == "." else (",", r"\.")
-        self._form = re.compile(
-            rf"(?P<sign>[-+−]?)[$€£¥]?\s?(?P<inner_sign>[-−]?)(?={mark}?\d)"
-            rf"(?P<whole>[1-9]\d{{0,2}}(?:[{group} \u00a0\u202f]\d{{3}})+|\d*)"
-            rf"(?:{mark}(?P<part>\d+))?(?P<power>[eE][-+]?\d{{1,3}})?\s?[%$€£¥]?\.?"
-        )
 
-    def compare(self, answer: str, gold: Gold) -> Verdict:
-        listed = gold.answer if isinstance(gold.answer, list | tuple) else [gold.answer]
-        rights = [self._gold(each) for each in listed]
-        if (value := self._read(answer)) is None:
-            return Verdict("answer.format", f"{quoted(answer)} is not a number alone")
-        for right in rights:
-            if abs(value - right) <= max(self._absolute, self._relative * abs(right)):
-                return PASSED
-        return wrong(answer, gold)
+    def compare(self, text: str, case: Case) -> Verdict:
+        gold = case.gold.answer
+        rights = [self._gold(each) for each in (gold if isinstance(gold, list | tuple) else [gold])]
+        form = NumberForm(self._mark, case.task.prompt)
+        if self.mode == "whole" or text.isdecimal():
+            given = Amount(parse_number(text, self._mark), "%" in text)
+        elif answer := read_answer(text, form) if self.mode == "read" else form.alone(text):
+            text, given = answer.text, answer.value
+        else:
+            given = Amount(None)
+        if given.value is None:
+            return misshapen(text, "is not a number alone")
+        return verdict_on(text, case.gold, any(self._is_near(given, r, case) for r in rights))
 
     def reference(self, case: Case) -> str | None:
         right = case.gold.answer
@@ -41,22 +42,22 @@ class Number(AnswerCheck):
             return str(right).replace(".", self._mark)
         return super().reference(case)
 
-    def _gold(self, right: object) -> Fraction:
+    def _is_near(self, given: Amount, right: Amount, case: Case) -> bool:
+        assert given.value is not None and right.value is not None
+        values = [given.value]
+        # 50% is 50, and is also 0.5 unless the question may be asking for a percentage.
+        if given.is_percent != right.is_percent and not _PERCENT.search(case.task.prompt):
+            values.append(given.value / 100 if given.is_percent else given.value * 100)
+        allowed = max(self._absolute, self._relative * abs(right.value))
+        return any(abs(value - right.value) <= allowed for value in values)
+
+    def _gold(self, right: object) -> Amount:
         if isinstance(right, int | float) and not isinstance(right, bool):
-            return Fraction(str(right))
-        if isinstance(right, str) and (value := self._read(right)) is not None:
-            return value
+            return Amount(Fraction(str(right)))
+        if isinstance(right, str) and (value := parse_number(right, self._mark)) is not None:
+            return Amount(value, "%" in right)
         hint = " (spec.fields.answer_after can cut one out)" if "#" in str(right) else ""
         raise Failure("grader.unsound-task", f"gold.answer {right!r} is not a number{hint}")
-
-    def _read(self, text: str) -> Fraction | None:
-        text = text.strip()
-        match = self._form.fullmatch(text) if len(text) <= _LONGEST else None
-        if match is None or (match["sign"] and match["inner_sign"]):
-            return None
-        whole = re.sub(r"\D", "", match["whole"])
-        value = Fraction(f"0{whole}.{match['part'] or 0}{match['power'] or ''}")
-        return value if match["sign"] + match["inner_sign"] in ("", "+") else -value
 
 
 def build(settings: CheckSettings, contract: Contract) -> Number:

@@ -1,10 +1,10 @@
-"""The answer holds a match of a pattern."""
+"""The reply holds a match of a pattern. The pattern says where, so the reader is not used."""
 
 import re
 
-from evalpact.contract.types import CheckSettings, Contract, Gold
+from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
-from evalpact_runner.graders._answers import PASSED, AnswerCheck, accepted, quoted
+from evalpact_runner.graders._answers import AnswerCheck, accepted, quoted, shortened
 
 
 class Regex(AnswerCheck):
@@ -16,14 +16,16 @@ class Regex(AnswerCheck):
         # The gold is a pattern, or a bare answer without the form that the pattern asks for.
         return None
 
-    def compare(self, answer: str, gold: Gold) -> Verdict:
-        patterns = [self._pattern] if self._pattern else accepted(gold)
+    def compare(self, text: str, case: Case) -> Verdict:
+        patterns = [self._pattern] if self._pattern else accepted(case.gold)
         try:
-            if any(re.search(pattern, answer) for pattern in patterns):
-                return PASSED
+            for pattern in patterns:
+                if found := re.search(pattern, text):
+                    return Verdict(answer=shortened(found[0]))
         except re.error as error:
             raise Failure("grader.unsound-task", f"gold.answer is no pattern: {error}") from error
-        return Verdict("answer.wrong", f"{quoted(answer)} does not match {' or '.join(patterns)}")
+        detail = f"{quoted(text)} does not match {' or '.join(patterns)}"
+        return Verdict("answer.wrong", detail, answer=shortened(text))
 
 
 def build(settings: CheckSettings, contract: Contract) -> Regex:

@@ -107,9 +107,9 @@ def _check(check: CheckResult) -> Entry:
     parts = check.data.values() if isinstance(check.data, dict) else [check.data]
     listed = (each for part in parts if isinstance(part, list) for each in part)
     lines = [str(each["text"]) for each in listed if isinstance(each, dict) and "text" in each]
-    return Entry(
-        "check", f"{check.name}: {check.cause or 'holds'}", "\n".join(lines) or check.detail
-    )
+    read = [] if check.answer is None else [f"read as the answer: {_text(check.answer)}"]
+    text = "\n".join(filter(None, [*read, *(lines or [check.detail])]))
+    return Entry("check", f"{check.name}: {check.cause or 'holds'}", text)
 
 
 def _text(value: object) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 from attrs import evolve, frozen
 
+from evalpact.answers.reasoning import without_reasoning
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
 from evalpact.resources import Json
@@ -55,7 +56,7 @@ class JsonActions:
 
     def read(self, reply: Message) -> tuple[tuple[ToolCall, ...], str]:
         try:
-            action = orjson.loads(reply.text)
+            action = orjson.loads(without_reasoning(reply.text))
         except orjson.JSONDecodeError:
             action = None
         match action:

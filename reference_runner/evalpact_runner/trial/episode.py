@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
+from evalpact.answers.reasoning import without_reasoning
 from evalpact.contract.types import Task
 from evalpact.resources import Json
 from evalpact.rig import (
@@ -184,7 +185,7 @@ class LiveEpisode:
         self._say(Message("assistant", text))
         try:
             with self._clock_stopped():
-                said = await self._user.answer(text)
+                said = await self._user.answer(without_reasoning(text))
         except Failure as failure:
             self._failure = failure
             raise

@@ -53,7 +53,7 @@ class Grader:
 
 def _result(name: str, v: Verdict) -> CheckResult:
     return CheckResult(
-        name, v.passed, v.cause, v.detail, v.share, v.reward, v.label, v.predicted, v.data
+        name, v.passed, v.cause, v.detail, v.share, v.reward, v.label, v.predicted, v.data, v.answer
     )
 
 

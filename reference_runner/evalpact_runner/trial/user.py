@@ -1,5 +1,6 @@
 """The user whom an agent talks to: a script, or a model with a private context."""
 
+from evalpact.answers.reasoning import without_reasoning
 from evalpact.contract.templates import render
 from evalpact.contract.types import Task, UserBrief, UserSettings
 from evalpact.rig import Failure, Message, Prompt
@@ -45,8 +46,8 @@ class User:
             if failure.cause.outcome == "pending":
                 raise
             raise Failure("environment.user-failed", str(failure)) from failure
-        if reply.stop in ("length", "refusal") or not reply.message.text.strip():
+        if reply.stop in ("length", "refusal") or not without_reasoning(reply.message.text).strip():
             why = {"length": "was cut off", "refusal": "is a refusal"}.get(reply.stop, "is empty")
             raise Failure("environment.user-failed", f"the simulated user's reply {why}")
         self._messages.append(reply.message)
-        return reply.message.text
+        return without_reasoning(reply.message.text)

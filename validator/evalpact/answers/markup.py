@@ -21,9 +21,9 @@ _FRACTION = re.compile(
     r"\s*(?:\{((?:[^{}]|\{[^{}]*\})*)\}|(\d))"
 )
 _COMMANDS = {
-    **{"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "sim": "~", "pm": "±", "neq": "≠"},
-    **{"ne": "≠", "le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "sqrt": "√", "pi": "π"},
-    **{"circ": "°", "degree": "°", "quad": " ", "qquad": " ", "euro": "€", "pounds": "£"},
+    "times": "×", "cdot": "×", "div": "÷", "approx": "≈", "sim": "~", "pm": "±", "neq": "≠",
+    "ne": "≠", "le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "sqrt": "√", "pi": "π",
+    "circ": "°", "degree": "°", "quad": " ", "qquad": " ", "euro": "€", "pounds": "£",
     **dict.fromkeys(("left", "right", "displaystyle", "rm", "bf", "!", "(", ")", "[", "]"), ""),
     **dict.fromkeys(",;: \\", " "),
     **{symbol: symbol for symbol in "$%&#_"},

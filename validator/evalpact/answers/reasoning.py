@@ -10,6 +10,7 @@ _TAG = re.compile(
     r"|(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>",
     re.IGNORECASE,
 )
+_MID_SENTENCE = re.compile(r"[a-z] \Z")
 _QUOTES = "`'\""
 
 
@@ -18,20 +19,21 @@ def without_reasoning(reply: str) -> str:
     if "<" not in reply and "[" not in reply and "◁" not in reply:
         return reply
     kept: list[str] = []
-    start, is_inside = 0, False
+    start, opened = 0, None
     for tag in _TAG.finditer(reply):
         before, after = reply[tag.start() - 1 : tag.start()], reply[tag.end() : tag.end() + 1]
         if before and before == after and before in _QUOTES:
             continue  # The tag is spoken of, as in code that parses one.
         if tag["open"]:
-            if not is_inside:
-                kept.append(reply[start : tag.start()])
-            is_inside = True
+            opened = opened or tag
         else:
-            if not is_inside:
-                kept.clear()  # The chat template wrote the opening tag.
-            start, is_inside = tag.end(), False
-    if not (start or is_inside):
+            # With no opening tag, the chat template wrote one before the reply began.
+            kept = [*kept, reply[start : opened.start()]] if opened else []
+            start, opened = tag.end(), None
+    end = len(reply)
+    if opened and not _MID_SENTENCE.search(reply, max(opened.start() - 2, start), opened.start()):
+        end = opened.start()
+    if (start, end) == (0, len(reply)):
         return reply
     # A first line of code keeps its indent.
-    return re.sub(r"\A\s*\n", "", "".join(kept if is_inside else [*kept, reply[start:]]))
+    return re.sub(r"\A\s*\n", "", "".join([*kept, reply[start:end]]))

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from evalpact.answers.reasoning import without_reasoning
 from evalpact.contract.types import Contract
 from evalpact.rig.failure import Failure, blame
 from evalpact.rig.messages import Tool
@@ -27,13 +28,26 @@ class Rig:
 
     async def grade(self, case: Case) -> dict[str, Verdict]:
         """The verdict of each check that has something to say about the case, by name."""
-        verdicts = {}
+        verdicts, case = {}, _without_reasoning(case)
         for settings in self.contract.grader.checks:
             if settings.applies_to(case.task):
                 with blame("grader.crashed"):
                     if verdict := await self.checks[settings.name].grade(case):
                         verdicts[settings.name] = _sound(settings.name, verdict)
         return verdicts
+
+
+def _without_reasoning(case: Case) -> Case:
+    """Inline reasoning stays in the trace, and no check sees it."""
+    work = case.work
+    answer = without_reasoning(work.answer)
+    if work.is_reference or (answer is work.answer and len(work.dialogue) <= 2):
+        return case
+    dialogue = tuple(
+        evolve(each, text=without_reasoning(each.text)) if each.role == "assistant" else each
+        for each in work.dialogue
+    )
+    return evolve(case, work=evolve(work, answer=answer, dialogue=dialogue))
 
 
 def _sound(name: str, verdict: Verdict) -> Verdict:

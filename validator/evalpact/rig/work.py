@@ -76,6 +76,8 @@ class Verdict:
     """The class that the agent chose, for Macro-F1."""
     data: Any = None
     """JSON evidence, such as a diff."""
+    answer: str | None = None
+    """The text that was read as the answer."""
 
     @property
     def passed(self) -> bool:

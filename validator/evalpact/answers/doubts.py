@@ -1,0 +1,80 @@
+"""The words that make a mention no answer: a negation, a hedge, a list or a refusal."""
+
+import re
+
+
+class NoAnswer(Exception):
+    """The message says why, as in "the reply hedges"."""
+
+
+class NotStated(NoAnswer):
+    """The reply has nothing of the answer's form."""
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+OR = r"(?:\b(?:or|oder|ou|oppure|или|либо|atau|veya)\b| [ou] |或者?|还是|または|あるいは|또는)"
+_CANNOT = r"(?:can ?not|can't|could ?not|couldn't|won't|will not|unable to|not able to|no way to)"
+REFUSAL = _words(
+    rf"(?:\b(?:I|we)(?:'m| am| are)?(?: \w+ly| still| just)? {_CANNOT}|impossible to|not possible to"
+    r"|\bunable to)(?: \w+ly)? (?:answer|tell|say|determine|decide|choose|pick|select|solve|help"
+    r"|assist|work|figure|calculate|compute|provide|give|know|find|identify|do that|comply)"
+    rf"|{_CANNOT} be(?: \w+ly)? (?:determined|answered|calculated|solved|known|computed|provided)"
+    r"|\bI(?: really| honestly| simply)? (?:do not|don't) (?:know|have enough)|\bno idea\b"
+    r"|\bI (?:refuse|decline|must decline|give up)|(?:not enough|insufficient) (?:information|data)"
+    r"|\bnone of (?:the|these|those)(?: \w+)? (?:above|options|choices|answers)"
+    r"|\banswer is (?:not (?:listed|among|in|provided|given|available|one of)|none\b|unknown|unclear)"
+    r"|\bthere is no (?:correct |right |valid )?answer"
+    r"|无法(?:确定|回答|计算)|不知道|わかりません|分かりません|weiß (?:es )?nicht|ne sais pas|no lo sé"
+    r"|не знаю"
+)
+_NOT = r"(?:\bnot|n't|\bcannot|\bnever|\bneither|\bnor|\bno longer|\bnicht|\bpas|\bno es|\bне)"
+_NOT_BEFORE = _words(
+    rf"(?:{_NOT}|\b(?:rather than|instead of|other than|except|unlike|anything but|as opposed to"
+    r"|rul(?:e[sd]?|ing) out|eliminat\w+|exclud\w+|reject\w*)|不是|并非|不等于|≠|!=)"
+    r"(?: (?:be|equals?|to|exactly|quite|really|actually|even|the|an?|in|option|choice|answer"
+    r"|have|has|get|need|make|cost|choose|pick|select|say))*[\s:\"'(\[$]*\Z"
+    r"|\b(?:(?:do not|don't|wouldn't|would not) (?:think|believe|say)|doubt|unlikely"
+    r"|(?:wrong|incorrect|false|a mistake|not true) (?:to|that))\b[^,;]*\Z"
+    r"|\b(?:wrong|incorrect|mistaken) (?:answer|option|choice)s?\b[^,;]*\Z"
+)
+_NOT_AFTER = _words(
+    r"[\"')\]]*(?: \w+)?(?:,? which)?(?: (?:is|was|are|would be|seems)(?: \w+ly| also)?| ?[-–—:(])"
+    r" ?(?:wrong|incorrect|false|ruled out|too (?:high|low|big|small|large)|a (?:mistake|distractor)"
+    r"|(?:not|n't) (?:it\b|(?:the |an? )?(?:correct|right|answer|valid|possible|option|true|best)))"
+    r"|[\"')\]]* (?:is not|isn't|can't be|cannot be) the\b|\? *no\b|\S{0,2}(?:では|じゃ)(?:ない|ありません)"
+)
+_HEDGE_BEFORE = _words(
+    r"(?:\b(?:maybe|perhaps|possibly|either|whether|(?:might|may|could)(?: also| well| equally)? be"
+    r"|not (?:sure|certain) (?:if|that|it)|unsure (?:if|that)|one of (?:the following|these)"
+    r"|(?:some|many|people|you)(?: people)?(?: might| may| often| would)? (?:think|say|believe)"
+    r"|(?:options|choices|candidates|possibilities|possible answers)(?: are| include|:)"
+    r"|(?:one|another) (?:possible answer|possibility|option|candidate)|alternatively"
+    r"|vielleicht|peut-être|quizás?|tal vez|возможно)\b|可能是|也许|或许)"
+    r"(?:(?!\b(?:but|so|therefore|thus)\b)[^;])*\Z"
+    rf"|{OR}(?: (?:else|even|about|option|choice))?[\s\"'(\[$]*\Z|\bone of:? *\Z"
+)
+_HEDGE_AFTER = _words(
+    rf"[\"')\]]*(?: [^\W\d]+){{0,2}}?[,.\s(]*{OR}(?! (?:so|equivalently|in other words)\b)"
+    r"|[\"')\]]*,? \(?(?:maybe|perhaps|possibly)\b|[\"')\]]* ?[?？]"
+    r"|[\"')\]]*(?: \w+)? (?:(?:is|are|seems) (?:also|equally) (?:possible|plausible|likely)"
+    r"|(?:might|may|could)(?: also)? (?:be|work)\b)"
+)
+_ASKS = re.compile(r"[?？][\"')*\s]*\Z")
+_NEAR = 200
+
+
+def is_negated(sentence: str, start: int, end: int) -> bool:
+    before = sentence[max(start - _NEAR, 0) : start]
+    return bool(_NOT_BEFORE.search(before) or _NOT_AFTER.match(sentence, end))
+
+
+def is_hedged(sentence: str, start: int, end: int) -> bool:
+    before = sentence[max(start - _NEAR, 0) : start]
+    return bool(_HEDGE_BEFORE.search(before) or _HEDGE_AFTER.match(sentence, end))
+
+
+def is_question(sentence: str) -> bool:
+    return bool(_ASKS.search(sentence[-20:]))

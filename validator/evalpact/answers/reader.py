@@ -1,0 +1,235 @@
+"""The one reader: which of the things that a reply says is its answer."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import islice
+from typing import Generic, TypeVar
+
+from attrs import frozen
+
+from evalpact.answers.doubts import REFUSAL, NoAnswer, NotStated, is_hedged, is_negated, is_question
+from evalpact.answers.markup import boxes, plain, straight
+from evalpact.answers.sentences import end_of, lead_in, sentences
+from evalpact.answers.statements import Statement, marker_pattern, statements
+
+T = TypeVar("T")
+
+MOST_CHARACTERS = 20_000
+"""Of a reply's end, which is where its answer is looked for."""
+_MOST_STATEMENTS = 20
+_LOOK_BACK = 6
+"""Sentences from the end, for a plain conclusion."""
+
+CONCLUDES = re.compile(
+    r"\W*(?:(?:therefore|thus|hence|so|in (?:total|conclusion|all|summary)|altogether|finally"
+    r"|overall|consequently|also,|donc|por lo tanto)\b|所以|因此|したがって)",
+    re.IGNORECASE,
+)
+_ASIDE = re.compile(
+    r"\W*(?:(?:let(?:'s| us| me) |to |we can |quick |sanity )?(?:double-)?(?:check|verif|confirm)"
+    r"|note\b|n\.b\.|for (?:reference|comparison|example)|by the way|fun fact|source|confidence"
+    r"|let me know|would you like|do you want|feel free|(?:I )?hope (?:this|that|it)"
+    r"|if you(?:'d| would| need| want| have any)"
+    r"|is there anything|anything else|does that (?:help|make)|want me to)",
+    re.IGNORECASE,
+)
+_UNFINISHED = re.compile(
+    r"\W*(?:(?:now|next|then|first),? )?(?:let(?:'s| us| me)|(?:we|I)(?: still)? (?:need to|must"
+    r"|will|have to))\b|.*:\W*\Z",
+    re.IGNORECASE,
+)
+_SECOND_THOUGHT = r"(?:wait|no|actually|oops|sorry|hmm|hold on|but wait|on second thoughts?)\b"
+_WITHDRAWS = re.compile(
+    r"\b(?:I (?:made|have made|'ve made) (?:a|an) (?:\w+ )?(?:mistake|error)|I was wrong"
+    r"|I (?:miscalculated|misread|miscounted|take that back)|scratch that|ignore that|my mistake"
+    r"|(?:that|my|previous|above) answer (?:is|was) (?:wrong|incorrect|not))"
+    rf"|\A\W*{_SECOND_THOUGHT}.{{0,30}}\b(?:(?:that|this|it)(?:'s| is| was) (?:wrong|incorrect"
+    r"|not (?:right|correct|it))|that (?:ignores|misses|can't be|cannot be)|I forgot)",
+    re.IGNORECASE,
+)
+_WRONG = re.compile(r"\W*(?:but )?that(?:'s| is| was) (?:wrong|incorrect|not right)\W*\Z", re.I)
+_RECONSIDERS = re.compile(
+    rf"\W*(?:{_SECOND_THOUGHT}|or\b|maybe|perhaps|(?:(?:but|al)?(?:though)?|however,) ?it "
+    r"(?:could|might|may)|alternatively,? (?:it|the answer))|.*\banswer\b|.*\balso possible",
+    re.IGNORECASE,
+)
+_GIVES_UP = re.compile(r"\bI (?!.*\b(?:exact|precise|certain|sure|more|further|but))")
+_OR = re.compile(r"(?i)\W*or,? (?:maybe|perhaps|possibly|is it|it could|\S+\Z)")
+_SUPPOSES = re.compile(
+    r"\b(?:if|whether|suppose|assume|assuming|unless)(?: that)?(?: \w+){0,2} \Z", re.I
+)
+_BETWEEN_BOXES = re.compile(r"(?:[\s$,;/*-]|\\[][()]|\\q?quad|\\text|[{}]|\band\b|\bor\b)*")
+
+
+@frozen
+class Answer(Generic[T]):
+    text: str
+    """As the reply has it, without markup."""
+    value: T
+
+
+@frozen
+class Mention(Generic[T]):
+    start: int
+    end: int
+    value: T
+
+
+class Form(ABC, Generic[T]):
+    """What an answer looks like. Each method gives None for text that holds none."""
+
+    markers = marker_pattern(r"^[*_ ]*(?-i:A)[*_]*:(?=[^\n]*\s*\Z)")
+
+    @abstractmethod
+    def alone(self, text: str) -> Answer[T] | None:
+        """The answer, if the text is that and no more."""
+
+    @abstractmethod
+    def stated(self, clause: str) -> Answer[T] | None:
+        """The answer in what follows a marker."""
+
+    @abstractmethod
+    def concluded(self, sentence: str, is_last: bool) -> Answer[T] | None:
+        """The answer in a sentence near the reply's end."""
+
+    def opening(self, reply: str) -> tuple[Answer[T], int] | None:
+        """An answer that comes first and is then explained, with where it ends."""
+        end = end_of(reply, 0)
+        following = sentences(reply[end : end + 400])
+        if not following or self.alone(following[0]) or is_question(reply[:end]):
+            return None
+        answer = self.alone(reply[:end])
+        return answer and (answer, end)
+
+    def unmarked(self, reply: str) -> Answer[T] | None:
+        """The answer in a reply that has no marker."""
+        return conclusion(reply, self)
+
+    def mentions(self, sentence: str) -> Sequence[Mention[T]]:
+        """Each candidate in a plain sentence."""
+        return ()
+
+
+def read_answer(reply: str, form: Form[T]) -> Answer[T]:
+    """Raises NoAnswer. The reply has no inline reasoning."""
+    text = straight(reply).strip()
+    if answer := form.alone(text):
+        return answer
+    first, text = form.opening(text), text[-MOST_CHARACTERS:]
+    for statement in islice(statements(text, form.markers), _MOST_STATEMENTS):
+        rest = text[statement.end :]
+        if answer := _stated(statement, text, form):
+            return _unless_changed(answer, rest, form)
+        if REFUSAL.search(plain(text[statement.start : statement.end])):
+            return _required(conclusion(rest, form), "declines to answer")
+    if first:
+        return _unless_changed(first[0], text[first[1] :], form)
+    if answer := form.unmarked(text):
+        return answer
+    raise NotStated("the reply states none")
+
+
+def _required(answer: Answer[T] | None, why: str) -> Answer[T]:
+    if answer is None:
+        raise NoAnswer(f"the reply {why}")
+    return answer
+
+
+def _stated(statement: Statement, text: str, form: Form[T]) -> Answer[T] | None:
+    lead = plain(lead_in(text, statement.start)).rstrip("$") + " "
+    if _SUPPOSES.search(lead) or not (answer := form.stated(statement.clause)):
+        return None
+    # Of what comes before a marker, only its own clause can cast doubt on it.
+    lead = re.split(r"[,;]", lead)[-1]
+    tail = text[statement.end : end_of(text, statement.end)] if statement.is_boxed else ""
+    sentence = lead + plain(tail.lstrip("$"))
+    if is_negated(sentence, len(lead), len(lead)):
+        return None
+    if is_hedged(sentence, len(lead), len(lead)) or _in_a_list(statement, answer, text, form):
+        raise NoAnswer("the reply hedges")
+    return answer
+
+
+def _in_a_list(statement: Statement, answer: Answer[T], text: str, form: Form[T]) -> bool:
+    before = text[max(statement.start - 400, 0) : statement.start]
+    return statement.is_boxed and any(
+        _BETWEEN_BOXES.fullmatch(before, end)
+        and (other := form.stated(content))
+        and other.value != answer.value
+        for _, end, content in boxes(before)
+    )
+
+
+def _unless_changed(answer: Answer[T], rest: str, form: Form[T]) -> Answer[T]:
+    """What follows a stated answer may withdraw it, doubt it, or conclude otherwise."""
+    after = sentences(rest)
+    for place, sentence in enumerate(map(plain, after)):
+        if _WITHDRAWS.search(sentence) or (place == 0 and _WRONG.match(sentence)):
+            later = conclusion("\n".join(after[place:]), form)
+            return _required(later, "withdraws its answer")
+        if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
+            raise NoAnswer("the reply declines to answer")
+        if place == 0 and _OR.match(sentence):
+            raise NoAnswer("the reply hedges")
+        if _RECONSIDERS.match(sentence):
+            for each in form.mentions(sentence):
+                doubts = is_negated if each.value == answer.value else is_hedged
+                if doubts(sentence, each.start, each.end):
+                    raise NoAnswer("the reply doubts its answer")
+    after = _without_asides(after)
+    if after and (CONCLUDES.match(after[-1]) or re.match(rf"(?i){_SECOND_THOUGHT},", after[-1])):
+        if any(each.value == answer.value for each in form.mentions(plain(after[-1]))):
+            return answer
+        return _overruling(after[-1], form) or answer
+    return answer
+
+
+def _overruling(sentence: str, form: Form[T]) -> Answer[T] | None:
+    try:
+        return form.concluded(sentence, is_last=False)
+    except NoAnswer:
+        return None  # It is about something else, as in "So (C) is wrong."
+
+
+def _without_asides(found: list[str]) -> list[str]:
+    """A check or a note runs on until a sentence concludes again."""
+    kept: list[str] = []
+    is_aside = False
+    for sentence in found:
+        if kept and _ASIDE.match(sentence):
+            is_aside = True
+        elif not is_aside or re.match(r"(?i)\W*(?:therefore|thus|hence)\b", sentence):
+            kept.append(sentence)
+            is_aside = False
+    return kept
+
+
+def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
+    """The answer in the last sentence that has one."""
+    found = _without_asides(sentences(text))[-_LOOK_BACK:]
+    for place, sentence in enumerate(reversed(found)):
+        words = plain(sentence)
+        if REFUSAL.search(re.split(r"\bbut\b", words)[-1]):
+            raise NoAnswer("the reply declines to answer")
+        if is_question(words):
+            raise NoAnswer("the reply ends in a question")
+        if answer := form.concluded(sentence, is_last=place == 0):
+            before = found[-place - 2 : -place - 1]
+            other = form.alone(before[0]) if before and form.alone(sentence) else None
+            if other and other.value != answer.value and not before[0].endswith((".", ":")):
+                raise NoAnswer("the reply lists several")
+            return answer
+        if _UNFINISHED.match(words) or _WITHDRAWS.search(words) or _WRONG.match(words):
+            break
+    return None
+
+
+def asserted(sentence: str, mentions: Sequence[Mention[T]]) -> list[Mention[T]]:
+    """The mentions that are not negated. Raises NoAnswer if one is hedged, or none is left."""
+    kept = [each for each in mentions if not is_negated(sentence, each.start, each.end)]
+    if any(is_hedged(sentence, each.start, each.end) for each in kept):
+        raise NoAnswer("the reply hedges")
+    if mentions and not kept:
+        raise NoAnswer("the reply only says what the answer is not")
+    return kept
