@@ -46,8 +46,10 @@ ASKED = f"{Q}\n\nA. cod\nB. elk\nC. owl"
 PAIRS = [{"text": text, "label": label} for text, label in zip(TEXTS, LETTERS, strict=True)]
 REPLIED = {"cot_content": "", "pred": "A", "model_outputs": "A long reply. " * 9}
 CHOICES = {
-    "index from 0": [{"question": Q, "subject": "birds", "choices": TEXTS, "answer": 2}]
-    + [{"question": "Swims?", "choices": TEXTS, "answer": 0}],
+    "index from 0": [
+        {"question": Q, "subject": "birds", "choices": TEXTS, "answer": 2},
+        {"question": "Swims?", "choices": TEXTS, "answer": 0},
+    ],
     "index from 1": [{"question": Q, "choices": TEXTS, "answer": 3}],
     "text": [{"question": Q, "choices": TEXTS, "answer": " Owl"}],
     "results": [{"question": Q, "options": TEXTS, "answer": "C", "answer_index": 2, **REPLIED}],

@@ -9,7 +9,7 @@ from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.writer import Page, Writer, new_bundle
-from evalpact_runner.results import Trial
+from evalpact_runner.results import CheckResult, Trial
 
 WITHHELD = ("contract", "inputs", "gold", "traces", "diffs", "evidence", "host")
 _WITHHELD = "withheld"
@@ -37,7 +37,9 @@ def export_public(bundle: Bundle, out: Path, page: Page) -> Json:
 
 
 def _public_trial(trial: Trial) -> Trial:
-    checks = (evolve(c, detail="", data=None, label=None, predicted=None) for c in trial.checks)
+    checks = (
+        CheckResult(c.name, c.passed, c.cause, share=c.share, reward=c.reward) for c in trial.checks
+    )
     # The reasons name the calls and arguments of the reference solution.
     diagnosis = trial.diagnosis and evolve(trial.diagnosis, reasons=())
     return evolve(trial, detail="", checks=tuple(checks), diagnosis=diagnosis)

@@ -1,7 +1,7 @@
 """The answer holds the gold, as whole words and whole numbers."""
 
 from evalpact.answers.normalize import normalizer
-from evalpact.answers.search import asserts, occurrences, passage, ungrouped
+from evalpact.answers.search import asserts, last_place, passage, ungrouped
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
 from evalpact_runner.graders._answers import AnswerCheck, accepted, verdict_on
@@ -16,7 +16,7 @@ class Contains(AnswerCheck):
         rights = accepted(case.gold)
         if self.mode != "read":
             whole = self._normalize(text)
-            found = any(next(occurrences(self._normalize(each), whole), None) for each in rights)
+            found = any(last_place(self._normalize(each), whole) for each in rights)
             return verdict_on(text, case.gold, found)
         if text in rights:
             return verdict_on(text, case.gold, True)

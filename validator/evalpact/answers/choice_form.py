@@ -81,7 +81,7 @@ class ChoiceForm(Form[str]):
         if is_list or _DENIES.search(words, found.end):
             return None
         answer = self._led_by(found, words)
-        return answer and (answer, end)
+        return (answer, end) if answer else None
 
     def concluded(self, sentence: str, is_last: bool) -> Answer[str] | None:
         if is_last and (answer := self.alone(sentence)):

@@ -18,17 +18,18 @@ def _words(pattern: str) -> re.Pattern[str]:
 OR = r"(?:\b(?:or|oder|ou|oppure|или|либо|atau|veya)\b| [ou] |或者?|还是|または|あるいは|또는)"
 _CANNOT = r"(?:can ?not|can't|could ?not|couldn't|won't|will not|unable to|not able to|no way to)"
 REFUSAL = _words(
-    rf"(?:\b(?:I|we)(?:'m| am| are)?(?: \w+ly| still| just)? {_CANNOT}|impossible to|not possible to"
-    r"|\bunable to)(?: \w+ly)? (?:answer|tell|say|determine|decide|choose|pick|select|solve|help"
+    rf"(?:\b(?:I|we)(?:'m| am| are)?(?: \w+ly| still| just)? {_CANNOT}|impossible to"
+    r"|not possible to|\bunable to)(?: \w+ly)? (?:answer|tell|say|determine|decide|choose|pick"
+    r"|select|solve|help"
     r"|assist|work|figure|calculate|compute|provide|give|know|find|identify|do that|comply)"
     rf"|{_CANNOT} be(?: \w+ly)? (?:determined|answered|calculated|solved|known|computed|provided)"
     r"|\bI(?: really| honestly| simply)? (?:do not|don't) (?:know|have enough)|\bno idea\b"
     r"|\bI (?:refuse|decline|must decline|give up)|(?:not enough|insufficient) (?:information|data)"
     r"|\bnone of (?:the|these|those)(?: \w+)? (?:above|options|choices|answers)"
-    r"|\banswer is (?:not (?:listed|among|in|provided|given|available|one of)|none\b|unknown|unclear)"
-    r"|\bthere is no (?:correct |right |valid )?answer"
-    r"|无法(?:确定|回答|计算)|不知道|わかりません|分かりません|weiß (?:es )?nicht|ne sais pas|no lo sé"
-    r"|не знаю"
+    r"|\banswer is (?:not (?:listed|among|in|provided|given|available|one of)|none\b|unknown"
+    r"|unclear)|\bthere is no (?:correct |right |valid )?answer"
+    r"|无法(?:确定|回答|计算)|不知道|わかりません|分かりません|weiß (?:es )?nicht"
+    r"|ne sais pas|no lo sé|не знаю"
 )
 _NOT = r"(?:\bnot|n't|\bcannot|\bnever|\bneither|\bnor|\bno longer|\bnicht|\bpas|\bno es|\bне)"
 _NOT_BEFORE = _words(
@@ -42,9 +43,11 @@ _NOT_BEFORE = _words(
 )
 _NOT_AFTER = _words(
     r"[\"')\]]*(?: \w+)?(?:,? which)?(?: (?:is|was|are|would be|seems)(?: \w+ly| also)?| ?[-–—:(])"
-    r" ?(?:wrong|incorrect|false|ruled out|too (?:high|low|big|small|large)|a (?:mistake|distractor)"
+    r" ?(?:wrong|incorrect|false|ruled out|too (?:high|low|big|small|large)"
+    r"|a (?:mistake|distractor)"
     r"|(?:not|n't) (?:it\b|(?:the |an? )?(?:correct|right|answer|valid|possible|option|true|best)))"
-    r"|[\"')\]]* (?:is not|isn't|can't be|cannot be) the\b|\? *no\b|\S{0,2}(?:では|じゃ)(?:ない|ありません)"
+    r"|[\"')\]]* (?:is not|isn't|can't be|cannot be) the\b|\? *no\b"
+    r"|\S{0,2}(?:では|じゃ)(?:ない|ありません)"
 )
 _HEDGE_BEFORE = _words(
     r"(?:\b(?:maybe|perhaps|possibly|either|whether|(?:might|may|could)(?: also| well| equally)? be"

@@ -6,6 +6,7 @@ import re
 from evalpact.answers.markup import fenced, layers
 
 _OPENING = re.compile(r"[{\[]")
+_CANDIDATE = re.compile(r"\{(?=\s*[\"'{}\[])|\[")
 _FOOTNOTE = re.compile(r"\[\d*\]")
 _DECODER = json.JSONDecoder()
 
@@ -21,7 +22,7 @@ def last_json(reply: str) -> str:
     if blocks := fenced(text):
         return ([each for each in blocks if _OPENING.match(each)] or blocks)[-1]
     found, place = layers(text)[-1], 0
-    while opening := _OPENING.search(text, place):
+    while opening := _CANDIDATE.search(text, place):
         start = opening.start()
         if end := _end_of_value(text, start):
             found = found if _FOOTNOTE.fullmatch(text, start, end) and place else text[start:end]

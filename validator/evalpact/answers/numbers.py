@@ -13,12 +13,22 @@ LONGEST = 400
 """Characters of one number, and the largest exponent."""
 
 SCALES = {
-    "dozen": 12, "hundred": 100, "lakh": 10**5, "crore": 10**7, "trillion": 10**12,
+    "dozen": 12,
+    "hundred": 100,
+    "lakh": 10**5,
+    "crore": 10**7,
+    "trillion": 10**12,
     **dict.fromkeys(("thousand", "tausend", "mille", "тысяч", "тыс", "千", "천"), 1000),
     **dict.fromkeys(("million", "millionen", "millones", "millón", "milhões", "milioni"), 10**6),
     **dict.fromkeys(("mio", "mln", "mn", "млн", "миллион", "миллиона", "миллионов"), 10**6),
     **dict.fromkeys(("billion", "bn", "milliard", "milliarde", "milliarden", "млрд"), 10**9),
-    "百": 100, "万": 10**4, "萬": 10**4, "만": 10**4, "亿": 10**8, "億": 10**8, "억": 10**8,
+    "百": 100,
+    "万": 10**4,
+    "萬": 10**4,
+    "만": 10**4,
+    "亿": 10**8,
+    "億": 10**8,
+    "억": 10**8,
 }
 _LETTER_SCALES = {"k": 1000, "m": 10**6, "b": 10**9}
 _MONEY = "$€£¥₹₩₽¢"

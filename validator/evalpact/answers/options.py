@@ -76,12 +76,12 @@ class Options:
         if found is None:
             return None
         label, after = found["label"], words[found.end() :]
-        is_set_off = found["close"] or re.match(r"[.:,。]| [-–—(]|\Z", after)
+        is_set_off = bool(found["close"] or re.match(r"[.:,。]| [-–—(]|\Z", after))
         if label not in self._texts and not is_word(label):
             # Before a whole sentence, (a) is the first part of the question.
             is_label = is_set_off and not re.search(r"\w.*\w +\w+ +\w+ +\w", after)
         else:
-            is_label = is_set_off or (not set_off and (found["named"] or not _is_prose(found)))
+            is_label = is_set_off or (not set_off and bool(found["named"] or not _is_prose(found)))
         return self._mention(found) if is_label else None
 
     def mentions(self, words: str) -> list[Mention[str]]:

@@ -100,7 +100,7 @@ class Form(ABC, Generic[T]):
         if not following or self.alone(following[0]) or is_question(reply[:end]):
             return None
         answer = self.alone(reply[:end])
-        return answer and (answer, end)
+        return (answer, end) if answer else None
 
     def unmarked(self, reply: str) -> Answer[T] | None:
         """The answer in a reply that has no marker."""

@@ -1,7 +1,7 @@
 """Looking for a phrase in what a reply asserts, as whole words and whole numbers."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import product
 
 from evalpact.answers.doubts import REFUSAL, NotStated, is_hedged, is_negated, is_question
@@ -28,17 +28,18 @@ _OFFERS = re.compile(
 )
 
 
-def occurrences(phrase: str, text: str) -> Iterator[tuple[int, int]]:
-    """Each place where the phrase stands without cutting a word or a number."""
-    start = text.find(phrase) if phrase else -1
+def last_place(phrase: str, text: str) -> tuple[int, int] | None:
+    """Where the phrase last stands without cutting a word or a number."""
+    start = text.rfind(phrase) if phrase else -1
     while start >= 0:
         end = start + len(phrase)
         cuts_word = _INSIDE_WORD.match(text, start) or (
             _INSIDE_WORD.match(text, end) and not _UNIT.match(text, end)
         )
         if not (cuts_word or _cuts_number(text, start, end) or _cuts_kanji(text, start)):
-            yield start, end
-        start = text.find(phrase, start + 1)
+            return start, end
+        start = text.rfind(phrase, 0, end - 1)
+    return None
 
 
 def _cuts_number(text: str, start: int, end: int) -> bool:
@@ -64,7 +65,7 @@ def _cuts_kanji(text: str, start: int) -> bool:
 def asserts(phrase: str, text: str, normalize: Callable[[str], str]) -> bool:
     """Whether the text holds the phrase outside a negation, a hedge, a list and a question."""
     sought, text = normalize(phrase), straight(text)
-    if not any(occurrences(sought, normalize(text))):
+    if not last_place(sought, normalize(text)):
         return False
     if len(sentences(phrase)) > 1 or normalize(text) == sought:
         return True
@@ -76,10 +77,10 @@ def asserts(phrase: str, text: str, normalize: Callable[[str], str]) -> bool:
         # Normalizing may drop the punctuation that doubts are told by.
         wordings = (plain(sentence), sentence, normalize(sentence))
         for words, part in product(wordings, (phrase, sought)):
-            if spans := list(occurrences(part.casefold(), words.casefold())):
+            if place := last_place(part.casefold(), words.casefold()):
                 if sought not in normalize(sentence):
                     break
-                words, (start, end) = words.casefold(), spans[-1]
+                words, (start, end) = words.casefold(), place
                 if is_negated(words, start, end):
                     is_asserted = False  # What is said last stands.
                 elif not (is_offered or _is_doubted(words, start, end)):

@@ -11,7 +11,8 @@ from evalpact.answers.sentences import LONGEST, end_of
 _DRESS = r"[*_`\"} ]*"
 _NOUN = (
     r"(?:\b(?:answer|ans\.?|antwort|réponse|respuesta|resposta|risposta|antwoord|odpowiedź|ответ"
-    r"|jawaban(?:nya)?|cevap|đáp án)(?!\w)|答案|答え?|回答|正解|정답|उत्तर|উত্তর|คำตอบ|الإجابة|الجواب)"
+    r"|jawaban(?:nya)?|cevap|đáp án)(?!\w)|答案|答え?|回答|正解|정답"
+    r"|उत्तर|উত্তর|คำตอบ|الإجابة|الجواب)"
 )
 _IS = (
     r"(?:is|are|(?:would|should|must|will|has to|seems to|appears to) be|remains|becomes"

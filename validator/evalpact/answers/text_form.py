@@ -86,9 +86,10 @@ class TextForm(Form[Wordings]):
         """The last sentence that takes up the question, or else the last of all."""
         found = sentences(reply)
         for place in reversed(range(len(found) - 1)):
+            if _WITH_DOUBT.search(found[place + 1]):
+                break
             if self._answers_question(found[place]) and not self._answers_question(found[-1]):
-                if not any(_WITH_DOUBT.search(each) for each in found[place + 1 :]):
-                    return conclusion("\n".join(found[: place + 1]), self)
+                return conclusion("\n".join(found[: place + 1]), self)
         return conclusion(reply, self) if len(found) < 2 or not _ITEM.match(found[-1]) else None
 
     def _last_line(self, reply: str) -> Answer[Wordings] | None:
