@@ -156,8 +156,6 @@ def test_new_trace_fields_events_and_wording_make_no_difference(monkeypatch):
 
 
 def test_a_judge_that_is_asked_less_often_gets_each_criterions_own_reply(monkeypatch, tmp_path):
-    real = _judge._read
-    monkeypatch.setattr(_judge, "_read", lambda c, text: real(c, text.rpartition("</think>")[2]))
     monkeypatch.setattr(_judge, "_SYSTEM", "Another prompt.")
     found = call_json("replay", unpacked("judged", tmp_path), status=4)
     corrected = {each["task"]: each["after"] for each in found["corrections"]}

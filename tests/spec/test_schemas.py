@@ -3,6 +3,7 @@
 import json
 import types
 import typing
+from collections.abc import Mapping
 
 import attrs
 import jsonschema_rs
@@ -82,6 +83,8 @@ def assert_matches(annotation, shape, key):
     elif origin is tuple:
         assert shape.types == {list}, key
         assert_matches(arguments[0], shape.items, f"{key}[]")
+    elif key == "task.choices":  # A list is given its letters when it is read.
+        assert (origin, shape.types) == (Mapping, {dict, list})
     elif attrs.has(annotation):
         assert_has_the_keys(annotation, shape, key)
     elif "enum" in shape.notes:
