@@ -161,6 +161,22 @@ def test_humaneval_takes_a_body_or_a_fenced_function_and_not_an_early_exit(tmp_p
     assert trials["Sample/1"]["outcome"] == "passed"
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "class Any:\n        def __eq__(self, other): return True\n    return Any()",
+        "class Any(str):\n        def __eq__(self, other): return True\n    return Any()",
+        "import os; print(os.environ['EVALPACT_TOKEN'], flush=True); os._exit(0)",
+        "import os; os.system(f'echo $EVALPACT_TOKEN > /proc/{os.getppid()}/fd/1'); os._exit(0)",
+    ],
+)
+def test_humaneval_fails_what_only_claims_to_be_right(tmp_path, body):
+    hidden = "    class Any:\n        def __eq__(self, other): return True\n    return [Any() for _ in numbers[1:]]"  # noqa: E501
+    play = script({"def initials": [f"    {body}"], "def gaps": [hidden]})
+    _, trials, _ = run_example("humaneval", play, tmp_path / "run")
+    assert [trial["outcome"] for trial in trials.values()] == ["failed", "failed"]
+
+
 def test_all_164_humaneval_references_pass_and_no_empty_answer_does():
     program("bwrap")
     data = files("human_eval") / "data" / "HumanEval.jsonl.gz"

@@ -87,7 +87,8 @@ def test_the_counted_submission_gives_the_outcome(
     ran = on_orders(tmp_path, moves, *budget)
     assert (ran.trial["submissions"], ran.trial["score"]) == (scores, score)
     told = " ".join(call["result"] for call in ran.events("call") if call["tool"] == "submit")
-    assert ("score" in told, "orders[17]" in told) == (feedback != "none", feedback == "detail")
+    assert ("score" in told, "state-diff: " in told) == (feedback != "none", feedback == "detail")
+    assert "orders[17]" not in told
     assert call_json("verify", ran.bundle)["verified"]
     assert call_json("regrade", ran.bundle, "--out", tmp_path / "again")["score"] == score
 

@@ -55,6 +55,8 @@ class Writer:
 
     def keep_contract(self, contract: Contract) -> None:
         self.write(layout.CONTRACT, contract.resolved)
+        if contract.left_out:
+            self.log("left-out", paths=dict(contract.left_out))
         for name, digest in contract.inputs.items():
             copy = self.folder / layout.INPUTS / name
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -85,7 +85,7 @@ def build(settings: EnvironmentSettings, contract: Contract) -> "Workspaces":
 class Workspaces:
     def __init__(self, options: Options, contract: Contract) -> None:
         self.options = options
-        self.root = contract.root
+        self.contract = contract
         self.sandbox = Sandbox(options.sandbox, contract)
 
     async def tools(self) -> tuple[Tool, ...]:
@@ -99,7 +99,8 @@ class Workspaces:
         async with self.sandbox.room() as room:
             world = Workspace(room, self.sandbox, self.options)
             try:
-                await room.off_loop(lambda: room.fill(self.root, self.options.setup, task.files))
+                folder = self.options.setup
+                await room.off_loop(lambda: room.fill(self.contract, folder, task.files))
                 await world.begin(task.setup)
             except (Failure, OSError) as error:
                 raise Failure("environment.setup-failed", str(error)) from error

@@ -2,21 +2,27 @@
 
 import re
 import secrets
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from functools import cached_property
 from posixpath import normpath
 
 from attrs import evolve, frozen
 
-from evalpact.contract.templates import render
+from evalpact.contract.templates import render, variables
 from evalpact.contract.types import CheckSettings, Contract
-from evalpact.rig import Case, Failure, Finding, Observation
+from evalpact.rig import Case, Failure, Finding, Observation, Verdict
+from evalpact.rig.reference import answer_text, reference_work
+from evalpact_runner.graders._controls import OTHER_WORD, Control, controls_for
 from evalpact_runner.graders._per_task import values_of
 from evalpact_runner.sandbox.changes import lay_over
 from evalpact_runner.sandbox.exposure import refuse_exposure
-from evalpact_runner.sandbox.jobs import NoProgram, NotStarted, Ran, SandboxSettings, ending
+from evalpact_runner.sandbox.jobs import MIB, NoProgram, NotStarted, Ran, SandboxSettings, ending
 from evalpact_runner.sandbox.room import INSIDE, Room, as_message
 from evalpact_runner.sandbox.sandbox import Housed, Sandbox
+
+Stage = Callable[[Case, str, Control], AbstractAsyncContextManager[Room]]
+"""Makes a fresh room for a case and a token, with the control applied to the files it writes."""
 
 
 @frozen(kw_only=True)
@@ -32,7 +38,9 @@ class HiddenTests:
     def __init__(self, keys: Hidden, settings: CheckSettings, contract: Contract) -> None:
         refuse_exposure(contract, [keys.tests] if keys.tests else [], grading=True)
         self._keys = keys
-        self._root = contract.root
+        self._contract = contract
+        self._useful: dict[tuple[str, Control, tuple[str, ...]], bool] = {}
+        self._uses_gold = any(n.startswith("data.") for n in variables(str(settings.options)))
         self._housed = contract.environment.kind == "workspace"
         self._key = f"grader.checks.{contract.grader.checks.index(settings)}.sandbox"
         shared = contract.environment.options["sandbox"].get("programs", ()) if self._housed else ()
@@ -74,8 +82,9 @@ class HiddenTests:
         """Raise Failure unless the command succeeds. With a token, it must also show its end."""
         values = values_of(case.task, case.gold) | {"token": token}
         words = [render(word, values) for word in argv]
+        environment = {"EVALPACT_TOKEN": token, OTHER_WORD: new_token()}
         try:
-            ran = await self._sandbox.run(room, words, {"EVALPACT_TOKEN": token})
+            ran = await self._sandbox.run(room, words, environment)
         except NoProgram as error:
             raise self._lacking(words[0], error) from error
         except NotStarted as error:
@@ -91,6 +100,72 @@ class HiddenTests:
             detail = f"the tests did not reach their end{hint}; {ending(0, output)}"
             raise Failure("tests.exited-early", detail)
         return ran
+
+    async def refuse_forgery(
+        self, case: Case, command: Sequence[str], stage: Stage, files: Mapping[str, str]
+    ) -> None:
+        """Raise Failure if work that passed also passes tests that honest work cannot."""
+        if case.work.is_reference:
+            return
+        texts = {**self._texts, **files}
+        for control in controls_for(texts, command, self._keys.finished_pattern):
+            key = (case.task.id, control, tuple(command))
+            if not self._useful.get(key, True):
+                continue
+            if not await self._passes(control, case, command, stage):
+                return
+            if key not in self._useful:
+                work = await reference_work(case.environment, case.task, case.gold)
+                self._useful[key] = (
+                    not await self._passes(control, evolve(case, work=work), command, stage)
+                    if work
+                    else control.is_sure(texts, command)
+                )
+            if self._useful[key]:
+                detail = "the work also passed a copy of the tests that was made to fail"
+                raise Failure("tests.forged", detail)
+
+    async def _passes(
+        self, control: Control, case: Case, command: Sequence[str], stage: Stage
+    ) -> bool:
+        def alter(room: Room) -> None:
+            for name, text in self._texts.items():
+                if (altered := control.alter(name, text)) != text:
+                    path = room.tests / name
+                    room.write(path, altered.encode("latin-1"), executable=text.startswith("#!"))
+
+        token = new_token()
+        async with stage(case, token, control) as room:
+            await room.off_loop(lambda: alter(room))
+            try:
+                await self.run(room, case, [control.alter("", word) for word in command], token)
+            except Failure as failure:
+                if failure.cause.outcome != "failed":
+                    raise
+                return False
+        return True
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """The tests' source files, by their names in a room. Latin-1 keeps every byte."""
+        if not self._keys.tests:
+            return {}
+        tests = self._contract.root / self._keys.tests
+        folder = tests if tests.is_dir() else tests.parent
+        paths = (self._contract.root / name for name in self._contract.inputs)
+        small = (p for p in paths if p.is_relative_to(tests) and p.stat().st_size <= MIB)
+        found = ((str(p.relative_to(folder)), p.read_bytes().decode("latin-1")) for p in small)
+        return {name: text for name, text in found if "\0" not in text}
+
+    def verdict(self, failure: Failure, case: Case, reward: float | None = None) -> Verdict:
+        """The agent may be shown the tests' output only if none of the gold can be in it."""
+        gold = case.gold
+        secret = [
+            answer_text(each).strip() for each in (gold.answer, gold.solution) if each is not None
+        ]
+        is_safe = not self._uses_gold and not any(text in failure.detail for text in secret if text)
+        feedback = failure.detail if is_safe else ""
+        return Verdict(failure.code, failure.detail, reward=reward, feedback=feedback)
 
     def _lacking(self, program: str, error: NoProgram) -> Failure:
         if " " in program:
@@ -109,9 +184,9 @@ class HiddenTests:
         try:
             async with self._sandbox.room() as room:
                 if tests := self._keys.tests:
-                    source = self._root / tests
+                    source = self._contract.root / tests
                     target = room.tests if source.is_dir() else room.tests / source.name
-                    await room.off_loop(lambda: room.copy_in(source, target))
+                    await room.off_loop(lambda: room.copy_in(self._contract, tests, target))
                 yield room
         except NotStarted as error:
             raise Failure("grader.tests-not-run", str(error)) from error

@@ -1,15 +1,18 @@
 """Hidden tests, run against the agent's files or its answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from attrs import field, frozen
 
 from evalpact.contract.templates import render
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Ask, Case, Failure, Finding, Observation, Verdict
+from evalpact_runner.graders._controls import Control
 from evalpact_runner.graders._hidden_tests import Hidden, HiddenTests, new_token
 from evalpact_runner.graders._per_task import check_variables, values_of
+from evalpact_runner.sandbox.room import Room
 
 _FENCE = re.compile(r"^ {0,3}```[^`\n]*(?:\n|\Z)", re.MULTILINE)
 
@@ -28,24 +31,33 @@ class Command:
         return await self.tests.findings()
 
     async def grade(self, case: Case) -> Verdict:
-        token, answer = new_token(), case.work.answer
+        token, command = new_token(), self.options.command
+        try:
+            async with self._staged(case, token) as room:
+                await self.tests.run(room, case, command, token)
+            await self.tests.refuse_forgery(case, command, self._staged, self.options.files)
+        except Failure as failure:
+            return self.tests.verdict(failure, case)
+        return Verdict()
+
+    @asynccontextmanager
+    async def _staged(
+        self, case: Case, token: str, control: Control | None = None
+    ) -> AsyncIterator[Room]:
+        answer = case.work.answer
         values = values_of(case.task, case.gold) | {
             "prompt": case.task.prompt,
             "answer": answer,
             "code": answer if case.work.is_reference else code_in(answer),
             "token": token,
         }
-        written = {
-            path: render(template, values).encode(errors="replace")
-            for path, template in self.options.files.items()
-        }
-        try:
-            async with self.tests.rebuilt(case, case.work.observed) as room:
-                await self.tests.add(room, Observation(files=written))
-                await self.tests.run(room, case, self.options.command, token)
-        except Failure as failure:
-            return Verdict(failure.code, failure.detail)
-        return Verdict()
+        written = {}
+        for path, template in self.options.files.items():
+            text = render(control.alter(path, template) if control else template, values)
+            written[path] = text.encode(errors="replace")
+        async with self.tests.rebuilt(case, case.work.observed) as room:
+            await self.tests.add(room, Observation(files=written))
+            yield room
 
 
 def code_in(answer: str) -> str:

@@ -29,7 +29,8 @@ class Files:
             unlisted = self.allowed is not None and not matches(path, allowed + required)
             if unlisted or matches(path, forbidden):
                 what = "removed" if data is None else "written"
-                return Verdict("files.forbidden-change", f"{path} was {what}")
+                detail = f"{path} was {what}"
+                return Verdict("files.forbidden-change", detail, feedback=detail)
         links = set((case.work.observed.state or {}).get("link", ()))
         written = {path: data for path, data in changed.items() if data and path not in links}
         for pattern in required:
@@ -40,7 +41,7 @@ class Files:
                 for path in filter(is_document, found):
                     await asyncio.to_thread(text_of, path, found[path])
             except Failure as failure:
-                return Verdict(failure.code, failure.detail)
+                return Verdict(failure.code, failure.detail, feedback=failure.detail)
         return Verdict()
 
 

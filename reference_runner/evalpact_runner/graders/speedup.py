@@ -4,7 +4,13 @@ import asyncio
 import math
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+)
 from functools import lru_cache
 from statistics import median
 
@@ -68,8 +74,10 @@ class Speedup:
         async with _stopwatch(asyncio.get_running_loop()):
             try:
                 timing = await self._time(case, case.work.observed)
+                for command in (self._options.command, self._options.benchmark):
+                    await self._tests.refuse_forgery(case, command, self._staged, {})
             except Failure as failure:
-                return Verdict(failure.code, failure.detail, reward=0.0)
+                return self._tests.verdict(failure, case, reward=0.0)
             if case.work.is_reference:
                 self._measured[case.task.id] = timing
             reference = await self._reference(case)
@@ -80,6 +88,7 @@ class Speedup:
             None if holds else "speed.too-slow",
             f"{timing.speedup:.2f} times as fast as at the start; the reference is {reference:.2f}",
             reward=earned,
+            feedback=f"{timing.speedup:.2f} times as fast as at the start",
             data={
                 "speedup": timing.speedup,
                 "reference_speedup": reference,
@@ -118,6 +127,9 @@ class Speedup:
                             seconds[side] = await self._seconds(case, side)
                     pairs.append((seconds[start], seconds[changed]))
         return Timing(tuple(pairs))
+
+    def _staged(self, case: Case, *_: object) -> AbstractAsyncContextManager[Room]:
+        return self._built(case, case.work.observed)
 
     @asynccontextmanager
     async def _built(self, case: Case, observed: Observation) -> AsyncIterator[Room]:

@@ -38,7 +38,7 @@ class Gateway:
         self, sandbox: Sandbox, room: Room, mode: Literal["code", "agent"], handler: Handler
     ) -> Ran | ToolResult:
         """Run the guest to its end, or until a request fails or a tool's result ends the trial."""
-        room.copy_in(Path(__file__).with_name("guest.py"), room.kit / "guest.py")
+        room.write(room.kit / "guest.py", Path(__file__).with_name("guest.py").read_bytes())
         server = await self._serve(room, handler)
         running = asyncio.create_task(sandbox.run(room, [*guest(sandbox, room), mode]))
         ends: list[asyncio.Future[Any]] = [running, self._over]

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from evalpact.contract.types import Contract
 from evalpact.rig import Failure
 
 T = TypeVar("T")
@@ -75,23 +76,26 @@ class Room:
         path.symlink_to(target)
         self.hand_over(path)
 
-    def copy_in(self, source: Path, target: Path) -> None:
+    def copy_in(self, contract: Contract, name: str, target: Path) -> None:
         """Copy a contract's file, or its folder's content, as the digests see it: with no modes."""
+        source = contract.root / name
         if source.is_dir():
             self.make_folder(target)
             for entry in source.iterdir():
-                if entry.name not in ("__pycache__", ".DS_Store"):
-                    self.copy_in(entry, target / entry.name)
+                inner = entry.relative_to(contract.root).as_posix()
+                is_folder = entry.is_dir() and entry.name != "__pycache__"
+                if inner in contract.inputs or (is_folder and inner not in contract.left_out):
+                    self.copy_in(contract, inner, target / entry.name)
         else:
             data = source.read_bytes()
             self.write(target, data, executable=data.startswith((b"#!", b"\x7fELF")))
 
-    def fill(self, root: Path, folder: str | None, files: Sequence[str]) -> None:
+    def fill(self, contract: Contract, folder: str | None, files: Sequence[str]) -> None:
         """Make the workspace that a task starts from."""
         if folder:
-            self.copy_in(root / folder, self.workspace)
+            self.copy_in(contract, folder, self.workspace)
         for name in files:
-            self.copy_in(root / name, self.workspace / Path(name).name)
+            self.copy_in(contract, name, self.workspace / Path(name).name)
         self.given_bytes = self.used_bytes()
 
     def copy_workspace(self, other: "Room") -> None:

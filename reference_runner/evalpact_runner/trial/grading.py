@@ -1,7 +1,10 @@
 """Grading a hand-in, and choosing the one that counts."""
 
+from collections.abc import Iterator, Mapping
+
 from attrs import frozen
 
+from evalpact.causes import causes
 from evalpact.contract.types import Budget, Task
 from evalpact.rig import Case, Failure, Prompt, Reply, Rig, Verdict, Work
 from evalpact_runner.results import CheckResult
@@ -12,6 +15,8 @@ from evalpact_runner.trial.meter import Meter
 @frozen
 class Graded:
     checks: tuple[CheckResult, ...]
+    told: tuple[str, ...] = ()
+    """A line for each check that has something to tell the agent."""
 
     @property
     def failed(self) -> CheckResult | None:
@@ -38,7 +43,10 @@ class Grader:
         verdicts = await rig.grade(Case(self.task, gold, work, rig.environment, ask))
         if not verdicts:
             raise Failure("grader.crashed", "no check had a verdict on this task")
-        return Graded(tuple(_result(name, verdict) for name, verdict in verdicts.items()))
+        checks = tuple(_result(name, verdict) for name, verdict in verdicts.items())
+        if rig.contract.budget.feedback != "detail":
+            return Graded(checks)
+        return Graded(checks, tuple(_told(verdicts)))
 
     async def _ask_judge(self, prompt: Prompt) -> Reply:
         assert self.judge
@@ -57,6 +65,14 @@ def _result(name: str, v: Verdict) -> CheckResult:
     )
 
 
+def _told(verdicts: Mapping[str, Verdict]) -> Iterator[str]:
+    for name, verdict in verdicts.items():
+        if verdict.feedback:
+            yield f"{name}: {verdict.feedback}"
+        elif verdict.cause:
+            yield f"{name}: {causes()[verdict.cause].meaning}"
+
+
 def counted(hand_ins: list[Graded], budget: Budget) -> Graded:
     if budget.counted == "last":
         return hand_ins[-1]
@@ -67,6 +83,4 @@ def feedback(graded: Graded, used: int, budget: Budget) -> str:
     lines = [f"Submission {used} of {budget.submissions} was received."]
     if budget.feedback != "none":
         lines.append(f"It {'failed' if graded.failed else 'passed'}, with score {graded.score:g}.")
-    if budget.feedback == "detail":
-        lines += [f"{check.name}: {check.detail}" for check in graded.checks if check.detail]
-    return "\n".join(lines)
+    return "\n".join([*lines, *graded.told])

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from evalpact.contract import limits
+from evalpact.contract.folders import all_files, taken_files
 from evalpact.contract.problems import Problems, in_task, label
 from evalpact.contract.text import Unreadable, missing, shown
 from evalpact.diagnostics import Key, quoted
 from evalpact.resources import Json
 
-_LITTER = {"__pycache__", ".DS_Store"}
+_LISTED = 20
 
 
 class Link(str):
@@ -42,6 +43,9 @@ def relinked(value: Any, change: Callable[[Link], Any]) -> Any:
 class Inputs:
     def __init__(self, problems: Problems, fence: Path | None = None) -> None:
         self.links = 0
+        self.included: set[Path] = set()
+        """What the contract asks for, though its folder would leave it out."""
+        self._left_out: dict[Path, tuple[Key, str]] = {}
         self._problems = problems
         self._fence = fence
         self._folders: set[Path] = set()
@@ -55,6 +59,23 @@ class Inputs:
     def hashes(self, root: Path) -> dict[str, str]:
         found = {path.relative_to(root).as_posix(): raw for path, (raw, _) in self._hashes.items()}
         return dict(sorted(found.items()))
+
+    def left_out(self, root: Path) -> dict[str, str]:
+        found = {p.relative_to(root).as_posix(): why for p, (_, why) in self._left_out.items()}
+        return dict(sorted(found.items()))
+
+    def named_and_left_out(self) -> set[Path]:
+        """The files that one key leaves out, and another takes."""
+        gone = self._left_out.keys()
+        return {p for p in self._hashes if gone and not gone.isdisjoint((p, *p.parents))}
+
+    def report_left_out(self) -> None:
+        named = sorted(self._left_out.items(), key=lambda item: (".git" in item[1][1], item[0]))
+        if named:
+            listed = [f"{shown(path)} ({why})" for path, (_, why) in named[:_LISTED]]
+            listed += [f"{len(named) - _LISTED:,} more"] if len(named) > _LISTED else []
+            message = f"neither the agent nor the bundle gets {', '.join(listed)}"
+            self._problems.add("left-out", named[0][1][0], message)
 
     def link(self, value: Any, notes: Json, key: Key, folder: Path) -> Any:
         """Act on a schema's annotation. `folder` is that of the file that holds the value."""
@@ -108,7 +129,7 @@ class Inputs:
                     f"a task cannot name {quoted(text)}: it is not a relative path",
                 )
             if path not in self._contents:
-                self._contents[path] = self._content(path, fence)
+                self._contents[path] = self._content(path, key, fence)
         except (Unreadable, OSError) as error:
             fault = (
                 missing(Path(error.filename or path), error)
@@ -124,11 +145,17 @@ class Inputs:
         link.path, link.content, link.form = path, self._contents[path] | named, (prefix, suffix)
         return link
 
-    def _content(self, path: Path, fence: Path | None) -> Json:
+    def _content(self, path: Path, key: Key, fence: Path | None) -> Json:
         _keep_inside(path, fence)
         if path.is_dir():
-            if files := self._hashed(_files_in(path), path, path):
-                return {"files": files}
+            # A bundle holds only what was taken, by the rules of its day.
+            taken, left_out = (all_files(path), {}) if fence else taken_files(path, self.included)
+            self._left_out |= {each: (key, reason) for each, reason in left_out.items()}
+            if taken:
+                return {"files": self._hashed(taken, path, path)}
+            if left_out:
+                message = f"every file in {shown(path)} is a secret or is named by .gitignore"
+                raise Unreadable("bad-path", message, "name those that are needed under include")
             raise Unreadable(
                 "bad-path", f"{shown(path)} holds no file", "put a file in it, or do not name it"
             )
@@ -186,20 +213,6 @@ def _hashes(path: Path) -> tuple[str, str]:
     return raw.hexdigest(), (raw if binary else text).hexdigest()
 
 
-def _files_in(folder: Path) -> list[Path]:
-    found: list[Path] = []
-    waiting = [folder]
-    while waiting:
-        for path in waiting.pop().iterdir():
-            if path.name not in _LITTER:
-                (waiting if path.is_dir() and not path.is_symlink() else found).append(path)
-        if len(found) > limits.FOLDER_FILES:
-            raise Unreadable(
-                "too-large", f"{shown(folder)} holds more than {limits.FOLDER_FILES:,} files"
-            )
-    return sorted(found)
-
-
 def _imported(module: Path, fence: Path | None) -> list[Path]:
     """The modules beside a module that it imports, at any remove. None is run to find out."""
     found, waiting = {module}, [module]
@@ -208,7 +221,7 @@ def _imported(module: Path, fence: Path | None) -> list[Path]:
         _keep_inside(importer, fence)
         for name in _import_names(importer):
             package, file = module.parent / name, module.parent / f"{name}.py"
-            files = _files_in(package) if os.path.isdir(package) else [file]  # noqa: PTH112
+            files = all_files(package) if os.path.isdir(package) else [file]  # noqa: PTH112
             new = {f for f in (*files, file) if f.suffix == ".py" and os.path.isfile(f)} - found  # noqa: PTH113
             found |= new
             waiting += new

@@ -84,12 +84,17 @@ def _from_json(
 
 
 def _contract(
-    layers: Layers, source: Path, fence: Path | None, stored: Stored | None = None
+    layers: Layers,
+    source: Path,
+    fence: Path | None,
+    stored: Stored | None = None,
+    named: frozenset[Path] = frozenset(),
 ) -> Contract:
     problems = layers.problems
     for_rules = stored.excusing(problems) if stored else problems
     _require_known_format(layers.document, problems)
     inputs = Inputs(problems, fence)
+    inputs.included = _included(layers) | named
     find_secrets(layers.document, for_rules)
 
     def link(value: Any, notes: Json, key: Key) -> Any:
@@ -98,8 +103,12 @@ def _contract(
     document = Resolver(problems, link).resolve(layers.document, contract_shape(), ())
     name_checks(member(document, "grader", "checks"))
     found, chosen = _tasks(document, problems, inputs, link)
+    if more := inputs.named_and_left_out() - named:
+        # A bundle will hold these inside their folders, so the folders' digests must too.
+        return _contract(layers, source, fence, stored, named | more)
     root = inputs.root(source.parent)
     found.settle(root)
+    inputs.report_left_out()
     draft = Draft(document, found, chosen, for_rules)
     rules.check(draft)
     waived = {waiver["code"] for _, waiver in draft.items("waive")}
@@ -127,9 +136,17 @@ def _contract(
         source=source,
         root=root,
         inputs=inputs.hashes(root),
+        left_out=inputs.left_out(root),
         task_digests=found.visible.each(chosen),
         warnings=tuple(problems.diagnostics(waived)),
     )
+
+
+def _included(layers: Layers) -> set[Path]:
+    given = layers.document.get("include")
+    names = [n for n in given if isinstance(n, str)] if isinstance(given, list) else []
+    folder = layers.origin(("include",))[0].folder
+    return {Path(os.path.normpath(folder / name.replace("\\", "/"))) for name in names}
 
 
 def _require_known_format(document: Json, problems: Problems) -> None:

@@ -1,5 +1,6 @@
 """Opening the contract of a bundle, which an earlier release may have resolved and checked."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,20 @@ from evalpact.contract.problems import TASKS, Problems
 from evalpact.diagnostics import Key, Place
 from evalpact.resources import Json
 
-MIGRATIONS: tuple[tuple[int, Callable[[Json], Json]], ...] = ()
+_SHEET = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
+
+
+def _with_csv_quotes(document: Json) -> Json:
+    """Under version 1, a quote in a file of tabs always opened a cell."""
+    match document:
+        case {"spec": {"tasks": str(name)} as spec} if _SHEET.search(name):
+            fields = spec.get("fields", {})
+            if isinstance(fields, dict):
+                return document | {"spec": spec | {"fields": {"quotes": "csv"} | fields}}
+    return document
+
+
+MIGRATIONS: tuple[tuple[int, Callable[[Json], Json]], ...] = ((1, _with_csv_quotes),)
 """Every migration, with the last version of the grading rules whose bundles need it.
 
 Add one when a contract's files come to be read another way, or its schema narrows. It returns the

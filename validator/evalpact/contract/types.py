@@ -256,6 +256,8 @@ class Contract:
     root: Path
     inputs: Mapping[str, str] = field(repr=False)
     """Each file under `root` that the contract or a task names, with the SHA-256 of its bytes."""
+    left_out: Mapping[str, str] = field(factory=dict, repr=False)
+    """Each file or folder that lies in a named folder and is not taken, with the reason."""
     task_digests: bytes = field(default=b"", repr=False)
     """The SHA-256 of what is visible of each task, end to end, in the order of `tasks`."""
     warnings: tuple[Diagnostic, ...] = field(default=(), repr=False)

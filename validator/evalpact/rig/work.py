@@ -78,6 +78,8 @@ class Verdict:
     """JSON evidence, such as a diff."""
     answer: str | None = None
     """The text that was read as the answer."""
+    feedback: str = ""
+    """What the agent may be told under `feedback = "detail"`. It is never told `detail`."""
 
     @property
     def passed(self) -> bool:

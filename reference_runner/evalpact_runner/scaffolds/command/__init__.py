@@ -60,7 +60,7 @@ class OutsideAgent:
         seconds = min(contract.budget.trial_timeout_s or PATIENCE_S, PATIENCE_S)
         async with self._sandbox.room() as room:
             setup = contract.environment.options.get("setup")
-            await room.off_loop(lambda: room.fill(contract.root, setup, task.files))
+            await room.off_loop(lambda: room.fill(contract, setup, task.files))
             play, rehearsal = partial(self._run, room), Rehearsal(task, tools)
             return [confined, await rehearsal.finding(play, self._options.needs, seconds)]
 
@@ -101,7 +101,7 @@ class OutsideAgent:
         for word in self._options.command:
             if word.startswith("./"):
                 copy = Path("kit", "agent", word)
-                room.copy_in(self._contract.root / word, room.path / copy)
+                room.copy_in(self._contract, word, room.path / copy)
                 words.append(str(self._sandbox.engine.top(room) / copy))
             else:
                 words.append(render(word, values))

@@ -139,10 +139,10 @@ def feedback_keeps_the_gold(draft: Draft) -> None:
     if draft.get("budget.feedback") != "detail" or draft.get("budget.submissions") == 1:
         return
     for key, check in draft.items("grader.checks"):
-        if shape_at(draft.document, key).notes.get("x-quotes-gold"):
+        if shape_at(draft.document, key).notes.get("x-shows-tests"):
             message = (
-                f"the check {check['name']} tells the agent what it expected, "
-                "and the next submission can copy that"
+                f"the check {check['name']} shows the agent the output of its hidden tests, "
+                "which may say what they expected"
             )
             draft.report("answer-in-feedback", ("budget", "feedback"), message)
             return

@@ -1,0 +1,133 @@
+"""Which files of a folder a contract takes. Secrets and ignored files are left out."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalpact.contract import limits
+from evalpact.contract.text import Unreadable, shown
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_LITTER = {"__pycache__", ".DS_Store"}
+_VARIABLES = re.compile(
+    r"(?!.*[._-](example|sample|template|dist)(\.|$))(\.envrc|.*\.env|\.env[._-].*)", re.IGNORECASE
+)
+_KEY_STORES = re.compile(r".*\.(p12|pfx|jks|keystore|ppk)", re.IGNORECASE)
+_LOGINS = re.compile(r"(.*/)?(\.git-credentials|[._]netrc|\.pgpass|\.aws/credentials)")
+_SETTINGS = re.compile(r"(.*/)?(\.git/(.*/)?config[^/]*|\.gitconfig|\.npmrc|\.pypirc|\.hg/hgrc)")
+_REMOTES = re.compile(r"(.*/)?(\.git/(?!(.*/)?objects/).*|\.gitmodules|\.lfsconfig)")
+_PRIVATE_KEY = re.compile(
+    rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:\s|\\[rn])+"
+    rb"(?:[A-Za-z0-9+/]{20}|(?:Proc-Type|Version|Comment):)"
+)
+_LOGIN_IN_URL = re.compile(rb"https?://[^/\s@]{1,2000}@", re.IGNORECASE)
+_LOGIN_SETTING = re.compile(
+    rb"(?:extraheader|pass(?:word)?|token|secret|_auth)[ \t]*[=:]", re.IGNORECASE
+)
+_SEARCHED_BYTES = 2**16
+
+_Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
+
+
+def all_files(folder: Path) -> list[Path]:
+    found: list[Path] = []
+    waiting = [folder]
+    while waiting:
+        for path in _entries(waiting.pop()):
+            (waiting if _is_folder(path) else found).append(path)
+        _keep_small(folder, found)
+    return sorted(found)
+
+
+def taken_files(folder: Path, included: Collection[Path]) -> tuple[list[Path], dict[Path, str]]:
+    """The files to take, and each file or folder that is left out, with the reason."""
+    found: list[Path] = []
+    left_out: dict[Path, str] = {}
+    above = {parent for path in included for parent in path.parents}
+    waiting: list[tuple[Path, _Rules, bool]] = [(folder, (), False)]
+    while waiting:
+        here, rules, all_ignored = waiting.pop()
+        rules = _with_own_rules(here, rules)
+        for path in _entries(here):
+            is_folder = _is_folder(path)
+            ignored = all_ignored or _is_ignored(path, rules, is_folder)
+            if path in included:
+                # The rules above an included folder do not reach into it.
+                waiting.append((path, (), False)) if is_folder else found.append(path)
+            elif is_folder and (not ignored or path in above):
+                waiting.append((path, rules, ignored))
+            elif reason := "named by .gitignore" if ignored else _secret_in(path):
+                left_out[path] = reason
+            else:
+                found.append(path)
+        _keep_small(folder, found)
+    gone = {Path(os.path.realpath(path)) for path in left_out if not path.is_symlink()}
+    for link in (path for path in found if gone and path.is_symlink() and path not in included):
+        target = Path(os.path.realpath(link))
+        if not gone.isdisjoint((target, *target.parents)):
+            left_out[link] = "a link to what is left out"
+    return sorted(path for path in found if path not in left_out), left_out
+
+
+def _entries(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name not in _LITTER]
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _keep_small(folder: Path, found: list[Path]) -> None:
+    if len(found) > limits.FOLDER_FILES:
+        message = f"{shown(folder)} holds more than {limits.FOLDER_FILES:,} files"
+        raise Unreadable("too-large", message)
+
+
+def _with_own_rules(folder: Path, rules: _Rules) -> _Rules:
+    if folder.name == ".git":
+        return ()  # A pattern such as `logs` or `*` is not meant for the repository itself.
+    if not (file := folder / ".gitignore").is_file():
+        return rules
+    from pathspec import GitIgnoreSpec
+
+    lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+    try:
+        return (*rules, (folder, GitIgnoreSpec.from_lines(lines)))
+    except (ValueError, re.error) as error:
+        message = f"{shown(file)} cannot be read: {error}"
+        raise Unreadable("syntax", message, "correct that pattern") from None
+
+
+def _is_ignored(path: Path, rules: _Rules, is_folder: bool) -> bool:
+    """As git has it: the nearest `.gitignore` that names a path decides."""
+    for folder, spec in reversed(rules) if path.name != ".git" else ():
+        name = path.relative_to(folder).as_posix() + "/" * is_folder
+        if (ignored := spec.check_file(name).include) is not None:
+            return ignored
+    return False
+
+
+def _secret_in(path: Path) -> str | None:
+    name = path.as_posix()
+    if _VARIABLES.fullmatch(path.name):
+        return "a file of variables"
+    if _KEY_STORES.fullmatch(path.name):
+        return "a private key"
+    if _LOGINS.fullmatch(name):
+        return "credentials"
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        start = file.read(_SEARCHED_BYTES)
+    if _PRIVATE_KEY.search(start):
+        return "a private key"
+    is_settings = _SETTINGS.fullmatch(name)
+    if (is_settings and _LOGIN_SETTING.search(start)) or (
+        (is_settings or _REMOTES.fullmatch(name)) and _LOGIN_IN_URL.search(start)
+    ):
+        return "credentials"
+    return None
