@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ from evalpact_runner.bundle import reader
 from evalpact_runner.results import Trial
 from evalpact_runner.run.execute import execute
 from evalpact_runner.run.options import RunOptions, RunResult
+from evalpact_runner.user_code import outside_loop
 
 __all__ = ["Bundle", "RunResult", "Trial", "open_bundle", "preflight_contract", "run_contract"]
 
@@ -93,17 +93,6 @@ def _loaded(contract: Source) -> Contract:
 
 
 def _wait_for(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """A notebook's thread already runs a loop, so the work gets a thread and a loop of its own."""
-    tasks: list[asyncio.Task[T]] = []
-
-    async def main() -> T:
-        tasks.append(asyncio.create_task(work()))
-        return await tasks[0]
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(lambda: asyncio.run(main())).result()
-        except KeyboardInterrupt:
-            for task in tasks:
-                task.get_loop().call_soon_threadsafe(task.cancel)
-            raise
+    """A notebook's thread already runs a loop. The work stays on it, for the watchdog's sake."""
+    with outside_loop(), asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(work())

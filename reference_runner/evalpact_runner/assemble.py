@@ -11,6 +11,7 @@ from evalpact.rig import Environment, ExtraTool, Failure, Rig, Route, Scaffold, 
 from evalpact.rig.failure import blame
 from evalpact.rig.submit import SUBMIT
 from evalpact_runner import references
+from evalpact_runner.watchdog import watching
 
 
 @asynccontextmanager
@@ -30,6 +31,7 @@ async def assemble(
         each.name: _build("graders", each.kind, each, contract) for each in contract.grader.checks
     }
     async with AsyncExitStack() as stack:
+        stack.enter_context(watching())
         for part in (*built.values(), scaffold, environment, *extras, *checks.values()):
             if isinstance(part, AbstractAsyncContextManager):
                 await _enter(stack, part)

@@ -49,6 +49,10 @@ class Spend:
     cost: float | None = None
     seconds: float = 0.0
     """Spent waiting for replies."""
+    throttled: int = 0
+    """Requests that were sent again because of the run's own load. They are no attempts."""
+    throttled_s: float = 0.0
+    """Spent on those, and held back by the run."""
 
 
 @frozen(slots=False)

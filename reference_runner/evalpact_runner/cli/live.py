@@ -1,10 +1,9 @@
 """What the commands that carry out trials share: options, signals, progress and the outcome."""
 
 import asyncio
-import signal
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -14,6 +13,7 @@ from evalpact.preflight import PreflightReport
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.cli.output import Exit, leave, say, say_json
 from evalpact_runner.cli.report import caveat_lines, layer_lines, print_summary, status_of
+from evalpact_runner.cli.signals import on_signals
 from evalpact_runner.report.findings import findings_text
 from evalpact_runner.report.page import reading
 from evalpact_runner.results import Trial
@@ -37,7 +37,7 @@ def concurrency_option(command: Command) -> Command:
         default=8,
         show_default=True,
         metavar="N",
-        help="Trials under way at once.",
+        help="The most trials under way at once.",
     )(command)
 
 
@@ -86,6 +86,9 @@ class Terminal(Progress):
             self._passed += trial.outcome == "passed"
             self._bar.update(self._task, advance=1, description=f"{self._passed} passed")
 
+    def notice(self, text: str) -> None:
+        say(text, err=True, color="yellow")
+
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
@@ -94,28 +97,25 @@ class Terminal(Progress):
 def attended(doing: str, work: Callable[[Progress], Awaitable[T]], *, halts: bool = True) -> T:
     """Run the work. If it `halts`, a signal during its trials lets it seal its bundle."""
 
-    async def main() -> T:
-        terminal, task = Terminal(), asyncio.current_task()
+    terminal, runner = Terminal(), asyncio.Runner()
+    loop = runner.get_loop()
+    task = asyncio.ensure_future(work(terminal), loop=loop)
 
-        def interrupt() -> None:
-            if halts and terminal.underway and not terminal.stop.is_set():
-                terminal.stop.set()
-            elif task:
-                task.cancel()
+    def interrupt() -> None:
+        if halts and terminal.underway and not terminal.stop.is_set():
+            terminal.stop.set()
+        else:
+            task.cancel()
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, interrupt)
-        terminal.show(doing)
-        try:
-            return await work(terminal)
-        finally:
-            terminal.close()
+    def signalled() -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(interrupt)
 
     try:
         # A contract's own code may print, and standard output is the result's alone.
-        with redirect_stdout(sys.stderr):
-            return asyncio.run(main())
+        with redirect_stdout(sys.stderr), on_signals(signalled), runner, closing(terminal):
+            terminal.show(doing)
+            return loop.run_until_complete(task)
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
 

@@ -1,13 +1,9 @@
 """The `python` environment: typed functions as tools, over a JSON state."""
 
-import asyncio
 import inspect
-import threading
-from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any, get_type_hints
 
 import orjson
@@ -18,8 +14,10 @@ from evalpact.errors import InputError, missing_extra
 from evalpact.resources import Json
 from evalpact.rig import Failure, Observation, Tool, ToolResult
 from evalpact.rig.failure import blame
+from evalpact.rig.time_limits import TimeLimit
 from evalpact_runner import references
 from evalpact_runner.environments._tools import bounded, with_setup
+from evalpact_runner.user_code import UserFunction
 
 try:
     import pydantic
@@ -41,7 +39,7 @@ class Options:
 @frozen
 class Function:
     tool: Tool
-    run: Callable[..., Any]
+    run: UserFunction
     arguments: type[pydantic.BaseModel]
     supplied: tuple[str, ...]
 
@@ -55,16 +53,9 @@ class PythonWorld:
 
     async def call(self, tool: str, arguments: Json) -> ToolResult:
         before = self._snapshot()
-        timer = asyncio.timeout(self.options.call_timeout_s)
-        try:
-            with blame("environment.crashed"):
-                async with timer:
-                    text, failed = await self._run(self.functions[tool], arguments)
-        except Failure:
-            if timer.expired():
-                detail = f"{tool} was still running after {self.options.call_timeout_s:g} s"
-                raise Failure("environment.crashed", detail) from None
-            raise
+        limit = TimeLimit(self.options.call_timeout_s, "environment.crashed", tool, waits=True)
+        with limit, blame("environment.crashed"):
+            text, failed = await self._run(self.functions[tool], arguments)
         result = ToolResult(text, failed, wrote=self._snapshot() != before)
         return bounded(tool, result, self.options.max_result_bytes)
 
@@ -84,9 +75,8 @@ class PythonWorld:
         fields = function.arguments.model_fields
         given = {str(fields[name].alias): getattr(parsed, name) for name in parsed.model_fields_set}
         ours = {"state": self.state, "now": self.clock or datetime.now(UTC)}
-        run = partial(function.run, **given, **{name: ours[name] for name in function.supplied})
         try:
-            value = await (run() if inspect.iscoroutinefunction(run) else _in_thread(run))
+            value = await function.run(**given, **{name: ours[name] for name in function.supplied})
         except KeyError as error:
             return f"not found: {error}", True
         except (ValueError, LookupError) as error:
@@ -161,21 +151,4 @@ def _function(reference: str, run: Any) -> Function:
     for part in (schema, *schema["properties"].values()):
         part.pop("title", None)
     supplied = tuple(each for each in _SUPPLIED if each in parameters)
-    return Function(Tool(name, description, schema), run, arguments, supplied)
-
-
-async def _in_thread(run: Callable[[], Any]) -> Any:
-    """A daemon thread, as a tool that never returns must hold up neither a pool nor the exit."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(run())
-        except (StopIteration, SystemExit) as error:  # An event loop cannot pass these on.
-            future.set_exception(RuntimeError(repr(error)))
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return Function(Tool(name, description, schema), UserFunction(run), arguments, supplied)

@@ -115,15 +115,27 @@ class HiddenTests:
             if not await self._passes(control, case, command, stage):
                 return
             if key not in self._useful:
-                work = await reference_work(case.environment, case.task, case.gold)
-                self._useful[key] = (
-                    not await self._passes(control, evolve(case, work=work), command, stage)
-                    if work
-                    else control.is_sure(texts, command)
-                )
+                self._useful[key] = await self._tells(control, case, command, stage, texts)
             if self._useful[key]:
                 detail = "the work also passed a copy of the tests that was made to fail"
                 raise Failure("tests.forged", detail)
+
+    async def _tells(
+        self,
+        control: Control,
+        case: Case,
+        command: Sequence[str],
+        stage: Stage,
+        texts: Mapping[str, str],
+    ) -> bool:
+        """Whether the control is what fails honest work."""
+        work = await reference_work(case.environment, case.task, case.gold)
+        if work is None:
+            return control.is_sure(texts, command)
+        honest = evolve(case, work=work)
+        if await self._passes(control, honest, command, stage):
+            return False
+        return await self._passes(Control(lambda name, text: text), honest, command, stage)
 
     async def _passes(
         self, control: Control, case: Case, command: Sequence[str], stage: Stage

@@ -1,9 +1,6 @@
 """The `python` check: a function of the user's own, which takes a Case."""
 
-import asyncio
 import inspect
-from collections.abc import Callable
-from typing import Any
 
 import orjson
 from attrs import frozen
@@ -12,19 +9,16 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.errors import InputError
 from evalpact.rig import Case, Failure, Verdict
 from evalpact_runner import references
+from evalpact_runner.user_code import UserFunction
 
 
 @frozen
 class PythonCheck:
     reference: str
-    function: Callable[[Case], Any]
+    function: UserFunction
 
     async def grade(self, case: Case) -> Verdict | None:
-        result: object
-        if inspect.iscoroutinefunction(self.function):
-            result = await self.function(case)
-        else:
-            result = await asyncio.to_thread(self._call, case)
+        result: object = await self.function(case)
         if isinstance(result, bool):
             return Verdict() if result else Verdict("check.failed", f"{self.reference} gave False")
         if isinstance(result, Verdict):
@@ -33,12 +27,6 @@ class PythonCheck:
             detail = f"{self.reference} gave {type(result).__name__}, not a bool or a Verdict"
             raise Failure("grader.crashed", detail)
         return result
-
-    def _call(self, case: Case) -> Any:
-        try:
-            return self.function(case)
-        except StopIteration as error:  # A future cannot hold it, and would never be done.
-            raise RuntimeError("StopIteration") from error
 
 
 def build(settings: CheckSettings, contract: Contract) -> PythonCheck:
@@ -51,4 +39,4 @@ def build(settings: CheckSettings, contract: Contract) -> PythonCheck:
             f"{reference} is not a function of one argument",
             "write it as `def check(case) -> bool`",
         ) from None
-    return PythonCheck(reference, function)
+    return PythonCheck(reference, UserFunction(function))

@@ -140,6 +140,9 @@ def _other_scores(summary: Json) -> Rows:
         "of requests ended in a route error": metrics["route_error_rate"],
     }
     yield "trouble", [f"{100 * rate:.3g}% {what}" for what, rate in rates.items() if rate]
+    if count := metrics.get("throttled_requests"):
+        lost = f"trials lost {metrics['throttled_s']:,.1f} s in all, and none was charged"
+        yield "throttled", [f"{count:,} {'request' if count == 1 else 'requests'} sent again", lost]
     if curve := metrics["submission_curve"]:
         ends = f"first {share(curve[0])}, final {share(summary['score'])}"
         yield "submissions", [ends, f"after each {shortened(' '.join(map(share, curve)), 80)}"]

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from typing import Self
+from typing import Any, Self
 
 import aiohttp
 import orjson
@@ -21,6 +21,7 @@ from evalpact_runner.routes._launch import Server
 from evalpact_runner.routes._reading import read_error, read_json, read_stream
 from evalpact_runner.routes._secrets import Scrubber
 from evalpact_runner.routes._wire import UNSTREAMED, Api, malformed
+from evalpact_runner.turns import current_turn
 
 # Servers drop an idle connection after as little as 2 s, and a request that meets the drop is lost.
 KEEP_IDLE_S = 1.5
@@ -92,9 +93,11 @@ class HttpRoute:
         return await _facts.gather(self._look, under(self._base, "models"), self._endpoint)
 
     async def _wait_for_turn(self) -> None:
-        async with self._turn:
-            await asyncio.sleep(self._next_start - time.monotonic())
-            self._next_start = time.monotonic() + self._gap_s
+        turn = current_turn.get()
+        with turn.waiting():
+            async with self._turn:
+                await asyncio.sleep(self._next_start - time.monotonic())
+                self._next_start = time.monotonic() + self._gap_s / turn.share
 
     async def _attempt(self, request: Request) -> Reply:
         try:
@@ -103,7 +106,7 @@ class HttpRoute:
             raise Failure("route.rejected", f"the request is not valid JSON: {error}") from None
         try:
             async with (
-                asyncio.timeout(self._timeout_s),
+                _Deadline(self._timeout_s),
                 # aiohttp repeats only idempotent methods on a lost connection, so never this one.
                 self._session(reuse=not request.stream).post(
                     self._url,
@@ -197,6 +200,28 @@ class HttpRoute:
     async def _is_up(self) -> bool:
         status, _ = await self._get(under(self._base, "models"))
         return status not in (None, 502, 503, 504)
+
+
+class _Deadline(asyncio.Timeout):  # type: ignore[misc]
+    """A time limit that the run may draw out, for a request that may be in the server's queue."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(None)
+        self._seconds = seconds
+
+    async def __aenter__(self) -> Self:
+        self._alarm = asyncio.get_running_loop().call_later(self._seconds, self._due)
+        return await super().__aenter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        self._alarm.cancel()
+        await super().__aexit__(*error)
+
+    def _due(self) -> None:
+        if (more := current_turn.get().overtime(self._seconds)) > 0:
+            self._alarm = asyncio.get_running_loop().call_later(more, self._due)
+        else:
+            self.reschedule(0)
 
 
 def _reason(error: Exception) -> str:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Protocol, TypeVar
 
 from evalpact.causes import causes
-from evalpact.preflight.synthetic import alive_request
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact.rig.retry import retrying
+from evalpact_runner.run.queueing import Queueing
 from evalpact_runner.trial.pacing import in_step
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 
@@ -52,15 +52,19 @@ async def in_parallel(
 async def run_here(runner: TrialRunner, jobs: Iterator[Job], concurrency: int, sink: Sink) -> None:
     """A halt closes the meter. Requests under way are awaited, since they are paid for."""
 
+    queueing = Queueing(runner, concurrency, sink.log)
+
     def admitted() -> Iterator[Job]:
         while not runner.meter.closed and (job := next(jobs, None)):
             yield job
 
     async def carry_out(job: Job) -> None:
         try:
-            finished = await runner.run(job)
+            finished = await queueing.fairly(job)
             cause = finished.record.cause
-            if cause and causes()[cause].retried:
+            # A time-out beside other workers' requests is the coordinator's to look into.
+            doubtful = cause == "route.timeout" and runner.gates["model"].elsewhere
+            if cause and causes()[cause].retried and not doubtful:
                 await _require_alive(runner, finished, sink)
         except Failure as halt:
             runner.meter.close(halt)
@@ -76,20 +80,15 @@ async def run_here(runner: TrialRunner, jobs: Iterator[Job], concurrency: int, s
 
 async def _require_alive(runner: TrialRunner, finished: Finished, sink: Sink) -> None:
     runner.meter.admit()
-    route, request = (
-        runner.rig.routes["model"],
-        alive_request(runner.rig.contract.endpoints["model"]),
-    )
     record = finished.record
     errors: list[str] = []
     entry = {"task": record.task, "trial": record.trial, "cause": record.cause, "errors": errors}
 
     async def attempt() -> None:
-        try:
-            await route.send(request)
-        except Failure as failure:
-            errors.append(str(failure))
-            raise
+        answer, _ = await runner.ask_synthetic()
+        if isinstance(answer, Failure):
+            errors.append(str(answer))
+            raise answer
 
     try:
         await retrying(attempt, ALIVE_RETRIES, sleep=no_wait)

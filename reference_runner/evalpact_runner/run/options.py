@@ -46,3 +46,6 @@ class Progress:
 
     def finished(self, trial: Trial) -> None:
         pass
+
+    def notice(self, text: str) -> None:
+        pass

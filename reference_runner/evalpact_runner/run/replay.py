@@ -133,7 +133,8 @@ class _Replayer:
     async def replay(self, old: Trial, events: list[Json]) -> Difference | None:
         if old.task not in self._tasks:
             raise Damaged(f"the contract has no task {old.task!r}")
-        never_sent = not events and (old.task, old.cause) in self._set_aside
+        was_lost = old.cause == "run.worker-killed"
+        never_sent = not events and (was_lost or (old.task, old.cause) in self._set_aside)
         aside = SetAside(str(old.cause), old.detail) if never_sent else None
         routes = self._routes(old, events)
         job = Job(self._tasks[old.task], old.trial, old.attempt, aside)

@@ -81,7 +81,7 @@ class Sitting:
             from evalpact_runner.run.cluster import run_on_cluster
 
             spread = evolve(options, concurrency=concurrency)
-            await run_on_cluster(self.runner, self.report, jobs, spread, self)
+            await run_on_cluster(self.runner, self.report, jobs, spread, self, self.progress.notice)
         else:
             make_room()
             await run_here(self.runner, jobs, concurrency, self)
@@ -119,11 +119,12 @@ class Sitting:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
         for task in done & {trials, syncing}:
-            task.result()
+            if not task.cancelled():
+                task.result()
+        if self.progress.stop.is_set() and not self.runner.meter.closed:
+            return Failure("run.interrupted", "stopped by a signal")
         if self.runner.meter.closed or trials in done:
             return self.runner.meter.closed
-        if stop in done:
-            return Failure("run.interrupted", "stopped by a signal")
         return Failure("budget.run-time", f"the trials ran for {limit:g} s")
 
     async def _sync(self) -> None:

@@ -18,6 +18,7 @@ from evalpact.rig import Failure, Rig, SelfChecking
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import provenance
 from evalpact_runner.run.local import make_room, run_here
+from evalpact_runner.trial.load import gates_for
 from evalpact_runner.trial.meter import Meter
 from evalpact_runner.trial.runner import Finished, Job, TrialRunner
 
@@ -30,6 +31,8 @@ class Batch:
     tokens: int
     """What the run had spent when the batch was handed out."""
     cost: float
+    total: int
+    """The most trials under way on all workers together. Rate limits are shared out by it."""
 
 
 @frozen
@@ -70,6 +73,8 @@ class RunPlugin(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         self._stack = AsyncExitStack()
         self._gold: dict[str, Gold] = {}
+        self._gates = gates_for(self._contract)
+        self._trials = 0
         self._running: set[asyncio.Task[object]] = set()
         self._about: Json = {"address": worker.address, "host": provenance.host(), "findings": []}
         self._ready = asyncio.ensure_future(self._start(worker))
@@ -118,13 +123,23 @@ class RunPlugin(WorkerPlugin):
             return Returned(outcome, self._about, halt)
         self._gold |= batch.gold
         meter = Meter(rig.contract.budget, batch.tokens, batch.cost)
-        runner = TrialRunner(rig, self._report, meter)
+        runner = TrialRunner(rig, self._report, meter, gates=self._gates)
         task = asyncio.create_task(run_here(runner, iter(batch.jobs), batch.concurrency, outcome))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
-        await task
+        self._share(batch, batch.concurrency)
+        try:
+            await task
+        finally:
+            self._share(batch, -batch.concurrency)
         spent = (meter.tokens - batch.tokens, meter.cost - batch.cost)
         return Returned(outcome, self._about, meter.closed, *spent)
+
+    def _share(self, batch: Batch, more: int) -> None:
+        self._trials += more
+        for gate in self._gates.values():
+            gate.share = min(max(self._trials, 1) / batch.total, 1.0)
+            gate.elsewhere = max(batch.total - self._trials, 0)
 
 
 async def run_batch(plugin: str, batch: Batch) -> Returned:

@@ -30,6 +30,8 @@ class Sums(NamedTuple):
     accuracy: int
     diagnosed_failures: int
     clean_failures: int
+    throttled: int
+    throttled_ms: int
 
 
 def sums_of(trial: Trial) -> tuple[int | None, ...]:
@@ -39,6 +41,9 @@ def sums_of(trial: Trial) -> tuple[int | None, ...]:
     read, written = usage.input_tokens, usage.output_tokens
     precision = diagnosis.precision if diagnosis else None
     accuracy = diagnosis.argument_accuracy if diagnosis else None
+    throttled, throttled_s = usage.throttled, usage.throttled_s
+    for side in trial.side_usage.values():
+        throttled, throttled_s = throttled + side.throttled, throttled_s + side.throttled_s
     return (
         1,
         not failed,
@@ -57,6 +62,8 @@ def sums_of(trial: Trial) -> tuple[int | None, ...]:
         units(accuracy) if accuracy else 0,
         failed and diagnosis is not None,
         failed and diagnosis is not None and diagnosis.ended_cleanly,
+        throttled,
+        round(1000 * throttled_s),
     )
 
 
@@ -113,6 +120,8 @@ class Effort:
             "truncation_rate": ratio(truncated, sums.scored),
             "route_error_rate": ratio(sums.errors, sums.requests),
             "route_failure_rate": ratio(route_failed, sums.scored),
+            "throttled_requests": sums.throttled if self.knows_requests else None,
+            "throttled_s": sums.throttled_ms / 1000 if self.knows_requests else None,
             "tool_call_precision": ratio(sums.precision, sums.with_precision * ONE),
             "argument_accuracy": ratio(sums.accuracy, sums.with_accuracy * ONE),
             "clean_failure_rate": ratio(sums.clean_failures, sums.diagnosed_failures),

@@ -1,37 +1,23 @@
 """One trial's requests to one model: retried, watched, counted and traced."""
 
-from time import perf_counter
+from attrs import evolve
 
-from attrs import evolve, frozen
-
-from evalpact.contract.types import Endpoint
-from evalpact.preflight.watch import Watch
 from evalpact.rig import Failure, Prompt, Reply, Request, Route, Usage
-from evalpact.rig.retry import Sleep, retrying
+from evalpact.rig.retry import retrying
 from evalpact_runner.results import Spend
-from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.clock import Clock
 from evalpact_runner.trial.pacing import in_step
+from evalpact_runner.trial.sender import Line, Sender
 from evalpact_runner.trial.trace import Channel, Trace
 
 
-@frozen
-class Line:
-    """What every trial of a run shares about one role."""
-
-    role: str
-    endpoint: Endpoint
-    watch: Watch
-    retries: int
-    meter: Meter
-    sleep: Sleep
-
-
 class Caller:
-    def __init__(self, line: Line, route: Route, trace: Trace, trial: int) -> None:
+    def __init__(self, line: Line, route: Route, trace: Trace, trial: int, clock: Clock) -> None:
+        self.clock = clock
+        self._sender = Sender(line, route, trace, clock)
         model = line.endpoint.model
         self._model = model if model.seed is None else evolve(model, seed=model.seed + trial)
         self._line = line
-        self._route = route
         self._channel = Channel(trace, line.role)
         self._usages: list[Usage] = []
         self._requests = self._retries = self._errors = 0
@@ -47,16 +33,14 @@ class Caller:
     async def _attempt(self, request: Request) -> Reply:
         line = self._line
         await in_step()
-        line.meter.admit()
+        reply, seconds = await self._sender.send(request)
         self._requests += 1
-        started = perf_counter()
-        try:
-            reply = await self._send(request)
-        except Failure as failure:
+        self._seconds += seconds
+        if isinstance(reply, Failure):
             self._errors += 1
-            self._channel.error(failure, self._since(started))
-            raise
-        self._channel.reply(reply, self._since(started))
+            self._channel.error(reply, seconds)
+            raise reply
+        self._channel.reply(reply, seconds)
         self._usages.append(reply.usage)
         line.meter.count(reply.usage, reply.usage.cost(line.endpoint.route.price))
         self.truncated = self.truncated or reply.stop == "length"
@@ -68,23 +52,9 @@ class Caller:
         await in_step()
         return reply
 
-    async def _send(self, request: Request) -> Reply:
-        try:
-            return await self._route.send(request)
-        except Failure:
-            raise
-        except Exception as error:  # A third party's route may raise anything.
-            detail = f"the route's client raised {type(error).__name__}: {error}"
-            raise Failure("route.malformed-reply", detail, lasting=True) from error
-
     def _retry(self, failure: Failure, wait: float) -> None:
         self._retries += 1
         self._channel.retry(failure, wait)
-
-    def _since(self, started: float) -> float:
-        seconds = perf_counter() - started
-        self._seconds += seconds
-        return seconds
 
     def spend(self) -> Spend:
         usages = self._usages
@@ -100,6 +70,8 @@ class Caller:
             total.reasoning_tokens,
             self._cost(),
             round(self._seconds, 4),
+            self._sender.throttled,
+            round(self._sender.throttled_s, 4),
         )
 
     def _cost(self) -> float | None:

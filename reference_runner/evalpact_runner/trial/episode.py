@@ -1,8 +1,8 @@
 """The agent's part of a trial. Everything that a scaffold does passes through here."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import math
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
@@ -25,6 +25,7 @@ from evalpact.rig import (
 )
 from evalpact.rig.failure import blame
 from evalpact.rig.submit import SUBMIT
+from evalpact.rig.time_limits import TimeLimit, not_counted
 from evalpact_runner.trial.caller import Caller
 from evalpact_runner.trial.grading import Graded, Grader, feedback
 from evalpact_runner.trial.toolbox import Toolbox
@@ -62,21 +63,28 @@ class LiveEpisode:
         user = rig.contract.environment.user
         self._user = User(user, task, callers.get("user")) if user else None
         self._said = [Message("user", task.prompt)]
-        self._deadline: asyncio.Timeout | None = None
+        self._clock = self._model.clock
         self._failure: Failure | None = None
 
     async def play(self) -> str:
         """Run the scaffold. A failure stands even if the scaffold catches it."""
         limit = self._budget.trial_timeout_s
         try:
-            async with nullcontext() if limit is None else asyncio.timeout(limit) as self._deadline:
-                with blame("scaffold.crashed"):
+            async with (
+                nullcontext() if limit is None else asyncio.timeout(limit) as self._clock.deadline
+            ):
+                with (
+                    TimeLimit(limit or math.inf, "budget.time", "the scaffold"),
+                    blame("scaffold.crashed"),
+                ):
                     answer = await self._rig.scaffold.solve(self)
         except TimeoutError:
             detail = f"still working after {self._budget.trial_timeout_s:g} s"
             raise self._failure or Failure("budget.time", detail) from None
         except Failure as failure:
             raise self._failure or failure from None
+        finally:
+            self._clock.deadline = None
         if self._failure:
             raise self._failure
         return answer
@@ -119,6 +127,14 @@ class LiveEpisode:
     async def call(self, call: ToolCall, inside: str | None = None) -> ToolResult:
         if self._failure:
             raise self._failure
+        try:
+            with self._toolbox.limit(call.name):
+                return await self._call(call, inside)
+        except Failure as failure:
+            self._failure = self._failure or failure
+            raise
+
+    async def _call(self, call: ToolCall, inside: str | None) -> ToolResult:
         arguments, mistake = self._toolbox.read(call)
         if arguments is None or mistake:
             self._record(Call(self.steps, call.name, arguments, str(mistake), "invalid"), inside)
@@ -164,7 +180,7 @@ class LiveEpisode:
         if len(self.submitted) >= budget.submissions:
             return ToolResult("no submission is left", is_error=True, ends=True)
         began = perf_counter()
-        with self._clock_stopped():
+        with self._clock.stopped(), not_counted():
             graded = await self._grader.grade(await self.hand_in(answer))
         self.grading_s += perf_counter() - began
         self.submitted.append(graded)
@@ -174,7 +190,7 @@ class LiveEpisode:
         return ToolResult(feedback(graded, used, budget), wrote=False, ends=ends)
 
     async def hand_in(self, answer: str) -> Work:
-        with blame("environment.crashed"):
+        with self._toolbox.limit("observe"), blame("environment.crashed"):
             work = work_of(answer, self.calls, await self.world.observe(), self._said)
         self._trace.work(work)
         return work
@@ -184,7 +200,7 @@ class LiveEpisode:
             return None
         self._say(Message("assistant", text))
         try:
-            with self._clock_stopped():
+            with self._clock.stopped():
                 said = await self._user.answer(without_reasoning(text))
         except Failure as failure:
             self._failure = failure
@@ -200,17 +216,3 @@ class LiveEpisode:
 
     def note(self, kind: str, **details: Any) -> None:
         self._trace.events.append({"event": "note", "kind": kind, "details": details})
-
-    @contextmanager
-    def _clock_stopped(self) -> Iterator[None]:
-        """The evaluator's own time is not the agent's."""
-        deadline, now = self._deadline, asyncio.get_running_loop().time
-        if deadline is None or (when := deadline.when()) is None or deadline.expired():
-            yield
-            return
-        left = when - now()
-        deadline.reschedule(None)
-        try:
-            yield
-        finally:
-            deadline.reschedule(now() + left)

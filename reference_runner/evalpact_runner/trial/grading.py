@@ -7,6 +7,7 @@ from attrs import frozen
 from evalpact.causes import causes
 from evalpact.contract.types import Budget, Task
 from evalpact.rig import Case, Failure, Prompt, Reply, Rig, Verdict, Work
+from evalpact.rig.time_limits import not_counted
 from evalpact_runner.results import CheckResult
 from evalpact_runner.trial.caller import Caller
 from evalpact_runner.trial.meter import Meter
@@ -51,7 +52,8 @@ class Grader:
     async def _ask_judge(self, prompt: Prompt) -> Reply:
         assert self.judge
         try:
-            return await self.judge.ask(prompt)
+            with not_counted():
+                return await self.judge.ask(prompt)
         except Failure as failure:
             # Even on a halt the trial is kept, so that its work is not paid for twice.
             if failure.cause.outcome == "pending":

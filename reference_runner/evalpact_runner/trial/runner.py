@@ -9,17 +9,21 @@ from attrs import evolve, frozen
 from evalpact.contract.types import Task
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.report import SetAside
+from evalpact.preflight.synthetic import alive_request
 from evalpact.preflight.watch import Watch
 from evalpact.resources import Json
-from evalpact.rig import Call, Failure, Rig, Route, Work
+from evalpact.rig import Call, Failure, Reply, Rig, Route, Work
 from evalpact.rig.failure import blame
 from evalpact.rig.retry import Sleep
 from evalpact_runner.results import Spend, Stage, Trial
-from evalpact_runner.trial.caller import Caller, Line
+from evalpact_runner.trial.caller import Caller
+from evalpact_runner.trial.clock import Clock
 from evalpact_runner.trial.diagnosis import diagnose
 from evalpact_runner.trial.episode import LiveEpisode
 from evalpact_runner.trial.grading import Graded, Grader, counted
+from evalpact_runner.trial.load import Gate, gates_for
 from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.sender import Line, Sender
 from evalpact_runner.trial.stages import Stages
 from evalpact_runner.trial.toolbox import Toolbox
 from evalpact_runner.trial.trace import ReadBlob, Trace, calls_in, works_in
@@ -49,14 +53,21 @@ class _Effort(NamedTuple):
 
 class TrialRunner:
     def __init__(
-        self, rig: Rig, report: PreflightReport, meter: Meter, sleep: Sleep = asyncio.sleep
+        self,
+        rig: Rig,
+        report: PreflightReport,
+        meter: Meter,
+        sleep: Sleep = asyncio.sleep,
+        gates: Mapping[str, Gate] | None = None,
     ) -> None:
+        self.gates = gates = gates or gates_for(rig.contract)
         self.rig = rig
         self.meter = meter
         self._budget = rig.contract.budget
         self._toolbox = Toolbox(rig)
+        retries = self._budget.retries
         self._lines = [
-            Line(role, endpoint, Watch(endpoint, report, role), self._budget.retries, meter, sleep)
+            Line(role, endpoint, Watch(endpoint, report, role), retries, meter, sleep, gates[role])
             for role, endpoint in rig.contract.endpoints.items()
         ]
 
@@ -88,6 +99,12 @@ class TrialRunner:
             effort = _Effort(episode.steps, model.truncated, model.spend(), sides)
         record = self._conclude(job, stages, failure, hand_ins, episode.calls, effort)
         return Finished(record, trace.events, trace.blobs)
+
+    async def ask_synthetic(self, gate: Gate | None = None) -> tuple[Reply | Failure, float]:
+        """Put a short question, with no task's text, to the model under test."""
+        line = evolve(self._lines[0], gate=gate or self._lines[0].gate)
+        sender = Sender(line, self.rig.routes[line.role], Trace(), Clock())
+        return await sender.send(alive_request(line.endpoint))
 
     async def _execute(self, task: Task, episode: LiveEpisode, stages: Stages) -> Work | None:
         """Return the work to grade. None if the agent has handed it in by itself."""
@@ -139,9 +156,11 @@ class TrialRunner:
     def _callers(
         self, job: Job, trace: Trace, routes: Mapping[str, Route] | None
     ) -> dict[str, Caller]:
-        routes = routes or self.rig.routes
+        # Recorded replies meet no load, so no trial that replays them has company.
+        lines = [evolve(line, gate=Gate()) for line in self._lines] if routes else self._lines
+        routes, clock = routes or self.rig.routes, Clock()
         return {
-            line.role: Caller(line, routes[line.role], trace, job.number) for line in self._lines
+            line.role: Caller(line, routes[line.role], trace, job.number, clock) for line in lines
         }
 
     def _conclude(

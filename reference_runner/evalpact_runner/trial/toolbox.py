@@ -11,6 +11,7 @@ from evalpact.resources import Json
 from evalpact.rig import Rig, ToolCall
 from evalpact.rig.conformity import SchemaCheck
 from evalpact.rig.submit import SUBMIT
+from evalpact.rig.time_limits import OWN_CODE_S, TOOL_S, TimeLimit
 
 
 class Toolbox:
@@ -18,8 +19,14 @@ class Toolbox:
         environment = rig.contract.environment
         self._schemas = {tool.name: SchemaCheck(tool.parameters) for tool in rig.tools}
         self._own = {tool.name for tool in rig.tools if tool is not SUBMIT} - rig.extra_tools.keys()
+        self._foreign = any(":" in part.kind for part in (environment, *environment.extra_tools))
         self._faults = environment.faults
         self._rules = [(re.compile(r.pattern), r.recoverable) for r in environment.tool_errors]
+
+    def limit(self, tool: str) -> TimeLimit:
+        """evalpact's own environments and extra tools have limits of their own for what they wait on."""
+        seconds = TOOL_S if self._foreign else OWN_CODE_S
+        return TimeLimit(seconds, "environment.crashed", tool, waits=self._foreign)
 
     def read(self, call: ToolCall) -> tuple[Json | None, str | None]:
         """The call's arguments, and what is wrong with the call, if anything."""

@@ -210,6 +210,7 @@ class CheckSettings(Settings):
     name: str
     """Unique in the contract. Unless given, it is the kind, numbered from its second use."""
     tags: tuple[str, ...] = ()
+    timeout_s: float | None = None
 
     def applies_to(self, task: Task) -> bool:
         return not self.tags or any(tag in self.tags for tag in task.tags)

@@ -22,6 +22,8 @@ _VERDICTS: dict[bool | None, Literal["supported", "inconclusive", "unsupported"]
     None: "inconclusive",
     False: "unsupported",
 }
+_MOST_OVERRUNS = 1
+"""Beyond the gradings that ended. A check that always hangs must not do so for every task."""
 
 _CHECKS: dict[str, tuple[Component, str, str, str]] = {
     "setup": ("environment", "the environment starts", "the environment does not start", ""),
@@ -55,6 +57,7 @@ class Soundness:
     def __init__(self, rig: Rig) -> None:
         self.set_aside: dict[str, SetAside] = {}
         self._rig = rig
+        self._overruns = self._graded = 0
         self._groups: dict[tuple[str, bool | None], list[str]] = defaultdict(list)
         self._stateless = rig.contract.environment.kind == "none"
 
@@ -140,7 +143,15 @@ class Soundness:
             self._fail("doing-nothing", task, f"it satisfies {', '.join(verdicts)}")
 
     async def _grade(self, task: Task, gold: Gold, work: Work) -> dict[str, Verdict]:
-        return await self._rig.grade(Case(task, gold, work, self._rig.environment))
+        if self._overruns > _MOST_OVERRUNS + self._graded:
+            raise Failure("grader.timeout", "it was not tried, since the checks keep timing out")
+        try:
+            verdicts = await self._rig.grade(Case(task, gold, work, self._rig.environment))
+        except Failure as failure:
+            self._overruns += failure.code == "grader.timeout"
+            raise
+        self._graded += 1
+        return verdicts
 
     def _judge_was_silent(self, task: Task, gold: Gold, verdicts: dict[str, Verdict]) -> bool:
         grader = self._rig.contract.grader

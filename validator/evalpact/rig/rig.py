@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from attrs import evolve, frozen
 
 from evalpact.answers.reasoning import without_reasoning
-from evalpact.contract.types import Contract
+from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig.failure import Failure, blame
 from evalpact.rig.messages import Tool
 from evalpact.rig.parts import Case, Check, Environment, ExtraTool, Route, Scaffold
+from evalpact.rig.time_limits import CHECK_S, OWN_CODE_S, TimeLimit
 from evalpact.rig.work import Verdict
 
 
@@ -31,10 +32,16 @@ class Rig:
         verdicts, case = {}, _without_reasoning(case)
         for settings in self.contract.grader.checks:
             if settings.applies_to(case.task):
-                with blame("grader.crashed"):
+                with _limit_of(settings), blame("grader.crashed"):
                     if verdict := await self.checks[settings.name].grade(case):
                         verdicts[settings.name] = _sound(settings.name, verdict)
         return verdicts
+
+
+def _limit_of(check: CheckSettings) -> TimeLimit:
+    is_users = check.kind == "python" or ":" in check.kind
+    seconds = check.timeout_s or (CHECK_S if is_users else OWN_CODE_S)
+    return TimeLimit(seconds, "grader.timeout", f"check {check.name}", waits=is_users)
 
 
 def _without_reasoning(case: Case) -> Case:

@@ -43,6 +43,7 @@ _GROUPS: dict[str, dict[str, tuple[str, Callable[[Any], str]]]] = {
         "score_without_route_failures": ("Score with route failures left out", share),
         "first_submission_score": ("Score at the first submission", share),
         "route_error_rate": ("Requests with a route error", _percent),
+        "throttled_requests": ("Requests throttled, and sent again", _count),
         "truncation_rate": ("Trials with a reply cut off", _percent),
     },
     "Effort": {

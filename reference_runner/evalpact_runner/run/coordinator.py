@@ -1,0 +1,194 @@
+"""Handing batches of trials to Dask's workers, and dealing with those that are lost."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from time import perf_counter
+
+from attrs import define, evolve
+from distributed import Client, KilledWorker
+
+from evalpact.preflight.report import SetAside
+from evalpact.rig import Failure
+from evalpact_runner.run.local import Sink
+from evalpact_runner.run.queueing import run_again
+from evalpact_runner.run.worker import Batch, Returned, run_batch
+from evalpact_runner.trial.load import Level
+from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+
+BATCH_S = 2.0
+"""Batches grow to about this long. A worker that dies loses no more, and Dask's cost is small."""
+MOST_ROUNDS = 32
+LOOK_EVERY_S = 0.5
+WITHOUT_WORKERS_S = 60
+DEATHS = 2
+"""Of workers that had one trial and nothing else. A single death may be chance."""
+
+
+@define
+class _Sent:
+    jobs: list[Job]
+    at_once: int
+    worker: str
+    total: int
+    deaths: int | None = None
+    """Set for a trial that has its worker to itself: how many it has been alone on as they died."""
+
+
+class Coordinator:
+    def __init__(
+        self,
+        client: Client,
+        plugin: str,
+        runner: TrialRunner,
+        sink: Sink,
+        notice: Callable[[str], None],
+        concurrency: int,
+    ) -> None:
+        self._client, self._plugin, self._runner, self._sink = client, plugin, runner, sink
+        self._contract, self._meter, self._notice = runner.rig.contract, runner.meter, notice
+        self._level = Level(concurrency)
+        self._running: dict[asyncio.Task[None], _Sent] = {}
+        self._suspects: deque[tuple[Job, int]] = deque()
+        self._timed_out: deque[Job] = deque()
+        self._seen: set[str] = set()
+        self._rounds = 1
+        self._empty_since: float | None = None
+
+    async def hand_out(self, jobs: Iterator[Job]) -> None:
+        ahead = deque(islice(jobs, 1))
+        try:
+            while self._running or (
+                not self._meter.closed and (ahead or self._suspects or self._timed_out)
+            ):
+                workers = await self._workers()
+                while (
+                    workers
+                    and not self._meter.closed
+                    and (sent := self._next(workers, ahead, jobs))
+                ):
+                    self._running[asyncio.create_task(self._carry_out(sent))] = sent
+                if not self._running:
+                    await asyncio.sleep(LOOK_EVERY_S)
+                    continue
+                done, _ = await asyncio.wait(
+                    self._running, timeout=LOOK_EVERY_S, return_when=asyncio.FIRST_COMPLETED
+                )
+                for task in done:
+                    del self._running[task]
+                    task.result()
+        finally:
+            for task in self._running:
+                task.cancel()
+            await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _workers(self) -> dict[str, int]:
+        """Each worker's threads. The batches of any that has gone are taken back."""
+        try:
+            workers: dict[str, int] = await self._client.nthreads()
+        except (OSError, RuntimeError) as error:
+            self._meter.close(Failure("run.worker-failed", f"the scheduler is gone: {error}"))
+            workers = {}
+        for task, sent in list(self._running.items()):
+            if sent.worker not in workers and task.cancel():
+                del self._running[task]
+                await self._lost(sent)
+        if workers or self._meter.closed:
+            self._empty_since = None
+        elif self._empty_since is None:
+            self._empty_since = perf_counter()
+            self._notice(f"no worker is left: waiting up to {WITHOUT_WORKERS_S} s for one")
+        elif perf_counter() - self._empty_since > WITHOUT_WORKERS_S:
+            detail = f"no worker was left for {WITHOUT_WORKERS_S} s"
+            self._meter.close(Failure("run.worker-failed", detail))
+        return workers
+
+    def _next(
+        self, workers: dict[str, int], ahead: deque[Job], jobs: Iterator[Job]
+    ) -> _Sent | None:
+        running, level = self._running.values(), int(self._level.now)
+        if any(sent.total == 1 for sent in running):
+            return None
+        if self._timed_out:
+            return None if running else _Sent([self._timed_out.popleft()], 1, min(workers), 1)
+        batches = Counter(sent.worker for sent in running)
+        taken = {sent.worker for sent in running if sent.deaths is not None}
+        usable = [name for name in workers if name not in taken and batches[name] < workers[name]]
+        free = level - sum(sent.at_once for sent in running)
+        if free <= 0 or not usable:
+            return None
+        worker = min(usable, key=batches.__getitem__)
+        if self._suspects:
+            if batches[worker]:
+                return None
+            job, deaths = self._suspects.popleft()
+            return _Sent([job], 1, worker, level, deaths)
+        if not ahead:
+            return None
+        at_once = min(-(-level // sum(workers.values())), free)
+        chosen = [ahead.pop(), *islice(jobs, at_once * self._rounds - 1)]
+        ahead.extend(islice(jobs, 1))
+        return _Sent(chosen, at_once, worker, level)
+
+    async def _carry_out(self, sent: _Sent) -> None:
+        meter, started = self._meter, perf_counter()
+        gold = {job.task.id: self._contract.gold[job.task.id] for job in sent.jobs}
+        batch = Batch(sent.jobs, gold, sent.at_once, meter.tokens, meter.cost, sent.total)
+        # Held to one worker, or Dask would let a batch that kills its worker kill three more.
+        future = self._client.submit(
+            run_batch, self._plugin, batch, pure=False, workers=[sent.worker]
+        )
+        try:
+            returned: Returned = await future
+        except KilledWorker:
+            await self._lost(sent)
+            return
+        except Exception as error:  # Whatever a worker or Dask raises, the run can be resumed.
+            meter.close(Failure("run.worker-failed", f"{type(error).__name__}: {error}"))
+            return
+        finally:
+            future.release()
+        self._write(returned, sent)
+        budget = self._contract.budget
+        # A batch cannot see what the others spend, so under a limit each stays as small as it can.
+        if budget.run_tokens is None and budget.run_cost is None and sent.deaths is None:
+            rounds = BATCH_S * len(sent.jobs) / sent.at_once / (perf_counter() - started)
+            self._rounds = max(1, min(int(rounds), 2 * self._rounds, MOST_ROUNDS))
+
+    async def _lost(self, sent: _Sent) -> None:
+        self._sink.log("worker-lost", {"address": sent.worker, "trials": len(sent.jobs)})
+        deaths = 0 if sent.deaths is None else sent.deaths + 1
+        if deaths < DEATHS:
+            self._suspects += ((job, deaths) for job in sent.jobs)
+            return
+        why = SetAside("run.worker-killed", f"{DEATHS} workers died with this trial alone on them")
+        self._sink.keep(await self._runner.run(evolve(sent.jobs[0], set_aside=why)))
+
+    def _write(self, returned: Returned, sent: _Sent) -> None:
+        if returned.worker["address"] not in self._seen:
+            self._seen.add(returned.worker["address"])
+            self._sink.log("worker", returned.worker)
+        for event, details in returned.outcome.entries:
+            self._sink.log(event, details)
+        jobs = {(job.task.id, job.number): job for job in sent.jobs}
+        for finished in returned.outcome.finished:
+            record = finished.record
+            if sent.total > 1 and _had_timeout(finished):
+                self._level.timeout_s = self._contract.budget.request_timeout_s
+                self._level.lower(sent.total // 2)
+                self._sink.log("throttled", run_again(finished, self._level.now))
+                self._timed_out.append(jobs[record.task, record.trial])
+                continue
+            self._sink.keep(finished)
+            if record.usage and record.usage.requests:
+                self._level.answered(record.usage.seconds / record.usage.requests)
+        self._meter.spend(returned.tokens, returned.cost)
+        if returned.halt:
+            self._meter.close(returned.halt)
+
+
+def _had_timeout(finished: Finished) -> bool:
+    """Whether a time-out ended the trial. No worker knows if the others' requests explain it."""
+    errors = [event["cause"] for event in finished.events if event["event"] == "error"]
+    return errors[-1:] == ["route.timeout"] and finished.record.component not in (None, "model")
