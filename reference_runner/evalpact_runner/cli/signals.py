@@ -13,7 +13,8 @@ from evalpact_runner.watchdog import give_way
 
 GRACE_S = 4.0
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_KILLER = f"read -r line && sleep {GRACE_S + 0.5} && kill -KILL $PPID"
+# Its input closes when this process ends. It then stands down, as the id may go to another.
+_KILLER = f'read -r _ || exit; (sleep {GRACE_S + 0.5}; kill -KILL "$0") & cat; kill $!'
 _GAVE_UP = (
     b"halted: run.interrupted: what was under way did not stop in time\n"
     b"  then: evalpact resume BUNDLE, if trials had begun. Those that ended are kept\n"
@@ -26,8 +27,8 @@ def on_signals(interrupt: Callable[[], None]) -> Iterator[None]:
     # A thread can keep Python from running any handler, so the last resort is another process.
     # faulthandler tells it of the signal, without the interpreter's help.
     killer = subprocess.Popen(
-        ["/bin/sh", "-c", _KILLER], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL, start_new_session=True,
+        ["/bin/sh", "-c", _KILLER, str(os.getpid())], stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True,
     )  # fmt: skip
     assert killer.stdin
 
