@@ -10,11 +10,10 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
-from evalpact.rig.time_limits import Overdue, TimeLimit, counting_waits, innermost
+from evalpact.rig.time_limits import OURS, Overdue, TimeLimit, counting_waits, innermost
 
 BEAT_S = 0.1
 TICK_S = 0.25
-_OURS = ("evalpact", "evalpact_runner")
 _TICK = signal.SIGVTALRM
 
 _watchdogs: dict[asyncio.AbstractEventLoop, "_Watchdog"] = {}
@@ -125,6 +124,6 @@ def _raise_on_next_line(frame: FrameType) -> None:
 
 def _callers(frame: FrameType | None) -> Iterator[FrameType]:
     """The frames of the overdue code, up to evalpact's own."""
-    while frame and frame.f_globals.get("__name__", "").split(".")[0] not in _OURS:
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] not in OURS:
         yield frame
         frame = frame.f_back

@@ -1,11 +1,14 @@
 import asyncio
 import os
 import signal
+import time
 from collections import Counter
 
 import pytest
 from distributed import Client, LocalCluster
 
+from evalpact_runner.run import coordinator
+from tests.run.test_load import Slots, Tier
 from tests.run.test_resume import recorded, wait_until
 from tests.support.bundles import ORDERS, asked, start
 from tests.support.commands import call, call_json, lines, questions, write_contract
@@ -80,3 +83,77 @@ def test_killing_a_worker_halfway_loses_and_doubles_nothing(tmp_path, cluster):
     assert Counter(recorded(bundle)) == {f"q{n}": 1 for n in range(1, 401)}
     assert call_json("report", bundle)["score"] == 0.75
     assert call_json("verify", bundle)["verified"]
+
+
+def own_cluster(workers):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    off = {"dashboard": False}
+    return LocalCluster(n_workers=workers, threads_per_worker=1, scheduler_kwargs=off, **options)
+
+
+def test_workers_that_join_late_share_the_rate_limit(tmp_path):
+    times = []
+
+    def play(body):
+        if asked(body):
+            times.append(time.monotonic())
+        return asked(body) and "42"
+
+    with scripted_route(play) as route, own_cluster(1) as local:
+        limit = {"requests_per_minute": 480}
+        contract = write_contract(tmp_path, route.url, questions(100), route=limit)
+        flags = ("--out", tmp_path / "out", "--cluster", local.scheduler_address)
+        process = start("run", contract, *flags)
+        wait_until(lambda: times, process)
+        local.scale(3)
+        assert (process.communicate()[1], process.returncode) == ("", 0)
+    assert sum(e["event"] == "worker" for e in lines(tmp_path / "out" / "log.jsonl")) > 1
+    # A slow machine can only lower the rate. Each worker may send its first request at once.
+    assert min(later - first for first, later in zip(times, times[40:], strict=False)) > 36 / 8
+
+
+def test_a_task_that_kills_its_worker_is_unscored_and_the_run_goes_on(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import os\n"
+        "def check(case):\n"
+        "    return os._exit(1) if case.work.answer == 'die' else case.work.answer == '42'\n"
+    )
+    grader = {"checks": [{"kind": "python", "function": "mine.py:check"}]}
+    with scripted_route(lambda b: asked(b) and ("die" if asked(b) == 7 else "42")) as route:
+        contract = write_contract(tmp_path, route.url, questions(20), grader=grader)
+        errors = start("run", contract, "--out", tmp_path / "out", "--workers", 2).communicate()[1]
+    trials = lines(tmp_path / "out" / "trials.jsonl")
+    assert Counter(t["cause"] for t in trials) == {None: 19, "run.worker-killed": 1}, errors
+    paid = Counter(filter(None, map(asked, route.bodies)))
+    assert paid.pop(7) == 3
+    assert max(paid.values()) <= 2
+
+
+def test_a_run_with_no_worker_left_says_so_and_halts(tmp_path, monkeypatch):
+    monkeypatch.setattr(coordinator, "WITHOUT_WORKERS_S", 1)
+    gone = False
+
+    async def play(body):
+        nonlocal gone
+        if asked(body) == 10 and not gone:
+            gone = True
+            await asyncio.to_thread(local.scale, 0)
+            await asyncio.sleep(60)
+        return asked(body) and "42"
+
+    with scripted_route(play) as route, own_cluster(1) as local:
+        contract = write_contract(tmp_path, route.url, questions(20))
+        flags = ("--out", tmp_path / "out", "--cluster", local.scheduler_address)
+        errors = call("run", contract, *flags, status=4).stderr
+        assert "no worker is left: waiting up to 1 s" in errors
+        assert "run.worker-failed" in errors
+        assert call_json("resume", tmp_path / "out")["score"] == 1
+
+
+@pytest.mark.parametrize("server", [lambda: Tier(3), lambda: Slots(1, 0.25)], ids=["429", "queue"])
+def test_the_load_of_several_workers_fails_no_trial(tmp_path, cluster, server):
+    with scripted_route(server()) as route:
+        budget = {"request_timeout_s": 1}
+        contract = write_contract(tmp_path, route.url, questions(16), budget=budget)
+        flags = ("--out", tmp_path / "out", "--cluster", cluster.scheduler_address)
+        assert call_json("run", contract, *flags)["score"] == 1

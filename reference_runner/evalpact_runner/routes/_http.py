@@ -211,7 +211,8 @@ class _Deadline(asyncio.Timeout):  # type: ignore[misc]
 
     async def __aenter__(self) -> Self:
         self._alarm = asyncio.get_running_loop().call_later(self._seconds, self._due)
-        return await super().__aenter__()
+        await super().__aenter__()
+        return self
 
     async def __aexit__(self, *error: Any) -> None:
         self._alarm.cancel()

@@ -11,7 +11,7 @@ from evalpact.resources import Json
 from evalpact.rig import Rig, ToolCall
 from evalpact.rig.conformity import SchemaCheck
 from evalpact.rig.submit import SUBMIT
-from evalpact.rig.time_limits import OWN_CODE_S, TOOL_S, TimeLimit
+from evalpact.rig.time_limits import OWN_CODE_S, TOOL_S, TimeLimit, is_foreign
 
 
 class Toolbox:
@@ -19,12 +19,12 @@ class Toolbox:
         environment = rig.contract.environment
         self._schemas = {tool.name: SchemaCheck(tool.parameters) for tool in rig.tools}
         self._own = {tool.name for tool in rig.tools if tool is not SUBMIT} - rig.extra_tools.keys()
-        self._foreign = any(":" in part.kind for part in (environment, *environment.extra_tools))
+        self._foreign = any(map(is_foreign, (rig.environment, *rig.extra_tools.values())))
         self._faults = environment.faults
         self._rules = [(re.compile(r.pattern), r.recoverable) for r in environment.tool_errors]
 
     def limit(self, tool: str) -> TimeLimit:
-        """evalpact's own environments and extra tools have limits of their own for what they wait on."""
+        """The built-in parts have limits of their own on what they wait for."""
         seconds = TOOL_S if self._foreign else OWN_CODE_S
         return TimeLimit(seconds, "environment.crashed", tool, waits=self._foreign)
 

@@ -9,7 +9,7 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig.failure import Failure, blame
 from evalpact.rig.messages import Tool
 from evalpact.rig.parts import Case, Check, Environment, ExtraTool, Route, Scaffold
-from evalpact.rig.time_limits import CHECK_S, OWN_CODE_S, TimeLimit
+from evalpact.rig.time_limits import CHECK_S, OWN_CODE_S, TimeLimit, is_foreign
 from evalpact.rig.work import Verdict
 
 
@@ -32,16 +32,17 @@ class Rig:
         verdicts, case = {}, _without_reasoning(case)
         for settings in self.contract.grader.checks:
             if settings.applies_to(case.task):
-                with _limit_of(settings), blame("grader.crashed"):
-                    if verdict := await self.checks[settings.name].grade(case):
+                check = self.checks[settings.name]
+                with _limit_of(settings, check), blame("grader.crashed"):
+                    if verdict := await check.grade(case):
                         verdicts[settings.name] = _sound(settings.name, verdict)
         return verdicts
 
 
-def _limit_of(check: CheckSettings) -> TimeLimit:
-    is_users = check.kind == "python" or ":" in check.kind
-    seconds = check.timeout_s or (CHECK_S if is_users else OWN_CODE_S)
-    return TimeLimit(seconds, "grader.timeout", f"check {check.name}", waits=is_users)
+def _limit_of(settings: CheckSettings, check: Check) -> TimeLimit:
+    is_users = settings.kind == "python" or is_foreign(check)
+    seconds = settings.timeout_s or (CHECK_S if is_users else OWN_CODE_S)
+    return TimeLimit(seconds, "grader.timeout", f"check {settings.name}", waits=is_users)
 
 
 def _without_reasoning(case: Case) -> Case:

@@ -12,6 +12,7 @@ OWN_CODE_S = 10.0
 """For evalpact's own code to compute, as on a contract's pattern. Its waits have other limits."""
 CHECK_S = 60.0
 TOOL_S = 600.0
+OURS = ("evalpact", "evalpact_runner")
 
 innermost: ContextVar["TimeLimit | None"] = ContextVar("time limit", default=None)
 counting_waits: dict["TimeLimit", asyncio.Task[Any]] = {}
@@ -57,3 +58,8 @@ def not_counted() -> Iterator[None]:
         yield
     finally:
         limit.paused -= 1
+
+
+def is_foreign(part: object) -> bool:
+    """Whether a user or a plug-in wrote the part, which may then wait without end."""
+    return type(part).__module__.partition(".")[0] not in OURS
