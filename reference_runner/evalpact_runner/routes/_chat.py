@@ -3,7 +3,7 @@
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact.rig import Failure, Message, Reply, Request, Tool, Usage
+from evalpact.rig import Failure, Message, Reply, Request, Tool
 from evalpact_runner.routes import _wire as wire
 from evalpact_runner.routes._errors import from_body
 
@@ -20,15 +20,20 @@ _STOPS: dict[str, wire.Stop] = {
     "tool_calls": "tool_calls",
     "function_call": "tool_calls",
 }
-_FAILED = {
-    "content_filter": "route.content-filter",
-    "sensitive": "route.content-filter",
-    "error": "route.error-in-reply",
-    "abort": "route.error-in-reply",
-    "canceled": "route.error-in-reply",
-    "network_error": "route.error-in-reply",
-    "insufficient_system_resource": "route.error-in-reply",
-}
+_FILTERS = (
+    *("content_filter", "content_filtered", "sensitive", "guardrail_intervened", "error_toxic"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),
+)
+_ERRORS = (
+    *("error", "abort", "canceled", "network_error", "insufficient_system_resource"),
+    "malformed_response",
+)
+_BAD_CALLS = ("function_call_filter", "malformed_function_call", "unexpected_tool_call")
+_FAILED = (
+    dict.fromkeys(_FILTERS, "route.content-filter")
+    | dict.fromkeys(_ERRORS, "route.error-in-reply")
+    | dict.fromkeys(_BAD_CALLS, "tool.unreadable-call")
+)
 # None of these is OpenAI's own. Each goes back under the name that it came with.
 _SENT_BACK = (
     "reasoning_content",
@@ -51,12 +56,10 @@ def tool(offered: Tool) -> Json:
 def reply(document: Json, request: Request) -> Reply:
     choices = wire.expect(document.get("choices"), list, "choices")
     choice = wire.expect(choices[0] if choices else None, dict, "choices[0]")
-    reason = wire.label(choice.get("finish_reason"))
-    if choice.get("error"):
-        raise from_body(choice)
-    if reason in _FAILED:
-        raise Failure(_FAILED[reason], f"the reply ended with finish_reason {reason}")
-    said = wire.expect(choice.get("message"), dict, "message")
+    reason = _finish_reason(choice)
+    # Gemini leaves the message out when thinking took the whole cap.
+    held = choice.get("message", {} if _STOPS.get(reason) == "length" else None)
+    said = wire.expect(held, dict, "message")
     defects: list[str] = []
     message = _assistant(said, defects)
     stop = wire.stop_of(reason, _STOPS, message.calls)
@@ -67,13 +70,28 @@ def reply(document: Json, request: Request) -> Reply:
     return Reply(
         message,
         "refusal" if said.get("refusal") else stop,
-        _usage(document.get("usage") or choice.get("usage"), defects),
+        wire.usage_of(
+            document.get("usage") or choice.get("usage"), defects, "prompt", "completion"
+        ),
         model=wire.label(document.get("model")),
         id=wire.label(document.get("id")),
         provider=wire.label(document.get("provider")),
         defects=tuple(defects),
         raw=document,
     )
+
+
+def _finish_reason(choice: Json) -> str:
+    """Raises the fault that it names, if any. Gemini adds a detail after a colon."""
+    if choice.get("error"):
+        raise from_body(choice)
+    # OpenRouter and LiteLLM keep the provider's own reason, which they may have turned to `stop`.
+    holders = (choice, choice.get("provider_specific_fields"))
+    natives = (wire.dig(each, "native_finish_reason") for each in holders)
+    for given in filter(None, map(wire.label, (*natives, choice.get("finish_reason")))):
+        if code := _FAILED.get(given.partition(":")[0].lower()):
+            raise Failure(code, f"the reply ended with finish_reason {given}")
+    return (wire.label(choice.get("finish_reason")) or "").partition(":")[0].lower()
 
 
 def _is_forced(request: Request) -> bool:
@@ -102,19 +120,3 @@ def _assistant(said: Json, defects: list[str]) -> Message:
 def _call_fields(call: Json) -> tuple[Any, Any, Any]:
     function = call.get("function")
     return call.get("id"), wire.dig(function, "name"), wire.dig(function, "arguments")
-
-
-def _usage(usage: Any, defects: list[str]) -> Usage:
-    read = wire.count(usage, defects, "prompt_tokens")
-    written = wire.count(usage, defects, "completion_tokens")
-    thought = wire.count(usage, defects, "completion_tokens_details", "reasoning_tokens")
-    total = wire.count(usage, defects, "total_tokens")
-    if total and read is not None and written is not None and total != read + written:
-        if thought and total == read + written + thought:
-            defects.append("usage: completion_tokens leaves reasoning out, so it was added")
-            written += thought
-        else:
-            defects.append("usage: total_tokens is not the sum of input and output")
-    cached = wire.count(usage, defects, "prompt_tokens_details", "cached_tokens")
-    stored = wire.count(usage, defects, "prompt_tokens_details", "cache_write_tokens")
-    return Usage(read, written, cached, stored, thought)

@@ -18,6 +18,7 @@ from evalpact_runner.routes import _facts
 from evalpact_runner.routes._address import HttpOptions, base_url, headers_for, proxy_for, under
 from evalpact_runner.routes._errors import from_status
 from evalpact_runner.routes._launch import Server
+from evalpact_runner.routes._names import as_offered, as_sent
 from evalpact_runner.routes._reading import read_error, read_json, read_stream
 from evalpact_runner.routes._secrets import Scrubber
 from evalpact_runner.routes._wire import UNSTREAMED, Api, malformed
@@ -70,7 +71,7 @@ class HttpRoute:
                 await self._server.stop()
 
     def body(self, request: Request) -> Json:
-        return self._api.body(request, self._endpoint)
+        return self._api.body(as_sent(request), self._endpoint)
 
     async def send(self, request: Request) -> Reply:
         try:
@@ -142,7 +143,7 @@ class HttpRoute:
         else:
             document = await read_json(chunks)
         try:
-            reply = self._api.reply(self._scrub.reply(document), request)
+            reply = as_offered(self._api.reply(self._scrub.reply(document), request), request)
         except Failure as failure:
             failure.raw = document
             raise

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, Protocol, TypeVar
 
 import orjson
@@ -10,7 +11,7 @@ from attrs import frozen
 
 from evalpact.contract.types import Endpoint
 from evalpact.resources import Json
-from evalpact.rig import Failure, Image, Reply, Request, ToolCall
+from evalpact.rig import Failure, Image, Reply, Request, ToolCall, Usage
 
 T = TypeVar("T")
 Stop = Literal["stop", "length", "tool_calls", "refusal", "unknown"]
@@ -99,6 +100,39 @@ def count(usage: Any, defects: list[str], *path: str) -> int | None:
         return int(value)
     defects.append(f"usage: {'.'.join(path)} is not a count")
     return None
+
+
+def usage_of(usage: Any, defects: list[str], read: str, written: str) -> Usage:
+    """From either of OpenAI's APIs, which differ in their words for tokens read and written."""
+    given, made = (count(usage, defects, f"{name}_tokens") for name in (read, written))
+    cached = count(usage, defects, f"{read}_tokens_details", "cached_tokens")
+    stored = count(usage, defects, f"{read}_tokens_details", "cache_write_tokens")
+    thought = count(usage, defects, f"{written}_tokens_details", "reasoning_tokens")
+    total = count(usage, defects, "total_tokens")
+    if total and given is not None and (more := total - given - (made or 0)):
+        if more < 0 or not given:
+            defects.append("usage: total_tokens is not the sum of input and output")
+        elif more == (cached or 0) + (stored or 0) != thought:
+            defects.append(f"usage: {read}_tokens leaves the cache out, so it was added")
+            given += more
+        else:
+            defects.append(f"usage: {written}_tokens leaves reasoning out, so it was added")
+            made, thought = (made or 0) + more, thought or more
+    return Usage(given, made, cached, stored, thought)
+
+
+def as_object(arguments: str) -> Json:
+    """Servers reject a history with other arguments than an object, so those go inside one."""
+    with suppress(ValueError):
+        if isinstance(value := parse(arguments.strip().encode() or b"{}"), dict):
+            return value
+    return {"INVALID_JSON": arguments}
+
+
+def as_object_text(arguments: str) -> str:
+    value = as_object(arguments)
+    changed = not value or value.get("INVALID_JSON") is arguments
+    return orjson.dumps(value).decode() if changed else arguments
 
 
 def tool_calls(found: Iterable[tuple[Any, Any, Any]], defects: list[str]) -> tuple[ToolCall, ...]:

@@ -104,17 +104,14 @@ def _blocks(message: Message) -> list[Json]:
     if message.reasoning:
         blocks.insert(0, {"type": "thinking", "thinking": message.reasoning, "signature": ""})
     return blocks + [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call.arguments)}
+        {
+            "type": "tool_use",
+            "id": call.id,
+            "name": call.name,
+            "input": wire.as_object(call.arguments),
+        }
         for call in message.calls
     ]
-
-
-def _input(arguments: str) -> Json:
-    """The API takes only an object, so any other arguments go back inside one."""
-    with contextlib.suppress(ValueError):
-        if isinstance(value := wire.parse(arguments.encode()), dict):
-            return value
-    return {"INVALID_JSON": arguments}
 
 
 def reply(document: Json, request: Request) -> Reply:
@@ -150,7 +147,10 @@ def reply(document: Json, request: Request) -> Reply:
 
 
 def _joined(blocks: list[Json], kind: str) -> str:
-    return "".join(wire.text(each.get(kind), kind) for each in blocks if each.get("type") == kind)
+    """Blocks side by side are one text, split at its citations. Those apart are not."""
+    runs = (run for found, run in groupby(blocks, lambda each: each.get("type")) if found == kind)
+    texts = ("".join(wire.text(each.get(kind), kind) for each in run) for run in runs)
+    return "\n\n".join(filter(None, texts))
 
 
 def _arguments(use: Json, defects: list[str]) -> str:
@@ -165,7 +165,7 @@ def _as_sent_back(block: Json) -> Json:
     if block.get("type") != "tool_use" or isinstance(block.get("input"), dict):
         return block
     kept = {key: value for key, value in block.items() if key != "partial_json"}
-    return kept | {"input": _input(_arguments(block, []))}
+    return kept | {"input": wire.as_object(_arguments(block, []))}
 
 
 def _usage(usage: Any, defects: list[str]) -> Usage:

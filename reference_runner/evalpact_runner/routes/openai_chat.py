@@ -70,7 +70,7 @@ def _message(message: Message) -> Json:
             {
                 "id": call.id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
+                "function": {"name": call.name, "arguments": wire.as_object_text(call.arguments)},
             }
             for call in message.calls
         ]

@@ -1,11 +1,10 @@
 """OpenAI's Responses API, used without state on the server."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
-from evalpact.rig import Failure, Message, Reply, Request, Usage
+from evalpact.rig import Failure, Message, Reply, Request
 from evalpact_runner.routes import _wire as wire
 from evalpact_runner.routes._errors import from_body
 from evalpact_runner.routes._http import HttpRoute
@@ -61,7 +60,11 @@ def body(request: Request, endpoint: Endpoint) -> Json:
 
 def _items(message: Message) -> Iterator[Json]:
     if message.wire:
-        yield from message.wire
+        for item in message.wire:
+            given = item.get("arguments") if item.get("type") == "function_call" else None
+            yield (
+                item | {"arguments": wire.as_object_text(given)} if isinstance(given, str) else item
+            )
         return
     if message.role == "tool":
         output = _content(message)
@@ -77,7 +80,7 @@ def _items(message: Message) -> Iterator[Json]:
             "type": "function_call",
             "call_id": call.id,
             "name": call.name,
-            "arguments": call.arguments,
+            "arguments": wire.as_object_text(call.arguments),
         }
 
 
@@ -113,13 +116,13 @@ def reply(document: Json, request: Request) -> Reply:
         ),
         defects,
     )
-    usage = _usage(document.get("usage"), defects)
+    usage = wire.usage_of(document.get("usage"), defects, "input", "output")
     at_cap = usage.output_tokens == request.model.max_output_tokens
     if at_cap and status == "completed" and "incomplete_details" not in document:
         # llama.cpp calls every response completed.
         defects.append("stop: the response is called completed, but it ends at the cap")
         reason = "max_output_tokens"
-    text = _joined(parts, "text") or refusal
+    text = _answer(items) or refusal
     return Reply(
         Message("assistant", text, calls=calls, reasoning=_joined(thoughts, "text"), wire=items),
         "refusal" if refusal else wire.stop_of(reason, _STOPS, calls),
@@ -132,6 +135,17 @@ def reply(document: Json, request: Request) -> Reply:
     )
 
 
+def _answer(items: list[Json]) -> str:
+    """Commentary is what the model said on the way, and counts only if it said nothing else."""
+    said = [
+        (item.get("phase"), text)
+        for item in items
+        if (text := _joined(_parts([item], "message", "content"), "text"))
+    ]
+    final = [text for phase, text in said if phase != "commentary"]
+    return "\n\n".join(final or (text for _, text in said))
+
+
 def _parts(items: list[Json], kind: str, key: str) -> list[Json]:
     chosen = (item for item in items if item.get("type") == kind)
     return [part for item in chosen for part in wire.objects(item.get(key), f"{kind}.{key}")]
@@ -139,16 +153,6 @@ def _parts(items: list[Json], kind: str, key: str) -> list[Json]:
 
 def _joined(parts: list[Json], key: str) -> str:
     return "".join(wire.text(part.get(key), key) for part in parts)
-
-
-def _usage(usage: Any, defects: list[str]) -> Usage:
-    return Usage(
-        wire.count(usage, defects, "input_tokens"),
-        wire.count(usage, defects, "output_tokens"),
-        wire.count(usage, defects, "input_tokens_details", "cached_tokens"),
-        wire.count(usage, defects, "input_tokens_details", "cache_write_tokens"),
-        wire.count(usage, defects, "output_tokens_details", "reasoning_tokens"),
-    )
 
 
 class _Joiner:

@@ -5,6 +5,7 @@ import importlib
 from attrs import evolve
 
 from evalpact.rig import Reply, Request
+from evalpact_runner.routes._names import as_offered
 from evalpact_runner.routes._wire import UNSTREAMED, expect
 
 
@@ -16,7 +17,7 @@ def reread(api: str, recorded: Reply, request: Request) -> Reply:
     if ":" in api:
         return recorded
     module = importlib.import_module(f"evalpact_runner.routes.{api.replace('-', '_')}")
-    reply: Reply = module.reply(expect(recorded.raw, dict, "raw"), request)
+    reply = as_offered(module.reply(expect(recorded.raw, dict, "raw"), request), request)
     # Only the transport could see this, so `raw` does not show it.
     if UNSTREAMED in recorded.defects:
         return evolve(reply, defects=(*reply.defects, UNSTREAMED))

@@ -86,7 +86,8 @@ async def _require_alive(runner: TrialRunner, finished: Finished, sink: Sink) ->
 
     async def attempt() -> None:
         answer, _ = await runner.ask_synthetic()
-        if isinstance(answer, Failure):
+        # A model that thinks may spend so small a cap, and some routes call that an error.
+        if isinstance(answer, Failure) and answer.cause.component == "route":
             errors.append(str(answer))
             raise answer
 

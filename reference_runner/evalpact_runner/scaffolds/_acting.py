@@ -1,13 +1,15 @@
 """The loop of an agent that calls tools, whatever form its calls take."""
 
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from attrs import evolve, frozen
 
+from evalpact.resources import Json
 from evalpact.rig import Episode, Failure, Message, Prompt, Reply, ToolCall, ToolResult
 from evalpact_runner.scaffolds._prompting import Prompting
 
 DROPPED = ToolResult("[This tool result was dropped to save space.]")
+UNREADABLE = Message("assistant", "[A tool call that the server could not read.]")
 
 
 @frozen(kw_only=True)
@@ -59,9 +61,13 @@ class _Conversation:
             try:
                 reply = await episode.ask(evolve(self._opening, messages=tuple(self.messages)))
             except Failure as failure:
-                if not (may_drop and self._results and failure.code == "route.context-overflow"):
+                if failure.code == "tool.unreadable-call":
+                    told = f"Error: your tool call could not be read. {failure.detail}"
+                    self.messages += [UNREADABLE, Message("user", told)]
+                elif may_drop and self._results and failure.code == "route.context-overflow":
+                    self._drop_older_half(episode)
+                else:
                     raise
-                self._drop_older_half(episode)
             else:
                 self.messages.append(reply.message)
                 return reply
@@ -70,5 +76,25 @@ class _Conversation:
         count = (len(self._results) + 1) // 2
         for place, call in self._results[:count]:
             self.messages[place] = self._form.result(call, DROPPED)
+        first, notes = self._results[0][0], {"dropped_tool_results": count}
         del self._results[:count]
-        episode.note("context", dropped_tool_results=count)
+        for place, message in enumerate(self.messages[first:], first):
+            if (wire := _unbound(message.wire)) != message.wire:
+                self.messages[place] = evolve(message, reasoning="", wire=wire)
+                notes["dropped_thinking"] = notes.get("dropped_thinking", 0) + 1
+        episode.note("context", **notes)
+
+
+def _unbound(wire: Any) -> Any:
+    """Without Anthropic's signed thinking, which is rejected once what came before it changes."""
+    if isinstance(wire, dict):
+        return {key: _unbound(value) for key, value in wire.items()}
+    if isinstance(wire, list):
+        return [each for each in wire if not (isinstance(each, dict) and _is_bound(each))]
+    return wire
+
+
+def _is_bound(block: Json) -> bool:
+    thinking = block.get("type") in ("thinking", "redacted_thinking")
+    by_gateway = str(block.get("format")).startswith("anthropic")
+    return (thinking or by_gateway) and bool(block.get("signature") or block.get("data"))

@@ -19,6 +19,7 @@ class Caller:
         self._model = model if model.seed is None else evolve(model, seed=model.seed + trial)
         self._line = line
         self._channel = Channel(trace, line.role)
+        self._history = line.watch.history()
         self._usages: list[Usage] = []
         self._requests = self._retries = self._errors = 0
         self._seconds = 0.0
@@ -37,15 +38,19 @@ class Caller:
         self._requests += 1
         self._seconds += seconds
         if isinstance(reply, Failure):
-            self._errors += 1
+            self._errors += reply.cause.component == "route"
+            self.truncated = self.truncated or reply.code == "budget.output-tokens"
             self._channel.error(reply, seconds)
             raise reply
+        reply = line.watch.relabelled(request, reply)
         self._channel.reply(reply, seconds)
         self._usages.append(reply.usage)
         line.meter.count(reply.usage, reply.usage.cost(line.endpoint.route.price))
         self.truncated = self.truncated or reply.stop == "length"
         try:
             line.watch.check(request, reply)
+            if self._history:
+                self._history.check(request.prompt, reply)
         except Failure:
             self._errors += 1
             raise

@@ -93,8 +93,11 @@ class LiveEpisode:
         try:
             return await self._step(prompt)
         except Failure as failure:
-            # A scaffold may answer an overflow with a shorter prompt.
-            if failure.code != "route.context-overflow":
+            # A scaffold may answer an overflow with a shorter prompt, and a slip with a word on it.
+            if failure.code == "tool.unreadable-call" and failure is not self._failure:
+                self.steps += 1
+                self._record(Call(self.steps, "", None, failure.detail, "invalid"), None)
+            elif failure.code != "route.context-overflow":
                 self._failure = failure
             raise
 

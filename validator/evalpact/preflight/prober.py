@@ -8,7 +8,8 @@ from typing import Any
 from attrs import evolve, frozen
 
 from evalpact.preflight.needs import Needs
-from evalpact.preflight.sending import Rejected, Sender
+from evalpact.preflight.report import Counts
+from evalpact.preflight.sending import Rejected, Sender, Unanswered
 from evalpact.preflight.synthetic import NOTE, SMALL_CAP, asking
 from evalpact.rig import Finding, Message, Prompt, Reply, Request, RouteFacts, Tool
 
@@ -41,6 +42,7 @@ class Prober:
         self.facts = RouteFacts()
         self.lacks: set[str] = set()
         self.scale: Scale | None = None
+        self.counts: Counts | None = None
         self.can_echo = False
         self.plain_loop: int | None = None
         self.call: Message | None = None
@@ -54,6 +56,14 @@ class Prober:
     ) -> Reply:
         """Send with the contract's settings, but for a lower `cap` and the request's `changes`."""
         usual = evolve(Request(self.model, prompt, self.needs.endpoint.route.stream), **changes)
+        try:
+            return await self._ask(usual, cap, large)
+        except Rejected as rejected:
+            if rejected.failure.cause.component == "route" or not self.sender.replies:
+                raise
+            raise Unanswered(f"the model's reply was at fault: {rejected}") from rejected
+
+    async def _ask(self, usual: Request, cap: int | None, large: bool) -> Reply:
         self.sent = usual
         if (cap := self.cap_for(cap)) == usual.model.max_output_tokens:
             return await self.sender.send(usual, large=large)
@@ -61,7 +71,8 @@ class Prober:
         try:
             return await self.sender.send(self.sent, large=large)
         except Rejected as rejected:
-            if rejected.failure.code not in ("route.rejected", "route.server-error"):
+            code = rejected.failure.code
+            if code.startswith("route.") and code not in ("route.rejected", "route.server-error"):
                 raise
         # The low cap is ours, and may be what fails: it can undercut thinking, or split a call.
         first, self.sent = not self.sender.replies, usual

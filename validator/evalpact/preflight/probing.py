@@ -1,5 +1,7 @@
 """Running the probes that one route's needs call for."""
 
+import math
+
 from attrs import evolve
 
 from evalpact.preflight.needs import Needs
@@ -10,6 +12,7 @@ from evalpact.preflight.sending import Down, Rejected, Sender, Unanswered
 from evalpact.rig import Finding, Route
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
+_COARSE = 32
 
 
 class Probing:
@@ -33,11 +36,15 @@ class Probing:
         reads = [reply.usage.input_tokens for reply in replies]
         writes = [reply.usage.output_tokens for reply in replies]
         costs = [reply.usage.cost(self.prober.needs.endpoint.route.price) for reply in replies]
-        named = self.prober.named_replies
+        named, counts, step = self.prober.named_replies, self.prober.counts, self.prober.step
         return Probed(
             models=tuple(sorted({reply.model for reply in named if reply.model})),
             providers=tuple(sorted({reply.provider for reply in named if reply.provider})),
             names_stops=all(reply.stop != "unknown" for reply in replies),
+            hides_cuts=self.prober.output_step > 0
+            and math.gcd(self.prober.output_step, step) < _COARSE
+            and all(reply.stop != "length" for reply in replies),
+            counts=counts and evolve(counts, slack=counts.slack + max(step - 1, 0)),
             requests=sum(exchange.role == self._role for exchange in self._exchanges),
             input_tokens=None if None in reads else sum(filter(None, reads)),
             output_tokens=None if None in writes else sum(filter(None, writes)),

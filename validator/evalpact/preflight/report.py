@@ -33,6 +33,16 @@ class Exchange:
 
 
 @frozen(kw_only=True)
+class Counts:
+    """How far a route's input counts can be held to a conversation's growth."""
+
+    slack: int
+    """Tokens by which rounding or noise may lower a count."""
+    tools_leave: bool = False
+    """The tools are left out after a result, so the count then falls."""
+
+
+@frozen(kw_only=True)
 class Probed:
     """Who answered on one route, and what the probes spent there. None means unknown."""
 
@@ -40,6 +50,9 @@ class Probed:
     providers: tuple[str, ...] = ()
     names_stops: bool = True
     """Its replies say why they ended, so one that does not is out of the ordinary."""
+    hides_cuts: bool = False
+    """Its output counts are exact, and it was never seen to say that a reply was cut."""
+    counts: Counts | None = None
     requests: int = 0
     input_tokens: int | None = 0
     output_tokens: int | None = 0

@@ -1,7 +1,10 @@
 """The shape checks, applied to every reply of a run: some faults are rare, or start halfway."""
 
+from attrs import evolve
+
 from evalpact.contract.types import Endpoint
 from evalpact.preflight import shape
+from evalpact.preflight.history_watch import HistoryWatch
 from evalpact.preflight.names import same_model
 from evalpact.preflight.report import PreflightReport, Probed
 from evalpact.rig import Failure, Reply, Request
@@ -12,6 +15,17 @@ class Watch:
         self._seen = report.routes.get(role, Probed())
         self._declared = (endpoint.model.id, *endpoint.route.model_aliases)
         self._names = {None, *self._seen.models, *self._declared}
+
+    def history(self) -> HistoryWatch | None:
+        """For one trial. None if the route's counts cannot show a cut."""
+        return HistoryWatch(self._seen.counts) if self._seen.counts else None
+
+    def relabelled(self, request: Request, reply: Reply) -> Reply:
+        at_cap = reply.usage.output_tokens == request.model.max_output_tokens
+        if not (at_cap and reply.stop == "stop" and self._seen.hides_cuts):
+            return reply
+        defect = "stop: the reply is labelled as finished, but it ends at the cap"
+        return evolve(reply, stop="length", defects=(*reply.defects, defect))
 
     def check(self, request: Request, reply: Reply) -> None:
         """Raise Failure if the reply shows a fault of the route."""

@@ -54,8 +54,13 @@ class Connection:
         self._scope = anyio.CancelScope()
         self._error: Exception | None = None
         self._garbled = False
-        self._status = 200
+        self.status = 200
         self._log_start = 0
+
+    @property
+    def is_old(self) -> bool:
+        """Whether the server speaks only a protocol from before version 2 of the Python SDK."""
+        return self.client.protocol_version < "2026"
 
     async def call(self, tool: str, arguments: Json, seconds: float) -> types.CallToolResult:
         self._log_start = self._log_size()
@@ -69,8 +74,8 @@ class Connection:
         self._log.seek(max(self._log_start, self._log_size() - READ_LOG_BYTES))
         said = " ".join(self.scrubbed(self._log.read().decode(errors="replace")).split())
         detail = self.scrubbed(f"{what}: {str(error) or type(error).__name__}")
-        if self._status >= 300:
-            detail += f" (HTTP {self._status})"
+        if self.status >= 300:
+            detail += f" (HTTP {self.status})"
         if self._garbled:
             detail += "; it also sent a line that is not MCP, as a stray print would"
         if raised := _EXCEPTION.search(said):
@@ -145,7 +150,7 @@ class Connection:
     async def _note_status(self, response: httpx2.Response) -> None:
         # The SDK words a bad key, a rate limit and a fault of the server alike.
         if response.request.method == "POST":
-            self._status = response.status_code
+            self.status = response.status_code
 
     async def _hear(self, message: object) -> None:
         # The SDK skips such a line. If it held a reply, the call can only time out.

@@ -16,13 +16,14 @@ from evalpact.rig import Failure, Image, Observation, ToolResult
 from evalpact_runner.environments._tools import bounded
 from evalpact_runner.environments.mcp.connection import Connection
 from evalpact_runner.environments.mcp.options import Options
+from evalpact_runner.wordings import says
 
 _CRASHED = "environment.crashed"
+_RAISED = re.compile(r"(?:Error executing tool \S+: ?)+(.*)", re.DOTALL)
 # The first two are -32000 and -32001, which servers also send for a lost session.
 _SERVER_FAULTS = (
     types.CONNECTION_CLOSED,
     types.REQUEST_TIMEOUT,
-    types.INTERNAL_ERROR,
     types.PARSE_ERROR,
     types.INVALID_REQUEST,
     types.METHOD_NOT_FOUND,
@@ -87,13 +88,13 @@ class McpWorld:
         try:
             reply = await connection.call(tool, arguments, seconds)
         except Exception as error:
-            if isinstance(error, MCPError) and error.code not in _SERVER_FAULTS:
+            if isinstance(error, MCPError) and not self._is_servers_fault(error):
                 return ToolResult(connection.scrubbed(error.message), is_error=True), None
             raise connection.failure(code, f"the MCP server broke in {tool}", error) from error
         text = connection.scrubbed(_text(reply))
         if tool not in self._allowed and not reply.is_error and self._is_state(text):
             return ToolResult(text), reply.structured_content
-        if options.crash_pattern and re.search(options.crash_pattern, text):
+        if self._is_crash(text, reply.is_error):
             raise connection.failure(code, f"the MCP server broke in {tool}", text[:500])
         failed = reply.is_error or (
             options.error_pattern and re.search(options.error_pattern, text)
@@ -104,6 +105,20 @@ class McpWorld:
             if isinstance(block, types.ImageContent)
         )
         return ToolResult(text, bool(failed), images), reply.structured_content
+
+    def _is_servers_fault(self, error: MCPError) -> bool:
+        if error.code != types.INTERNAL_ERROR:
+            return error.code in _SERVER_FAULTS
+        # mcp-go gives this code to every error of a tool, bad arguments too.
+        broke = self._connection.status >= 300 or says("crash", error.message.strip())
+        return broke or self._is_crash(error.message, is_error=False)
+
+    def _is_crash(self, text: str, is_error: bool) -> bool:
+        if not (pattern := self._options.crash_pattern):
+            return False
+        # Version 1 of the Python SDK words an uncaught exception as it does a deliberate one.
+        raised = _RAISED.fullmatch(text) if is_error and self._connection.is_old else None
+        return bool(re.search(pattern, text) or (raised and says("crash", raised[1].strip())))
 
     def _is_state(self, text: str) -> bool:
         """A state holds the agent's words, which must not pass for an error of the server's."""

@@ -7,6 +7,7 @@ from evalpact.preflight.probes.chat_template import chat_template
 from evalpact.preflight.probes.context import context
 from evalpact.preflight.probes.earlier_calls import earlier_calls
 from evalpact.preflight.probes.history import history
+from evalpact.preflight.probes.history_counts import history_counts, tools_after_results
 from evalpact.preflight.probes.identity import identity
 from evalpact.preflight.probes.images import images, tool_result_images
 from evalpact.preflight.probes.long_tool_results import long_tool_results
@@ -35,6 +36,7 @@ PROBES = (
     parameters,
     answer_text,
     token_counts,
+    history_counts,
     output_cap,
     cache,
     tools,
@@ -49,6 +51,7 @@ PROBES = (
     tool_choice,
     earlier_calls,
     tool_results,
+    tools_after_results,
     reasoning,
     structured_output,
     streaming,

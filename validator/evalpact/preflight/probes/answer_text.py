@@ -1,11 +1,14 @@
 """Does an answer come out where a grader reads it, within the contract's cap?"""
 
+import re
+
 from evalpact.preflight import shape
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, unsupported
 from evalpact.preflight.synthetic import GREETING, asking
 from evalpact.rig import Reply
 
 _TRIES = 3
+_GREETS = re.compile(r"(?:^|[.!?>])\W*hello\b", re.IGNORECASE)
 
 
 @probe("answer-text", fix="serve the reasoning parser and chat template that match the model")
@@ -27,12 +30,16 @@ async def answer_text(route: Prober) -> Findings:
             required=False,
             fix="raise model.max_output_tokens: reasoning counts towards it",
         )
-    elif all(each.message.reasoning for each in replies) and any(
-        each.stop == "stop" for each in replies
-    ):
+    elif all(each.message.reasoning for each in replies) and any(map(_holds_answer, replies)):
         yield unsupported(f"{_TRIES} replies had no text: all of each was filed as reasoning")
     else:
         yield inconclusive(f"{_TRIES} replies to a greeting had no text")
+
+
+def _holds_answer(reply: Reply) -> bool:
+    """A model may also think and then say nothing. Its thoughts do not end in the greeting."""
+    last = reply.message.reasoning.strip().rpartition("\n")[2]
+    return reply.stop == "stop" and bool(_GREETS.search(last))
 
 
 def _answers(reply: Reply) -> bool:

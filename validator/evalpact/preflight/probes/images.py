@@ -7,6 +7,7 @@ from collections.abc import Callable
 from attrs import evolve
 
 from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, count
+from evalpact.preflight.estimates import ESTIMATE, counts_only_text
 from evalpact.preflight.pictures import COLOURS, picture
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
@@ -99,6 +100,8 @@ async def _last_of(route: Prober, place: Place, number: int) -> Finding:
         added, evidence = _LEAST_COST, f"{counted(number, 'image')} accepted, but {NO_COUNTS}"
     if await _names_colours(route, place, number):
         return supported(f"the model named the colours in {counted(number, 'image')}")
+    if added < _LEAST_COST and await _may_go_uncounted(route, place, shown):
+        return inconclusive(f"{evidence} and no colour was named, {ESTIMATE}", fix=COUNTS_FIX)
     if added < _LEAST_COST and route.step < _LEAST_COST:
         return unsupported(f"{evidence}: the route drops it silently")
     if added < _LEAST_COST and (words := await _short_of_a_step(route, place, shown[:-1])):
@@ -109,6 +112,19 @@ async def _last_of(route: Prober, place: Place, number: int) -> Finding:
             f"{evidence}, even at the edge of a rounding step: the route drops it silently"
         )
     return inconclusive(f"{evidence}, and the model did not name the colours", fix=COUNTS_FIX)
+
+
+async def _may_go_uncounted(route: Prober, place: Place, shown: tuple[Image, ...]) -> bool:
+    """A route that rejects broken images has read them, and one that drops them does not."""
+    if "counted-tools" in route.lacks or await counts_only_text(route):
+        return True
+    if len(shown) > 1 and await count(route, place(shown[:1])) > await count(route, place(())):
+        return False
+    try:
+        await route.glance(place(tuple(evolve(each, data=each.data[:20]) for each in shown)))
+    except Rejected:
+        return route.step < _LEAST_COST
+    return False
 
 
 async def _short_of_a_step(route: Prober, place: Place, shown: tuple[Image, ...]) -> int | None:

@@ -43,4 +43,6 @@ def _overshoots(route: Prober, reply: Reply, cap: int) -> bool:
         return False
     if reply.stop == "length" and not 3 * cap < visible <= len(reply.message.text):
         return False
-    return visible - route.output_step > 1.25 * cap + 1
+    # Reasoning may be billed and not reported, so the text itself must be that long too.
+    pieces = len(re.findall(r"[^\W\d]+|\S", reply.message.text))
+    return min(visible - route.output_step, pieces) > 1.25 * cap + 1

@@ -14,6 +14,7 @@ from evalpact.preflight.counting import (
     lost_among,
     rate,
 )
+from evalpact.preflight.estimates import ESTIMATE, counts_only_text
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, CODES, GREETING, NOTE, SMALL_CAP, asking
@@ -89,7 +90,10 @@ async def _why_all_lost(route: Prober, definitions: str, added: int) -> Finding:
             fix="serve a template that renders descriptions, and a context that holds the tools",
         )
     if not echoed and added < FILLER / 2 and not await _calls(route):
-        return unsupported(f"{evidence}: the route drops them silently")
+        if not await counts_only_text(route):
+            return unsupported(f"{evidence}: the route drops them silently")
+        route.lacks.add("counted-tools")
+        return inconclusive(f"{evidence} and the model made no call, {ESTIMATE}", fix=COUNTS_FIX)
     route.lacks.add("counted-tools")
     if echoed:
         return supported(f"{definitions} accepted, and the model repeated a code from a tool")

@@ -1,0 +1,52 @@
+"""Can the input counts show that a conversation is cut in mid-run?"""
+
+from attrs import evolve
+
+from evalpact.preflight.counting import COUNTS_FIX, FILLER, count, loop_count, rate, user_slot
+from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, unsupported
+from evalpact.preflight.report import Counts
+from evalpact.preflight.sending import Rejected
+from evalpact.preflight.synthetic import NOTE, after_call, filler, invented_calls
+
+_NOISE = 24
+
+
+@probe("history-counts", when=lambda needs: needs.turns or needs.tools, fix=COUNTS_FIX)
+async def history_counts(route: Prober) -> Findings:
+    """The same request again must have the same count. It says nothing when all is well."""
+    if route.scale is None:
+        return
+    prompt, first = route.sent.prompt, route.sender.replies[-1].usage.input_tokens
+    if first is None or first < FILLER * rate(route):
+        first = await count(route, prompt := user_slot(filler(FILLER)))
+    again = await count(route, prompt)
+    if again < first - max(_NOISE, FILLER * rate(route) / 2):
+        evidence = f"one request was counted as {first} and then {again} tokens, as a cache may do"
+        yield inconclusive(f"{evidence}, so a cut history cannot be seen", required=False)
+        return
+    exact = again == first and route.scale.growth == route.scale.words
+    route.counts = Counts(slack=0 if exact else _NOISE + abs(again - first))
+
+
+@probe(
+    "tools-after-results",
+    when=lambda needs: needs.tools,
+    after=("tools", "counted-tools", "second-turn", "tool-results"),
+    fix="serve a chat template that always renders the tools, if a task takes several calls",
+)
+async def tools_after_results(route: Prober) -> Findings:
+    """Some templates write the tools into the last message only, and only if it is the user's."""
+    if route.counts is None:
+        return
+    words = max(FILLER, 2 * route.step)
+    tool = evolve(NOTE, description=f"{NOTE.description} {filler(words)}")
+    try:
+        before = await loop_count(route) or 0
+        after = await count(
+            route, evolve(after_call(route.call or invented_calls()), tools=(tool,))
+        )
+    except Rejected:
+        return
+    if after - before < words * rate(route) / 2:
+        route.counts = evolve(route.counts, tools_leave=True)
+        yield unsupported("after a tool's result, the model is not shown the tools", required=False)
