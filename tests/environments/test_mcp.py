@@ -292,3 +292,39 @@ def test_workers_may_not_share_one_state(tmp_path):
     environment = {"kind": "mcp", "url": "http://127.0.0.1:9/mcp", "state": {"tool": "state"}}
     result = call("run", world_contract(tmp_path, environment), "--workers", 2, status=2)
     assert "session_per_trial" in result.output
+
+
+def failing(message):
+    return {"result": {"content": [{"type": "text", "text": message}], "isError": True}}
+
+
+def internal(message):
+    return {"error": {"code": -32603, "message": message}}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        internal('required argument "id" not found'),
+        failing("Error executing tool misbehave: there is no book B9"),
+        failing("Error executing tool misbehave: 1 validation error for misbehaveArguments"),
+    ],
+)
+def test_an_error_that_a_tool_meant_reaches_the_agent(tmp_path, reply):
+    assert played(contract(tmp_path), misbehave(reply)).calls[0].status == "error"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        internal("Internal server error"),
+        internal("panic recovered in misbehave tool handler: oh no"),
+        internal("Cannot read properties of undefined (reading 'id')"),
+        failing("Error executing tool misbehave: 'B9'"),
+        failing("Error executing tool misbehave: 'NoneType' object has no attribute 'id'"),
+        failing("Error executing tool misbehave: "),
+    ],
+)
+def test_one_from_the_servers_own_broken_code_is_a_crash(tmp_path, reply):
+    with pytest.raises(Failure, match=r"environment\.crashed"):
+        played(contract(tmp_path), misbehave(reply))

@@ -53,7 +53,10 @@ MODELS = (
     *("garbles-its-calls", "one-word", "says-nothing", "rambles", "parrots-the-user"),
     "forgets-in-long-input",
 )
-THINKING = ("thinks", "thinks-aloud", "thinks-in-secret", "thinks insists-on-its-reasoning")
+THINKING = (
+    *("thinks", "thinks-aloud", "thinks-in-secret", "thinks insists-on-its-reasoning"),
+    *("bills-thinking-unreported", "thinks drops-older-reasoning"),
+)
 TOKENIZERS = ("counts-words", "counts-characters", "counts-every-sixth-character")
 PREFIXES = (
     *("hidden-system-prompt", "prompt-cache", "hidden-system-prompt prompt-cache"),
@@ -75,8 +78,6 @@ KINDS = (ERRORS, TOKENIZERS, PREFIXES, MODELS, THINKING, COUNTS, QUIRKS)
 def honest_mix(rng):
     """Switches and overrides for an honest route, with a contract that asks much of it."""
     switches = [rng.choice(kind) for kind in KINDS if rng.random() < 0.55]
-    # A model that thinks and then says nothing cannot be told from a broken reasoning parser.
-    switches = [s for s in switches if not ("says-nothing" in switches and s in THINKING)]
     asks = [each for each in (STREAM, IMAGES, PARALLEL, LONG_SYSTEM) if rng.random() < 0.3]
     shape = rng.choice([(), (), (SCHEMA,), (ACTIONS,)])
     return " ".join(switches), (f"route.api={rng.choice(APIS)}", *shape, *asks)

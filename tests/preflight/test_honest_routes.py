@@ -31,6 +31,15 @@ ODDITIES = [
     *("pays-no-heed-to-the-system", "counts-only-message-text", "signs-its-calls"),
     *("signs-its-calls never-calls", "parrots-the-last-line no-usage"),
     *("packs-numbers-into-tokens", "packs-numbers-into-tokens no-usage"),
+    *("thinks says-nothing", "bills-thinking-unreported one-word", "calls-a-spent-cap-an-error"),
+]
+UNCOUNTED = [
+    *("counts-only-message-text one-word", "counts-only-message-text says-nothing"),
+    *("counts-only-message-text one-word counts-in-sixteens", "counts-leave-images-out one-word"),
+]
+WITH_A_WARNING = [
+    ("thinking-only-in-the-total", "usage"),
+    ("shows-tools-only-after-the-user", "tools-after-results"),
 ]
 
 
@@ -49,9 +58,23 @@ def test_an_oddity_is_not_taken_for_a_fault(switches):
     assert (report.verdict, found(report, "unsupported")) == ("ready", set())
 
 
+@pytest.mark.parametrize("switches", UNCOUNTED)
+def test_counts_that_leave_tools_or_images_out_prove_no_loss(switches):
+    report = check_on(switches, IMAGES)
+    assert (report.verdict, found(report, "unsupported", required=True)) == ("ready", set())
+    assert "images" in found(report, "inconclusive")
+
+
+@pytest.mark.parametrize(("switches", "capability"), WITH_A_WARNING)
+def test_an_oddity_that_is_worth_knowing_is_shown(switches, capability):
+    report = check_on(switches, "model.max_output_tokens=4096")
+    assert (report.verdict, found(report, "unsupported")) == ("ready", {capability})
+
+
 def test_every_oddity_is_tried():
     every = {name for name, (_, code) in SWITCHES.items() if code.__module__ == oddities.__name__}
-    assert every == {name for each in ODDITIES for name in each.split()}
+    tried = (*ODDITIES, *UNCOUNTED, *dict(WITH_A_WARNING))
+    assert every == {name for each in tried for name in each.split()}
 
 
 @pytest.mark.parametrize("seed", range(40))

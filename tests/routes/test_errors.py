@@ -37,6 +37,11 @@ PASSING = [
     (529, error("Overloaded", type="overloaded_error"), "server-error"),
     (409, error("Try again"), "server-error"),
     (408, error("Timed out"), "timeout"),
+    (
+        503,
+        {"error": "server busy, please try again.  maximum pending requests exceeded"},
+        "rate-limit",
+    ),
 ]
 LASTING = [
     (401, error("Incorrect API key provided", code="invalid_api_key"), "auth"),
@@ -56,6 +61,12 @@ LASTING = [
     (400, error(code="context_length_exceeded"), "context-overflow"),
     (400, error("prompt is too long: 9 tokens > 8 maximum"), "context-overflow"),
     (400, {"object": "error", "message": "This maximum context length is 8"}, "context-overflow"),
+    (400, error("Please reduce the length of the messages or completion."), "context-overflow"),
+    (400, error("litellm.ContextWindowExceededError: no room", code="400"), "context-overflow"),
+    (400, error("Current length is 9000 while limit is 8192"), "context-overflow"),
+    (400, error("Output blocked by content filtering policy"), "content-filter"),
+    (403, error("Request blocked by a guardrail", code=403), "content-filter"),
+    (429, error("Request too large for gpt-4o on tokens per min (TPM)"), "rejected"),
     (500, error("Context size has been exceeded."), "context-overflow"),
     (400, error(innererror={"code": "ResponsibleAIPolicyViolation"}), "content-filter"),
     (403, error("This model requires moderation. Your input was flagged"), "content-filter"),
@@ -80,6 +91,25 @@ def test_an_error_that_may_pass_is_transient(status, body, cause):
 def test_an_error_that_must_come_again_is_not(status, body, cause):
     failure = failure_for(status, body)
     assert (failure.code, failure.transient) == (f"route.{cause}", False)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "cause"),
+    [
+        (500, error("error parsing tool call: raw='rate limit', err=bad"), "tool.unreadable-call"),
+        (500, {"error": "XML syntax error on line 3: unexpected EOF"}, "tool.unreadable-call"),
+        (400, error("Failed to call a function.", code="tool_use_failed"), "tool.unreadable-call"),
+        (400, error("Failed to generate JSON.", code="json_validate_failed"), "answer.format"),
+        (400, error("max_tokens or model output limit was reached"), "budget.output-tokens"),
+    ],
+)
+def test_an_error_that_the_model_caused_is_not_the_routes(status, body, cause):
+    failure = failure_for(status, body)
+    assert (failure.code, failure.transient) == (cause, False)
+
+
+def test_a_wait_may_be_named_only_in_the_message():
+    assert failure_for(429, [error("Quota exceeded. Please retry in 23.5s.")]).retry_after == 23.5
 
 
 def test_the_server_may_say_whether_to_try_again():
@@ -127,6 +157,7 @@ def test_a_wrong_path_is_named():
         ({"type": "error"} | error("Overloaded", type="overloaded_error"), "error-in-reply", True),
         ({"type": "error", "code": "rate_limit_exceeded", "message": "Wait"}, "rate-limit", True),
         (error("Provider returned error", code=400), "error-in-reply", False),
+        (error("No money", code="402"), "out-of-credit", False),
         (error("No money", code=402), "out-of-credit", False),
         (error("Cannot parse: your credit balance", code=500), "error-in-reply", True),
     ],
@@ -148,6 +179,8 @@ def test_an_error_inside_a_success_fails_the_reply(api, stream, inside, cause, t
     [
         ("openai-chat", "error", "error-in-reply"),
         ("openai-chat", "content_filter", "content-filter"),
+        ("openai-chat", "content_filter: PROHIBITED_CONTENT", "content-filter"),
+        ("openai-chat", "SAFETY", "content-filter"),
         ("openai-responses", "content_filter", "content-filter"),
         ("anthropic-messages", "schema_enforcement_failed", "error-in-reply"),
     ],

@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 from filelock import FileLock
 
 from tests.support.programs import program
@@ -46,16 +47,28 @@ def llama_server(*flags, context=2048):
     """Yield the base URL, which ends in /v1 and serves all three APIs."""
     command = llama_command("PORT", *flags, context=context)
     command[command.index("PORT")] = str(port := free_port())
+    with running(command, port, "/health"):
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextlib.contextmanager
+def running(command, port, health, env=None):
+    """Run a server until the block ends, from the time at which its `health` path answers."""
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        process = subprocess.Popen(command, env=env, **streams)
         try:
-            while not is_healthy(port):
+            while not is_healthy(port, health):
                 if process.poll() is not None:
                     log.seek(0)
-                    raise RuntimeError(f"llama-server ended:\n{log.read().decode()[-2000:]}")
+                    raise RuntimeError(f"{command[0]} ended:\n{log.read().decode()[-2000:]}")
                 time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}/v1"
+            yield
         finally:
+            if process.poll() is None:
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        child.kill()
             process.kill()
             process.wait()
 
@@ -65,10 +78,10 @@ def free_port():
         return free.getsockname()[1]
 
 
-def is_healthy(port):
+def is_healthy(port, path="/health"):
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as server:
         try:
-            server.request("GET", "/health")
+            server.request("GET", path)
             return server.getresponse().status == 200
         except OSError:
             return False

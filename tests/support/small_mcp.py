@@ -54,6 +54,8 @@ def misbehave(how):
         return {"result": {"content": []}}
     if how == "structured":
         return {"result": {"content": [], "structuredContent": dict(os.environ)}}
+    if isinstance(how, dict):
+        return how
     if isinstance(how, int):
         return {"error": {"code": how, "message": "refused"}}
     said = {"flood": "x" * 2_000_000, "variables": dict(os.environ)}.get(how, how)

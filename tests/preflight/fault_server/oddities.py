@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from dataclasses import replace
 
 from tests.preflight.fault_server import model
 from tests.preflight.fault_server.model import CODE, Answer
@@ -105,6 +106,19 @@ def thinks_in_secret(it):
     it.thought, it.written = 200, it.written + 200
 
 
+@switch(ENVELOPE)
+def bills_thinking_unreported(it):
+    it.written += 200
+
+
+@switch(WIRE)
+def thinking_only_in_the_total(it):
+    """Like Gemini, on Chat Completions. The thinking comes out of the cap."""
+    if usage := it.document.get("usage"):
+        usage["completion_tokens"] -= usage["completion_tokens"] * 9 // 10
+        del usage["completion_tokens_details"]
+
+
 # Counting
 
 
@@ -187,6 +201,28 @@ def counts_only_message_text(it):
 
 
 @switch(GATE)
+def counts_leave_images_out(it):
+    it.read = it.tokens(model.rendered(it.asked))
+    if any(len(image) < 40 for turn in it.asked.turns for image in turn.images):
+        raise Refusal(400, "The image could not be read.")
+
+
+@switch(GATE)
+def drops_older_reasoning(it):
+    """Like the templates that keep reasoning only since the user last spoke."""
+    turns = it.asked.turns
+    last = max(n for n, turn in enumerate(turns) if turn.role == "user" and not turn.from_tool)
+    for turn in turns[:last]:
+        turn.reasoning, turn.text = "", turn.text.rpartition("</think>")[2]
+
+
+@switch(GATE)
+def shows_tools_only_after_the_user(it):
+    if it.asked.turns[-1].from_tool:
+        it.read = it.tokens(model.rendered(replace(it.asked, tools=[])))
+
+
+@switch(GATE)
 def hidden_system_prompt(it):
     it.asked.turns.insert(0, Turn("hidden", "Be safe and kind. " * 150))
 
@@ -237,6 +273,13 @@ def insists_on_its_reasoning(it):
     """Goes with a model that thinks."""
     if any(turn.calls and turn.reasoning != "Let me see. " * 10 for turn in it.asked.turns):
         raise Refusal(400, "Invalid signature in thinking block.")
+
+
+@switch(GATE)
+def calls_a_spent_cap_an_error(it):
+    if it.asked.cap < 64 or "Count from" in model.last_words(it.asked):
+        words = "Could not finish the message because max_tokens or model output limit was reached."
+        raise Refusal(400, words)
 
 
 @switch(GATE)

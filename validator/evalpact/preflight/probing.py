@@ -12,7 +12,8 @@ from evalpact.preflight.sending import Down, Rejected, Sender, Unanswered
 from evalpact.rig import Finding, Route
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
-_COARSE = 32
+_ROUNDED = 10
+"""The least step to which a route rounds its counts."""
 
 
 class Probing:
@@ -41,8 +42,7 @@ class Probing:
             models=tuple(sorted({reply.model for reply in named if reply.model})),
             providers=tuple(sorted({reply.provider for reply in named if reply.provider})),
             names_stops=all(reply.stop != "unknown" for reply in replies),
-            hides_cuts=self.prober.output_step > 0
-            and math.gcd(self.prober.output_step, step) < _COARSE
+            hides_cuts=0 < math.gcd(*filter(None, (*reads, *writes))) < _ROUNDED
             and all(reply.stop != "length" for reply in replies),
             counts=counts and evolve(counts, slack=counts.slack + max(step - 1, 0)),
             requests=sum(exchange.role == self._role for exchange in self._exchanges),

@@ -21,7 +21,8 @@ class Watch:
         return HistoryWatch(self._seen.counts) if self._seen.counts else None
 
     def relabelled(self, request: Request, reply: Reply) -> Reply:
-        at_cap = reply.usage.output_tokens == request.model.max_output_tokens
+        said, cap = reply.message, request.model.max_output_tokens
+        at_cap = reply.usage.output_tokens == cap and not 0 < len(said.reasoning + said.text) < cap
         if not (at_cap and reply.stop == "stop" and self._seen.hides_cuts):
             return reply
         defect = "stop: the reply is labelled as finished, but it ends at the cap"
