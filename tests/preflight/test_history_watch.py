@@ -33,7 +33,7 @@ def causes(folder, *switches, fault=None, api="openai-chat"):
     (folder / "book.py").write_text(TOOL)
     task = {"id": "a", "prompt": "Question 1", "gold": {"answer": "42"}}
     task["user"] = {"script": ["Go on.", "And more."]}
-    tools = {"kind": "python", "tools": ["book.py:read"], "user": {"kind": "script"}}
+    tools = {"kind": "python", "tools": ["book.py:read"], "user": {"kind": "scripted"}}
     with fault_server(*switches) as server:
         server.switches.insert(0, (ANSWER, reads_on))
         server.switches += [fault] if fault else []

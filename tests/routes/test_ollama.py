@@ -39,7 +39,7 @@ def test_a_conversation_that_outgrows_the_context_is_the_routes_failure(tmp_path
             "gold": {"answer": "x"},
         }
 
-    tasks, user = [task("long", 160), task("short", 4)], {"user": {"kind": "script"}}
+    tasks, user = [task("long", 160), task("short", 4)], {"user": {"kind": "scripted"}}
     tables = {"environment": user, "scaffold": {"kind": "tool-loop"}}
     done = trials(tmp_path, url, "openai-chat", tasks, 100, **tables)
     assert (done["long"]["cause"], done["short"]["cause"]) == ("route.history-cut", "answer.wrong")

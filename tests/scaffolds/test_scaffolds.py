@@ -1,4 +1,5 @@
 import json
+import zlib
 
 import jsonschema
 import pytest
@@ -6,8 +7,11 @@ from aiohttp import web
 
 from evalpact.rig import Tool
 from evalpact_runner.scaffolds.json_actions import _schema
-from tests.support.bundles import SHIP, answering, run, run_orders
+from tests.preflight.fault_server import fault_server
+from tests.preflight.fault_server.switches import WIRE, Refusal
+from tests.support.bundles import ORDERS, SHIP, SHIP_TASK, answering, run, run_orders
 from tests.support.commands import call_json, questions
+from tests.support.dialects import Said, whole
 from tests.support.servers import script
 
 LOOK = ("get_order", {"order_id": 17})
@@ -133,3 +137,32 @@ def test_a_python_scaffold_cannot_escape_its_budget_or_the_score(tmp_path, name,
     scaffold = {"kind": "python", "function": f"agents:{name}"}
     trial = run(tmp_path, answering("42"), tasks=questions(1), scaffold=scaffold).trial
     assert (trial["cause"], trial["score"]) == (cause, 0 if cause else 1)
+
+
+def test_thinking_that_is_bound_to_dropped_results_is_dropped_with_them(tmp_path):
+    def signature(messages):
+        return str(zlib.crc32(json.dumps(messages).encode()))
+
+    def binds(it):
+        messages = it.body["messages"]
+        if "order 17" not in str(messages):
+            return
+        for place, message in enumerate(messages):
+            for block in message["content"] if message["role"] == "assistant" else ():
+                if block.get("signature") not in (None, signature(messages[:place])):
+                    raise Refusal(400, "Invalid `signature` in `thinking` block.")
+        if str(messages).count("c-311") > 2:
+            raise Refusal(400, "prompt is too long")
+        moves = [LOOK, LOOK, LOOK, SHIP][len(messages) // 2 :]
+        calls = tuple((f"c{it.number}", name, json.dumps(given)) for name, given in moves[:1])
+        it.document = whole(it.api, Said("Well.", calls, "Hm.", usage=False)) | {"model": "mock"}
+        it.document["content"][0]["signature"] = signature(messages)
+
+    (tmp_path / "tasks.jsonl").write_text(json.dumps(SHIP_TASK))
+    with fault_server() as server:
+        server.switches.append((WIRE, binds))
+        sets = (f"route.base_url={server.url}", "route.api=anthropic-messages", "budget.trials=1")
+        sets += (f"spec.tasks={tmp_path / 'tasks.jsonl'}", "scaffold.on_overflow=drop-tool-results")
+        flags = [word for each in sets for word in ("--set", each)]
+        assert call_json("run", ORDERS, "--out", tmp_path / "out", *flags)["score"] == 1
+    assert '"dropped_thinking":2' in (tmp_path / "out" / "traces.jsonl").read_text()
