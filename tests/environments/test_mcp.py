@@ -148,7 +148,7 @@ def test_a_server_gets_only_the_named_variables_and_a_secret_never_comes_back(
     ("how", "keys", "code"),
     [
         ("exit", {}, "environment.crashed"),
-        (-32603, {}, "environment.crashed"),
+        (-32600, {}, "environment.crashed"),
         ("disk on fire", {"crash_pattern": "on fire"}, "environment.crashed"),
         ("hang", {"call_timeout_s": 0.3}, "environment.crashed"),
         ("raise", {}, "environment.crashed"),

@@ -86,8 +86,9 @@ def test_a_run_is_graded_by_the_servers_hashes(checkout, tmp_path):
     )
 
     def play(body):
-        judging = str(body["messages"][-1]["content"]).startswith('{"material"')
-        return '{"reason": "It is.", "met": true}' if judging else moves(body)
+        last = str(body["messages"][-1]["content"])
+        verdict = json.dumps({"reason": "So it is.", "met": "Done." in last})
+        return verdict if last.startswith('{"material"') else moves(body)
 
     with scripted_route(play) as route:
         places = ("route", "environment.user.route", "grader.judge.route")

@@ -137,7 +137,7 @@ def test_a_spent_cap_that_is_called_an_error_is_the_budgets_and_halts_nothing(tm
     def play(body):
         if asked(body) == 1:
             return web.json_response(error("It broke."), status=500)
-        if asked(body) == 2 or body["max_completion_tokens"] < 64:
+        if asked(body) == 2 or body["max_tokens"] < 64:
             return web.json_response(
                 error("max_tokens or model output limit was reached"), status=400
             )

@@ -127,7 +127,7 @@ def test_usage_inside_the_choice_is_found():
     [
         ({"prompt_tokens": "21", "completion_tokens": 2}, Usage(None, 2)),
         ({"prompt_tokens": 21, "completion_tokens": -1}, Usage(21, None)),
-        ({"prompt_tokens": 21, "completion_tokens": 2, "total_tokens": 81}, Usage(21, 2)),
+        ({"prompt_tokens": 21, "completion_tokens": 2, "total_tokens": 8}, Usage(21, 2)),
         (
             {"prompt_tokens": 21, "completion_tokens": 0, "total_tokens": 81}
             | {"completion_tokens_details": {"reasoning_tokens": 60}},

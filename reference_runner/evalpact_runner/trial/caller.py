@@ -1,5 +1,8 @@
 """One trial's requests to one model: retried, watched, counted and traced."""
 
+import asyncio
+from time import monotonic
+
 from attrs import evolve
 
 from evalpact.rig import Failure, Prompt, Reply, Request, Route, Usage
@@ -34,7 +37,13 @@ class Caller:
     async def _attempt(self, request: Request) -> Reply:
         line = self._line
         await in_step()
-        reply, seconds = await self._sender.send(request)
+        began, throttled_s = monotonic(), self._sender.throttled_s
+        try:
+            reply, seconds = await self._sender.send(request)
+        except asyncio.CancelledError:  # The trial's time ran out with this request under way.
+            self._requests += 1
+            self._seconds += monotonic() - began - (self._sender.throttled_s - throttled_s)
+            raise
         self._requests += 1
         self._seconds += seconds
         if isinstance(reply, Failure):
