@@ -15,7 +15,7 @@ class Choice(AnswerCheck):
 
     def compare(self, text: str, case: Case) -> Verdict:
         options = case.task.choices or options_in(case.task.prompt, self._labels)
-        form, among = ChoiceForm(options), ", ".join(options)
+        form, among = ChoiceForm(options, case.task.prompt), ", ".join(options)
         rights = [form.stated(each.strip()) for each in accepted(case.gold)]
         if None in rights:
             detail = f"gold.answer {case.gold.answer!r} is not one of {among}"

@@ -1,6 +1,7 @@
 """The answer holds the gold, as whole words and whole numbers."""
 
 from evalpact.answers.normalize import normalizer
+from evalpact.answers.question import Question
 from evalpact.answers.search import asserts, last_place, passage, ungrouped
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
@@ -20,9 +21,9 @@ class Contains(AnswerCheck):
             return verdict_on(text, case.gold, found)
         if text in rights:
             return verdict_on(text, case.gold, True)
-        answer = passage(text)
+        answer, question = passage(text, case.task.prompt), Question(case.task.prompt)
         found = any(
-            asserts(form(right), form(answer), self._normalize)
+            asserts(form(right), form(answer), self._normalize, question)
             for form in (str, ungrouped)
             for right in rights
         )

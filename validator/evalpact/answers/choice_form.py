@@ -5,27 +5,34 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
+from evalpact.answers.afterthoughts import SECOND_THOUGHT, is_conditional, withdraws
 from evalpact.answers.doubts import REFUSAL, NoAnswer, is_hedged, is_negated, is_question
 from evalpact.answers.markup import bold, narrow, plain
 from evalpact.answers.options import JOINS, PICKS, SURE, Options, is_word
 from evalpact.answers.reader import Answer, Form, Mention, asserted, conclusion
+from evalpact.answers.search import is_denied
 from evalpact.answers.sentences import end_of, sentences
 from evalpact.answers.statements import marker_pattern
 
 _IS_RIGHT = re.compile(
     r"(?i)(?:[.:,]? [^.;]{0,80}?)?? (?:is|would be|seems(?: to be)?|appears to be)(?: therefore)? "
     r"(?:(?:the|my) (?:\w+ )?(?:correct|right|best|closest|answer|most \w+)\b|correct\b|right\W*\Z)"
-    r"|.{0,200}[-–—:.(] ?(?:correct|✓|✅)\W*\Z"
+    r"|.{0,200}(?:[-–—:.(] ?(?:correct|yes)|[✓✔✅])\W*\Z"
 )
 _BEST = re.compile(r"(?i)\b(?:closest|nearest|best|correct|match(?:es)?|corresponds)\b[^.;]*\Z")
 _DENIES = re.compile(r"(?i)\b(?:wrong|incorrect|not (?:correct|right|the answer)|ruled out)\b")
 _EXPLAINS = re.compile(r"(?i)\b(?:other|incorrect|wrong|explanation|why|reason|here's|because)")
 _IS = re.compile(r"\b(?:is|are|be|was|were|[Ii]t's)(?: approximately| about)?:? |[=≈] ")
+_PLANS = re.compile(r"(?i)(?:let|to|first|we|if)\b|.*[:?]\Z|.*\bI (?:can't|cannot|don't)")
+_PREAMBLE = re.compile(
+    r"(?i)(?:between|of|out of|among) [^,]*,|.*, (?:so|which leaves|leaving)(?= \(?\w\)?\.?\Z)"
+)
 _SEVERAL = "the reply gives several options"
 
 
 def _words(text: str) -> str:
-    return narrow(plain(re.sub(r"```\w*\n", "", text))).lstrip("#>-• ")
+    words = narrow(plain(re.sub(r"```\w*\n", "", text)))
+    return re.sub(r"\A(?:[#• ]|[>-](?![\d.$√π(]))+|\[(?=\[\w\]\])|(?<=\[\[\w\])\]", "", words)
 
 
 def _answer(label: str | None) -> Answer[str] | None:
@@ -40,7 +47,8 @@ class ChoiceForm(Form[str]):
         r"|\bI(?:'ll|'d| will| would)? (?:choose|pick|select|go with|am going with)\b"
     )
 
-    def __init__(self, texts: Mapping[str, str]) -> None:
+    def __init__(self, texts: Mapping[str, str], prompt: str = "") -> None:
+        super().__init__(prompt)
         self._options = Options(texts)
 
     def label(self, text: str) -> Answer[str] | None:
@@ -99,7 +107,8 @@ class ChoiceForm(Form[str]):
     def unmarked(self, reply: str) -> Answer[str] | None:
         """An option that is called right stands against later remarks on the others."""
         said = [_words(each) for each in sentences(reply)[-100:]] or [""]
-        if REFUSAL.search(said[-1]) or is_question(said[-1]):
+        said[1:] = [each for each in said[1:] if not is_conditional(each)]
+        if REFUSAL.search(said[-1]) or is_question(said[-1]) or withdraws(said[-1]):
             return conclusion(reply, self)
         with suppress(NoAnswer):
             last = None if self._item(said[-1]) else self.mentions(said[-1])
@@ -111,7 +120,25 @@ class ChoiceForm(Form[str]):
         items = [self._item(line) for line in reply.splitlines() if line.strip()]
         if right or (len(set(items) - {None}) > 1 and items[-1] and not _is_led_to(reply)):
             raise NoAnswer("the reply goes through the options and picks none")
-        return conclusion(reply, self)
+        return self._named(said) or conclusion(reply, self)
+
+    def _named(self, said: list[str]) -> Answer[str] | None:
+        """The one option that the first or last sentence names in the question's own words."""
+        ends = [said[0], said[-1]] if len(said) < 7 else said[-1:]
+        if any(withdraws(each) or SECOND_THOUGHT.match(each) for each in said):
+            ends = said[-1:]
+        labels = set()
+        for words in filter(self.question.is_taken_up, ends):
+            found = self._options.named_in(words)
+            if any(is_hedged(words, m.start, m.end) for m in found) or _PLANS.match(words):
+                return None
+            labels |= {
+                m.value
+                for m in found
+                if not (is_negated(words, m.start, m.end) or is_denied(words, m.end, self.question))
+            }
+        labels |= {m.value for words in said for m in self.mentions(words) if labels}
+        return _answer(labels.pop()) if len(labels) == 1 else None
 
     def mentions(self, sentence: str) -> Sequence[Mention[str]]:
         return self._options.mentions(sentence)
@@ -172,7 +199,7 @@ class ChoiceForm(Form[str]):
 
 def _after_preamble(words: str, found: Sequence[Mention[str]]) -> Sequence[Mention[str]]:
     """In "Of A and B, B is best", the first two are no picks."""
-    preamble = re.match(r"(?i)(?:between|of|out of|among) [^,]*,", words)
+    preamble = _PREAMBLE.match(words)
     return [each for each in found if each.start >= preamble.end()] if preamble else found
 
 

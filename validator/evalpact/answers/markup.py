@@ -54,6 +54,8 @@ _EMPHASIS = re.compile(
 _STRAY = re.compile(r"`+|(?<![\w)])\*\*+|\*\*+(?![\w(-])|</?(?:b|i|u|em|strong|code|p)>")
 _BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,200})\*\*|\\(?:textbf|mathbf)\{([^{}]{1,200})\}")
 _FENCED = re.compile(r"^ *```[\w+#-]* *\n(.*?)\n? *``` *$", re.DOTALL | re.MULTILINE)
+_ENDING = re.compile(r"(?:です|である|입니다| [\u2705\u2714\ufe0f\U0001f1e6-\U0001faff]+)\Z")
+"""A polite copula, or an emoji."""
 _WRAPPERS = (
     *(("```", "```"), ("**", "**"), ("__", "__"), ("$$", "$$"), ("\\(", "\\)"), ("\\[", "\\]")),
     *(("「", "」"), ("『", "』"), *((each, each) for each in "*_`$\"'")),
@@ -63,6 +65,11 @@ _WRAPPERS = (
 def straight(text: str) -> str:
     """With plain quotes and spaces in place of typographic ones."""
     return text.replace("\r", "") if text.isascii() else text.translate(_TYPOGRAPHY)
+
+
+def unstruck(text: str) -> str:
+    """Without what is struck through."""
+    return re.sub(r"(?<!~)~~(?=[^\s~])[^~\n]{1,400}(?<=\S)~~(?!~)", "", text)
 
 
 def narrow(text: str) -> str:
@@ -108,6 +115,8 @@ def _peeled(text: str) -> str:
             return inner
     if styled := _STYLE.fullmatch(text):
         return styled[1]
+    if ending := _ENDING.search(text, max(len(text) - 12, 1)):
+        return text[: ending.start()]
     if text.endswith((".", "。", "।")) or re.search(r"\D!\Z", text[-2:]):
         return text[:-1]
     if text.count("**") == 1 or text.count("}") == text.count("{") + 1:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
 
 from attrs import frozen
 
-from evalpact.answers.doubts import REFUSAL, NoAnswer, is_negated
+from evalpact.answers.doubts import REFUSAL, NoAnswer, is_bounded, is_negated
 from evalpact.answers.markup import bold, narrow, plain
 from evalpact.answers.number_words import spelled_numbers_in
 from evalpact.answers.numbers import LONGEST, SCALES, numbers_in
-from evalpact.answers.reader import Answer, Form, Mention, asserted
+from evalpact.answers.reader import EXPLAINS, Answer, Form, Mention, asserted
+from evalpact.answers.sentences import end_of, sentences
 
 
 @frozen
@@ -29,7 +31,8 @@ _NOISE = re.compile(r"<<[^<>\n]*>>|\[\d+\]|\A\W*(?:(?i:step) \d+[:.]|\d\d?[.)] (
 _EQUALS = re.compile(r"(?<![<>!])[=≈]|\bequals\b")
 _BRACKETS = re.compile(r"(?<=\s)\((?:[^()]|\([^()]*\))*\)")
 _REASON = re.compile(
-    r"(?i)\b(?:because|since|which|if|when|assuming|given that|as there|after|while|leaving)\b"
+    r"(?i)\b(?:because|since|which|if|when|assuming|given that|as there|after|while|leaving"
+    r"|by \w+ing)\b"
     r"(?:(?!,\D|\b(?:then|so)\b).)*"
 )
 _JOINED = re.compile(
@@ -37,10 +40,11 @@ _JOINED = re.compile(
     r"|\s*\Z"
 )
 _OPERATOR = re.compile(r"(?: ?[^\W\d]+)? ?[-+−×x*/÷] ?\(?\Z")
-_BOUND = re.compile(
-    r"(?i)(?:\b(?:more|less|fewer|greater|larger|smaller|higher|lower) than|[<>≤≥]"
-    r"|(?:\A|\b(?:is|be|are) )(?:at least|at most|over|under|above|below|up to))\s*\Z"
+_DAY = re.compile(
+    r"\b(?:\d\d?(?:st|nd|rd|th)? (?:of )?)?(?:(?:Jan|Febr)uary|March|April|May|Ju(?:ne|ly)|August"
+    r"|(?:Septem|Octo|Novem|Decem)ber)(?: \d\d?(?:st|nd|rd|th)?\b)?"
 )
+_SO = re.compile(r", (?:and )?(?:so|therefore|thus|hence)\b")
 _SETTING = re.compile(
     r"(?i)\b(?:in|for|after|per|over|with|from|at|on|by|during|within|across|among|into|each|every"
     r"|all|the|these|those|his|her|their|(?<!total )(?<!profit )(?<!cost )of|step|day|week)"
@@ -62,6 +66,7 @@ class NumberForm(Form[Amount]):
     """The question tells a number that was given from one that was worked out."""
 
     def __init__(self, decimal_mark: str = ".", question: str = "") -> None:
+        super().__init__(question)
         self._mark = decimal_mark
         self._question = question
 
@@ -84,11 +89,22 @@ class NumberForm(Form[Amount]):
         words, found = self._settled(words, found)
         leads = _ABOUT.fullmatch(words, 0, found[0].start)
         if leads and not (len(found) > 1 and _is_between(_OPERATOR, words, *found[:2])):
-            return _whole(words, found, found[0])
+            return self._whole(words, found, found[0])
         return self._chosen(clause, words, found)
+
+    def opening(self, reply: str) -> tuple[Answer[Amount], int] | None:
+        end = end_of(reply, 0)
+        first, following = reply[:end], sentences(reply[end : end + 400])
+        if following and EXPLAINS.match(following[0]) and self.question.is_taken_up(first):
+            with suppress(NoAnswer):
+                if answer := self.concluded(first, is_last=False):
+                    return answer, end
+        return super().opening(reply)
 
     def concluded(self, sentence: str, is_last: bool) -> Answer[Amount] | None:
         words = _NOISE.sub("", narrow(plain(sentence)))
+        if re.search(r"(?i)\b(?:what|which) year\b", self.question.asking):
+            words = _DAY.sub("", words)
         found = self.mentions(words) if is_last else self._figures(words)
         if not is_last and all(each.value.value in self._given for each in found):
             return None
@@ -117,7 +133,8 @@ class NumberForm(Form[Amount]):
         asked = re.findall(
             r"(?:\bhow many |\bin |多少)([a-z]+?(?=s?\b)|\w)", self._question.lower()
         )
-        return SCALES.keys() & asked
+        is_molar = re.search(r"(?i:molar|concentration)|\d M\b", self._question)
+        return (SCALES.keys() & asked) | ({"M"} if is_molar else set())
 
     @cached_property
     def _given(self) -> set[Fraction | None]:
@@ -152,6 +169,7 @@ class NumberForm(Form[Amount]):
             lambda m: m.value in stressed,
             lambda m: not _is_operand(words, found, m),
             lambda m: m in last_result,
+            lambda m: _SO.search(words, 0, m.start),
             lambda m: m.value.value not in self._given,
             lambda m: m in outside,
             lambda m: not _SETTING.search(words, 0, m.start),
@@ -163,7 +181,19 @@ class NumberForm(Form[Amount]):
                 left = [each for each in left if rule(each)] or left
         if len({each.value for each in left}) > 1:
             raise NoAnswer("the reply ends on several numbers")
-        return _whole(words, found, left[-1])
+        return self._whole(words, found, left[-1])
+
+    def _whole(self, words: str, found: Sequence[Found], one: Found) -> Answer[Amount]:
+        """Raises NoAnswer if the number is only a part of what was said."""
+        if one.value.value is None or _is_operand(words, found, one):
+            raise NoAnswer("the reply's answer is not one number")
+        for pair in pairwise(found):
+            is_rival = one in pair and pair[0].value != pair[1].value
+            if is_rival and _is_between(_JOINED, words, *pair):
+                raise NoAnswer("the reply gives several numbers, or a range")
+        if is_bounded(words, one.start, self._question):
+            raise NoAnswer("the reply gives only a bound")
+        return _answer(words, one)
 
 
 class _InDigits(NumberForm):
@@ -188,19 +218,6 @@ def _is_operand(words: str, found: Sequence[Found], one: Found) -> bool:
 
 def _is_sum(words: str, first: Found, second: Found) -> bool:
     return words[second.start] in "+-−" and not words[first.end : second.start].strip()
-
-
-def _whole(words: str, found: Sequence[Found], one: Found) -> Answer[Amount]:
-    """Raises NoAnswer if the number is only a part of what was said."""
-    if one.value.value is None or _is_operand(words, found, one):
-        raise NoAnswer("the reply's answer is not one number")
-    for pair in pairwise(found):
-        is_rival = one in pair and pair[0].value != pair[1].value
-        if is_rival and _is_between(_JOINED, words, *pair):
-            raise NoAnswer("the reply gives several numbers, or a range")
-    if _BOUND.search(words, 0, one.start):
-        raise NoAnswer("the reply gives only a bound")
-    return _answer(words, one)
 
 
 def _answer(words: str, found: Found) -> Answer[Amount]:

@@ -22,6 +22,9 @@ SCALES = {
     **dict.fromkeys(("million", "millionen", "millones", "millón", "milhões", "milioni"), 10**6),
     **dict.fromkeys(("mio", "mln", "mn", "млн", "миллион", "миллиона", "миллионов"), 10**6),
     **dict.fromkeys(("billion", "bn", "milliard", "milliarde", "milliarden", "млрд"), 10**9),
+    "ribu": 1000,
+    "juta": 10**6,
+    "miliar": 10**9,
     "百": 100,
     "万": 10**4,
     "萬": 10**4,
@@ -30,7 +33,7 @@ SCALES = {
     "億": 10**8,
     "억": 10**8,
 }
-_LETTER_SCALES = {"k": 1000, "m": 10**6, "b": 10**9}
+_LETTER_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 _MONEY = "$€£¥₹₩₽¢"
 _LATIN = "A-Za-zÀ-ÖØ-öø-ɏ"
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺−–\u2044\u066b\u066c\u066a", "0123456789-+--/.,%")
@@ -42,7 +45,7 @@ _NUMBER = re.compile(
     rf"(?P<money>[{_MONEY}]\s?)?(?P<inner>(?<=[{_MONEY}])[-−–])?(?=\.?\d|[¼-¾⅐-⅞])"
     rf"(?<![{_LATIN}\d_^.](?=\.))(?P<digits>{_DIGITS})?"
     rf"(?: ?(?P<vulgar>[¼-¾⅐-⅞])|(?: and | |-)(?P<mixed>\d+/\d+)(?![\d/.]\d)"
-    rf"|(?:[/\u2044]| / )(?P<under>-?{_DIGITS})|[eE](?P<e>[-+−]?\d+)"
+    rf"|(?:[/\u2044]| / | in (?=\d+ chance))(?P<under>-?{_DIGITS})|[eE](?P<e>[-+−]?\d+)"
     rf"| ?[×x*·] ?10(?P<tens>{_POWER})|(?P<power>{_POWER}))?"
     rf"(?P<scale>(?:[ -]?(?i:{_SCALE})s?(?![{_LATIN}\u0400-\u04ff米克瓦卡分]))+"
     rf"|[kKmMbB](?![{_LATIN}/]))?"
@@ -54,10 +57,11 @@ _NAME = re.compile(
     rf"(?:(?<!\bRs)(?<!\bR)(?<!USD)(?<!US)[{_LATIN}](?<!\dx)|[\^_][{{(]?-?|\b[A-Z]{{2,}}-)\Z"
 )
 _OPERATOR_BEFORE = re.compile(
-    r"(?:[√π±][ {(]*|\d:|[\w)][/÷]|\b(?:log|ln|sin|cos|tan|sqrt)[ {(]+)\Z"
+    r"(?:[√π±][ {(]*|\d:|[\w)][/÷]|\b(?:log|ln|sin|cos|tan|sqrt)[ {(]+"
+    r"|(?i:\b(?:half(?: of)?|twice|double|triple|(?:third|quarter|root|square|cube)s? of)) )\Z"
 )
 _OPERATOR_AFTER = re.compile(
-    r" ?(?:[√π^]|\\[a-z]|(?:pi|sqrt|squared|cubed)\b|and a (?:half|third|quarter))"
+    r" ?(?:[√π^]|\\[a-z]|(?:pi|sqrt|squared|cubed|factorial|mil)\b|and a (?:half|third|quarter))"
     r"|[xyzinab]\b|[:/]\d|/[(√π]|\((?!or)|\.\.\.\d|(?<=[万亿萬億千百])\d"
 )
 
@@ -75,7 +79,7 @@ def numbers_in(text: str, decimal_mark: str = ".", units: Collection[str] = ()) 
     """`text` is plain. A scale word among `units` is the unit that was asked for."""
     for found in _NUMBER.finditer(text):
         start, end = found.span()
-        before = text[max(start - 8, 0) : start]
+        before = text[max(start - 12, 0) : start]
         if start == end or (not found["money"] and _NAME.search(before)):
             continue
         is_part = _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(text, end)
@@ -115,9 +119,10 @@ def _value(
     except (ValueError, ZeroDivisionError):
         return None
     scale = found["scale"] or ""
-    if scale == "k" or (found["money"] and scale.lower() in _LETTER_SCALES):
-        value *= _LETTER_SCALES[scale.lower()]  # Without money, 5K is kelvin and 5m is metres.
-    elif scale in ("b", "B"):
+    # Without money, 5K is kelvin and 5m is metres.
+    if scale in ("k", "M", "B") or (found["money"] and scale.lower() in _LETTER_SCALES):
+        scale = "" if scale in units else _LETTER_SCALES[scale.lower()]
+    elif scale == "b":
         return None
     for word in _SCALE_WORD.findall(scale.lower()):
         value *= 1 if word in units else SCALES[word]

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from evalpact.answers.doubts import OR
 from evalpact.answers.markup import narrow, plain, straight
 from evalpact.answers.reader import Mention
+from evalpact.answers.search import last_place
 
 _NOUN = r"(?i:(?:option|choice|answer|letter|alternative|opción)(?: letter)?|选项)"
 SURE = (
@@ -15,7 +16,8 @@ SURE = (
 )
 PICKS = re.compile(
     r"(?i)(?:\b(?:is|be|it's|choose|pick|select|with|say|guess|to|matches|ist|est|es)\b:?"
-    rf"|[:是选为→]|\b(?:therefore|thus|so|hence),?) ?{SURE}(?:{_NOUN} ?)?\Z"
+    rf"|[:是选为→]|\b(?:therefore|thus|so|hence|actually|rather|meant?|leaves|wait|no),?)"
+    rf" ?{SURE}(?:{_NOUN} ?)?\Z"
 )
 """What comes before the option that a sentence picks."""
 JOINS = re.compile(rf"(?i)[\s,(]*(?:and|&|/|,|、|和|{OR})?[\s,(]*(?:and |also |possibly )?\Z")
@@ -42,7 +44,7 @@ def _pattern(labels: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def _key(text: str) -> str:
-    return re.sub(r"[\s{}$\\]|(?<=\d),(?=\d{3})", "", text).strip(".\"'").casefold()
+    return re.sub(r"[\s{}$\\]|(?<=\d),(?=\d{3})", "", text).rstrip(".\"'").lstrip("\"'").casefold()
 
 
 def is_word(label: str) -> bool:
@@ -94,6 +96,19 @@ class Options:
             if self._is_label(each, follows):
                 found.append(self._mention(each))
         return found
+
+    def named_in(self, words: str) -> list[Mention[str]]:
+        """Each option whose text stands in the words, and not as a part of another's."""
+        found = [
+            Mention(*place, label)
+            for label, text in self._texts.items()
+            if (place := last_place(plain(text).rstrip(".").lower(), words.lower()))
+        ]
+        return [
+            one
+            for one in found
+            if not any(m != one and m.start <= one.start and one.end <= m.end for m in found)
+        ]
 
     def _is_label(self, found: re.Match[str], follows: bool) -> bool:
         before = found.string[max(found.start() - 80, 0) : found.start()]

@@ -3,13 +3,22 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Generic, TypeVar
 
 from attrs import frozen
 
+from evalpact.answers.afterthoughts import (
+    CONCLUDES,
+    CONFIRMS,
+    SECOND_THOUGHT,
+    is_conditional,
+    is_counterfactual,
+    withdraws,
+)
 from evalpact.answers.doubts import REFUSAL, NoAnswer, NotStated, is_hedged, is_negated, is_question
-from evalpact.answers.markup import boxes, plain, straight
+from evalpact.answers.markup import boxes, plain, straight, unstruck
+from evalpact.answers.question import Question
 from evalpact.answers.sentences import end_of, lead_in, sentences
 from evalpact.answers.statements import Statement, marker_pattern, statements
 
@@ -21,11 +30,6 @@ _MOST_STATEMENTS = 20
 _LOOK_BACK = 6
 """Sentences from the end, for a plain conclusion."""
 
-CONCLUDES = re.compile(
-    r"\W*(?:(?:therefore|thus|hence|so|in (?:total|conclusion|all|summary)|altogether|finally"
-    r"|overall|consequently|also,|donc|por lo tanto)\b|所以|因此|したがって)",
-    re.IGNORECASE,
-)
 _ASIDE = re.compile(
     r"\W*(?:(?:let(?:'s| us| me) |to |we can |quick |sanity )?(?:double-)?(?:check|verif|confirm)"
     r"|note\b|n\.b\.|for (?:reference|comparison|example)|by the way|fun fact|source|confidence"
@@ -39,21 +43,18 @@ _UNFINISHED = re.compile(
     r"|will|have to))\b|.*:\W*\Z",
     re.IGNORECASE,
 )
-_SECOND_THOUGHT = r"(?:wait|no|actually|oops|sorry|hmm|hold on|but wait|on second thoughts?)\b"
-_WITHDRAWS = re.compile(
-    r"\b(?:I (?:made|have made|'ve made) (?:a|an) (?:\w+ )?(?:mistake|error)|I was wrong"
-    r"|I (?:miscalculated|misread|miscounted|take that back)|scratch that|ignore that|my mistake"
-    r"|(?:that|my|previous|above) answer (?:is|was) (?:wrong|incorrect|not))"
-    rf"|\A\W*{_SECOND_THOUGHT}.{{0,30}}\b(?:(?:that|this|it)(?:'s| is| was) (?:wrong|incorrect"
-    r"|not (?:right|correct|it))|that (?:ignores|misses|can't be|cannot be)|I forgot)",
-    re.IGNORECASE,
+EXPLAINS = re.compile(
+    r"(?i)\W*(?:here(?:'s| is| are) (?:why|how|the|a|my)\b.{0,40}|(?:\w+[ -]){0,3}(?:explanation"
+    r"|breakdown|reasoning|working|steps|calculation)s?[*_]*(?::.*)?)\Z"
 )
-_WRONG = re.compile(r"\W*(?:but )?that(?:'s| is| was) (?:wrong|incorrect|not right)\W*\Z", re.I)
 _RECONSIDERS = re.compile(
-    rf"\W*(?:{_SECOND_THOUGHT}|or\b|maybe|perhaps|(?:(?:but|al)?(?:though)?|however,) ?it "
-    r"(?:could|might|may)|alternatively,? (?:it|the answer))|.*\banswer\b|.*\balso possible",
+    r"\W*(?:or\b|maybe|perhaps|(?:(?:but|al)?(?:though)?|however,) ?it "
+    r"(?:could|might|may)|alternatively,? (?:it|the answer))|.*\banswer\b"
+    r"|.*\b(?:also|equally) (?:be )?(?:possible|correct|right|valid|acceptable)"
+    r"|.*\b(?:correct|right|valid),? (?:too|as well)",
     re.IGNORECASE,
 )
+_GOES_AHEAD = re.compile(r"(?i)\b(?:but|however|still|assum\w+|guess|estimate|let)\b|=")
 _GIVES_UP = re.compile(r"\bI (?!.*\b(?:exact|precise|certain|sure|more|further|but))")
 _OR = re.compile(r"(?i)\W*or,? (?:maybe|perhaps|possibly|is it|it could|\S+\Z)")
 _SUPPOSES = re.compile(
@@ -80,6 +81,9 @@ class Form(ABC, Generic[T]):
     """What an answer looks like. Each method gives None for text that holds none."""
 
     markers = marker_pattern(r"^[*_ ]*(?-i:A)[*_]*:(?=[^\n]*\s*\Z)")
+
+    def __init__(self, prompt: str = "") -> None:
+        self.question = Question(prompt)
 
     @abstractmethod
     def alone(self, text: str) -> Answer[T] | None:
@@ -113,21 +117,43 @@ class Form(ABC, Generic[T]):
 
 def read_answer(reply: str, form: Form[T]) -> Answer[T]:
     """Raises NoAnswer. The reply has no inline reasoning."""
-    text = straight(reply).strip()
+    text = unstruck(straight(reply)).strip()
     if answer := form.alone(text):
         return answer
     first, text = form.opening(text), text[-MOST_CHARACTERS:]
+    supposed = None
     for statement in islice(statements(text, form.markers), _MOST_STATEMENTS):
         rest = text[statement.end :]
         if answer := _stated(statement, text, form):
-            return _unless_changed(answer, rest, form)
+            if not _is_conditional(statement, text):
+                return _unless_changed(answer, rest, form)
+            supposed = supposed or (answer, statement)
         if REFUSAL.search(plain(text[statement.start : statement.end])):
             return _required(conclusion(rest, form), "declines to answer")
     if first:
         return _unless_changed(first[0], text[first[1] :], form)
+    if supposed:
+        return _failing_any_other(*supposed, text, form)
     if answer := form.unmarked(text):
         return answer
     raise NotStated("the reply states none")
+
+
+def _is_conditional(statement: Statement, text: str) -> bool:
+    end = end_of(text, statement.start)
+    return is_conditional(plain(lead_in(text, statement.start) + text[statement.start : end]))
+
+
+def _failing_any_other(
+    answer: Answer[T], statement: Statement, text: str, form: Form[T]
+) -> Answer[T]:
+    """What the answer would be stands only if the reply has not concluded before it."""
+    lead = lead_in(text, statement.start)
+    before = text[: statement.start - len(lead)]
+    sentence = plain(lead + text[statement.start : statement.end])
+    if is_counterfactual(sentence, "".join(sentences(before)[-1:]), form.question):
+        answer = form.unmarked(before) or answer
+    return _unless_changed(answer, text[statement.end :], form)
 
 
 def _required(answer: Answer[T] | None, why: str) -> Answer[T]:
@@ -165,24 +191,34 @@ def _unless_changed(answer: Answer[T], rest: str, form: Form[T]) -> Answer[T]:
     """What follows a stated answer may withdraw it, doubt it, or conclude otherwise."""
     after = sentences(rest)
     for place, sentence in enumerate(map(plain, after)):
-        if _WITHDRAWS.search(sentence) or (place == 0 and _WRONG.match(sentence)):
+        if withdraws(sentence, follows_answer=place == 0):
             later = conclusion("\n".join(after[place:]), form)
             return _required(later, "withdraws its answer")
         if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
             raise NoAnswer("the reply declines to answer")
         if place == 0 and _OR.match(sentence):
             raise NoAnswer("the reply hedges")
-        if _RECONSIDERS.match(sentence):
-            for each in form.mentions(sentence):
+        if _RECONSIDERS.match(sentence) or SECOND_THOUGHT.match(sentence):
+            for each in () if is_conditional(sentence) else form.mentions(sentence):
                 doubts = is_negated if each.value == answer.value else is_hedged
                 if doubts(sentence, each.start, each.end):
                     raise NoAnswer("the reply doubts its answer")
-    after = _without_asides(after)
-    if after and (CONCLUDES.match(after[-1]) or re.match(rf"(?i){_SECOND_THOUGHT},", after[-1])):
-        if any(each.value == answer.value for each in form.mentions(plain(after[-1]))):
-            return answer
-        return _overruling(after[-1], form) or answer
-    return answer
+    return _concluded_later(answer, after, form) or answer
+
+
+def _concluded_later(answer: Answer[T], after: list[str], form: Form[T]) -> Answer[T] | None:
+    """What the reply ends on after a second thought, or after "so"."""
+    kept = _without_asides(after)
+    if not kept or any(each.value == answer.value for each in form.mentions(plain(kept[-1]))):
+        return None
+    again = next((n for n, each in enumerate(after) if SECOND_THOUGHT.match(each)), None)
+    if again is not None and not CONFIRMS.match(plain(after[-1])):
+        return conclusion("\n".join(after[again:]), form)
+    # A step of an explanation may start with "so" too.
+    is_step = any(map(EXPLAINS.match, kept)) and re.match(r"(?i)\W*so\b(?!.*total)", kept[-1])
+    if CONCLUDES.match(kept[-1]) and not (is_step and not form.question.share_in(kept[-1])):
+        return _overruling(kept[-1], form)
+    return None
 
 
 def _overruling(sentence: str, form: Form[T]) -> Answer[T] | None:
@@ -207,7 +243,12 @@ def _without_asides(found: list[str]) -> list[str]:
 
 def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
     """The answer in the last sentence that has one."""
-    found = _without_asides(sentences(text))[-_LOOK_BACK:]
+    said = _without_asides(sentences(text))
+    found = [
+        sentence
+        for before, sentence in list(pairwise(["", *said]))[-_LOOK_BACK:]
+        if not is_counterfactual(plain(sentence), before, form.question)
+    ]
     for place, sentence in enumerate(reversed(found)):
         words = plain(sentence)
         if REFUSAL.search(re.split(r"\bbut\b", words)[-1]):
@@ -219,10 +260,22 @@ def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
             other = form.alone(before[0]) if before and form.alone(sentence) else None
             if other and other.value != answer.value and not before[0].endswith((".", ":")):
                 raise NoAnswer("the reply lists several")
+            if _has_refused(found[: len(found) - place]):
+                raise NoAnswer("the reply declines to answer")
             return answer
-        if _UNFINISHED.match(words) or _WITHDRAWS.search(words) or _WRONG.match(words):
+        if _UNFINISHED.match(words) or withdraws(words):
             break
     return None
+
+
+def _has_refused(found: list[str]) -> bool:
+    """A refusal holds until the reply goes ahead all the same."""
+    for sentence in map(plain, reversed(found)):
+        if _GOES_AHEAD.search(sentence) or CONCLUDES.match(sentence):
+            return False
+        if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
+            return True
+    return False
 
 
 def asserted(sentence: str, mentions: Sequence[Mention[T]]) -> list[Mention[T]]:

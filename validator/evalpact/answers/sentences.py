@@ -8,6 +8,8 @@ LONGEST = 2000
 _OPENERS = (
     "The|This|That|These|It|Its|So|Therefore|Thus|Hence|However|But|Wait|Or|Actually|No|Yes|If"
     "|I|We|In|Note|Option|Answer|Final|Let|There|Since|Because|Maybe|Perhaps|Although|While"
+    "|Hmm+|Oops|Sorry|Oh|On|Upon|Just|Edit|Update|Correction|With|Without|Had|Were|Otherwise|For"
+    "|[A-Z] (?:is|and|would|could|might|may|also)"
 )
 _SHORTENED = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|approx|Rs|sq|Fig|Eq|ca|cf|Ans"
 _END = re.compile(r"\n|[。！？।]|[.!?][\"')\]*_$]*(?= )")

@@ -10,7 +10,7 @@ from evalpact.answers.sentences import LONGEST, end_of
 
 _DRESS = r"[*_`\"} ]*"
 _NOUN = (
-    r"(?:\b(?:answer|ans\.?|antwort|réponse|respuesta|resposta|risposta|antwoord|odpowiedź|ответ"
+    r"(?:(?:\b|(?<=_)|(?<=final))(?:answer|ans\.?|antwort|réponse|respuesta|resposta|risposta|antwoord|odpowiedź|ответ"
     r"|jawaban(?:nya)?|cevap|đáp án)(?!\w)|答案|答え?|回答|正解|정답"
     r"|उत्तर|উত্তর|คำตอบ|الإجابة|الجواب)"
 )
@@ -27,13 +27,13 @@ _MARKER = (
     r"|(?:应该|就)?(?:是|为|為|选)|は|[은는]|คือ)"
     rf"|^[#*_ ]*(?:final |correct |the )?answer[*_ ]*(?:$|[-–—] )|<answer>|<\|begin_of_box\|>"
     r"|^[#*_ ]*(?:final|conclusion|correction)[*_]*:"
-    r"|\b(?:actually|no|wait|sorry|oops|on second thoughts?)[,.!:—–\- ]+"
+    r"|\b(?:actually|(?<=[^\n]{3})no|(?<=\n)no|wait|sorry|oops|on second thoughts?)[,.!:—–\- ]+"
     r"(?:it(?:'s| is| should be| must be)|that should be|make (?:that|it)|I meant?)\b"
     r"|\bit(?:'s| is) actually\b|(?:^|(?<= ))####(?=[^\n]*\s*\Z|[^A-Za-z\n]*$| *\w+ *$)"
 )
 _SOMEONE_ELSES = re.compile(
     r"\b(?:wrong|incorrect|previous|earlier|initial|first|original|your|their|his|her|student's"
-    r"|another|other|possible|tempting|common|naive|obvious|intuitive|an|no|each|any) \Z",
+    r"|another|other|possible|tempting|common|naive|obvious|intuitive|an|no|each|any)[ _]\Z",
     re.IGNORECASE,
 )
 _TO_VALUE = re.compile(r"(?:[:： \n]|\.\.\.|…|[*_]+(?=[:\s])|\}(?=\s))*")

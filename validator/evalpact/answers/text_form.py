@@ -2,9 +2,11 @@
 
 import re
 
+from evalpact.answers.afterthoughts import CONCLUDES
 from evalpact.answers.doubts import REFUSAL, NoAnswer
 from evalpact.answers.markup import bold, fenced, layers, plain
-from evalpact.answers.reader import CONCLUDES, Answer, Form, Mention, asserted, conclusion
+from evalpact.answers.question import stems
+from evalpact.answers.reader import Answer, Form, Mention, asserted, conclusion
 from evalpact.answers.sentences import end_of, sentences
 
 Wordings = tuple[str, ...]
@@ -16,10 +18,19 @@ _IS = re.compile(
     r"|[是为]|は| = "
 )
 _SURE = re.compile(r"(?i)(?:therefore|thus|clearly|definitely|indeed|simply|probably|likely),? ")
-_BECAUSE = re.compile(r",? (?:because|since|as it|which) |, (?:as|not|the|a) | [-–—] | \(|[;—]")
-_WITH_DOUBT = re.compile(
-    r"(?i)\b(?:or|maybe|perhaps|possibly|unless|might|wrong|incorrect|not sure|actually)\b|\?"
+_BECAUSE = re.compile(
+    r",? (?:because|since|as it|which) |, (?:as|not|the|an?|(?:al)?though|[a-z]+ed) | [-–—] | \("
+    r"| and [a-z]+ed |[;—]"
 )
+_WITH_DOUBT = re.compile(
+    r"(?i)\b(?:or(?! .*mistaken for)|maybe|perhaps|possibly|unless|might|wrong|incorrect|not sure"
+    r"|actually|wait)\b|\?"
+)
+_OTHERS_THINK = re.compile(r"(?i)\A(?:many|some|most|people|you)\b[^,]*, but ")
+_LABEL = re.compile(r"[*_]*([^\W\d][\w ]{0,30})[*_]*:[*_]* +(\S.*)")
+_LABELS = ("label", "class", "classification", "category", "result", "output", "verdict")
+_LED_IN = re.compile(r"(?:((?:\w+ ){0,3}?)(?:by|in|at|on|of) )(?:the (?:\w+ )?[a-z]+ (?=[A-Z]))?")
+_PLACED = stems("located situated found based written made")
 _FILLER = re.compile(
     r"(?i)\W*(?:sure|okay|ok|certainly|of course|well|hmm+|alright|(?:good|great) question|let\b"
     r"|let's|here\b|i\b|we\b|first\b|to \w+|step\b|based on|as follows|the following|solution)"
@@ -47,7 +58,7 @@ class TextForm(Form[Wordings]):
     """The question tells which side of "X is Y" is news."""
 
     def __init__(self, question: str = "") -> None:
-        self._question = question
+        super().__init__(question)
 
     def alone(self, text: str) -> None:
         """Any text could be an answer, so a check first tries the whole reply as it stands."""
@@ -102,32 +113,59 @@ class TextForm(Form[Wordings]):
 
     def _core(self, sentence: str) -> Answer[Wordings] | None:
         """The part of a sentence that answers: what is in bold, or one side of its verb."""
+        sentence = _OTHERS_THINK.sub("", sentence)
         stressed = [each for each in bold(sentence) if not self._is_given(each)]
+        stressed = [each for each in stressed if not self.question.gives(each)] or stressed
         head, *reason = _BECAUSE.split(sentence, maxsplit=1)
         if any(_WITH_DOUBT.search(each) for each in reason):
             return None
         verbs = list(_IS.finditer(head))
         if len(stressed) == 1 and not stressed[0].endswith(":"):
             part = stressed[0]
+        elif (label := _LABEL.fullmatch(head)) and not verbs and self._is_label(label[1]):
+            part = label[2]
         elif len(verbs) == 1:
             left, right = head[: verbs[0].start()], head[verbs[0].end() :]
             is_turned = self._is_given(right) and left and not self._is_given(left)
             part = CONCLUDES.sub("", left).strip(", ") if is_turned else right
-            if is_turned and re.match(r"not\b", right):
+            if is_turned and re.match(r"(?:not|never|no longer)\b", right):
                 raise NoAnswer("the reply only says what the answer is not")
+        elif not verbs and (subject := self._subject(head)):
+            part = subject
         elif not verbs and (reason or CONCLUDES.match(head)):
             part = CONCLUDES.sub("", head, count=1).lstrip(",: ") if CONCLUDES.match(head) else head
         else:
             return None
-        words, answer = plain(sentence), _answer(part.removesuffix("です。"))
+        words, answer = plain(sentence), _answer(part)
+        if verbs and (name := self._without_lead_in(answer.text)):
+            answer = _joined(answer, _answer(name))
         start = max(words.rfind(answer.text), 0)
         asserted(words, [Mention(start, start + len(answer.text), None)])
         return answer if answer.text else None
 
+    def _is_label(self, words: str) -> bool:
+        return words.casefold() in _LABELS or self.question.gives(words)
+
+    def _subject(self, sentence: str) -> str | None:
+        """The name before the question's own words, as in "Ann wrote it"."""
+        found = re.match(
+            r"((?:[A-Z][\w.'-]* (?:(?:da|de|van|von|of) )?)+)([a-z]+) ", plain(sentence)
+        )
+        is_echo = found and self.question.gives(found[2]) and not self.question.gives(found[1])
+        return found[1] if found and is_echo and self.question.is_taken_up(sentence) else None
+
+    def _without_lead_in(self, part: str) -> str | None:
+        """Without "in", "written by" or "the capital of", if that adds nothing to the question."""
+        found = _LED_IN.match(part)
+        if not found or re.search(r"\b(?:not?|never)\b", found[1]):
+            return None
+        is_empty = stems(found[1]) <= _PLACED or self.question.gives(found[1])
+        return part[found.end() :] if is_empty else None
+
     def _is_given(self, text: str) -> bool:
         """Whether the text is mostly the question's own words."""
         words = set(re.findall(r"\w{4,}", text.casefold()))
-        asked = set(re.findall(r"\w{4,}", self._question.casefold()))
+        asked = set(re.findall(r"\w{4,}", self.question.prompt.casefold()))
         return len(words) > 1 and 2 * len(words & asked) > len(words)
 
     def _answers_question(self, sentence: str) -> bool:
