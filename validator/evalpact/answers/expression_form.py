@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
-from evalpact.answers.doubts import OR, REFUSAL, NoAnswer
-from evalpact.answers.markup import layers, narrow
+from evalpact.answers.doubts import OR, REFUSAL, NoAnswer, is_bounded
+from evalpact.answers.markup import boxes, layers, narrow
 from evalpact.answers.reader import Answer, Form, Mention, asserted
 
 _DELIMITED = re.compile(
@@ -12,10 +12,25 @@ _DELIMITED = re.compile(
     re.DOTALL,
 )
 _NAMES = "sqrt|pi|(?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|inf|infty|oo"
+_NAMES += "|dozen|hundred|thousand|million|billion|trillion"
 _WORD = re.compile(
     rf"\\(?:text\w*|mbox|mathrm|begin|end)\s*\{{[^{{}}]*\}}|\\[A-Za-z]+|\b(?:{_NAMES})\b"
     r"|((?<![\d^])\b(?:[^\W\d_]{3,}|is|be|or|so|it|to|of|we|as|in|if)\b)"
 )
+_ROOTS = re.compile(r"([a-z]) ?= ?[^=\s]+(?:,? or \1 ?= ?[^=\s]+)+")
+_AND = re.compile(r"[$ ]*(?:\\\))?(?:,|,? and) (?:\\\()?[$ ]*")
+
+
+def joined_boxes(reply: str) -> str:
+    """Boxes that end a reply as "a and b" are several solutions, and so one answer."""
+    last = list(boxes(reply))[-10:]
+    first = len(last) - 1
+    while first > 0 and _AND.fullmatch(reply, last[first - 1][1], last[first][0]):
+        first -= 1
+    if len(last[first:]) < 2:
+        return reply
+    contents = ", ".join(content for _, _, content in last[first:])
+    return rf"{reply[: last[first][0]]}\boxed{{{contents}}}{reply[last[-1][1] :]}"
 
 
 def _runs(sentence: str) -> list[Mention[str]]:
@@ -36,6 +51,8 @@ def _runs(sentence: str) -> list[Mention[str]]:
 class ExpressionForm(Form[str]):
     def alone(self, text: str) -> Answer[str] | None:
         inner = layers(narrow(text))[-1]
+        if inner.isalpha() or _ROOTS.fullmatch(inner):
+            return Answer(inner, inner)
         is_prose = any(each[1] for each in _WORD.finditer(inner)) or "\\boxed" in inner
         if is_prose or not inner or re.search(r"(?<!\\)\$.*\$|\n|\A#|\AA:", inner):
             return None
@@ -59,6 +76,8 @@ class ExpressionForm(Form[str]):
         found = asserted(sentence, _runs(sentence))
         if not found:
             return None
+        if any(is_bounded(sentence, each.start, self.question.prompt) for each in found[-1:]):
+            raise NoAnswer("the reply gives only a bound")
         pairs = pairwise(found)
         if len(found) > 1 and all(
             re.fullmatch(r",? ?(?:and )?", sentence[a.end : b.start]) for a, b in pairs
