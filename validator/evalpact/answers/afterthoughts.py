@@ -29,18 +29,22 @@ _WITHDRAWS = re.compile(
     r"|(?:scratch|ignore|disregard|strike) that|my mistake|just kidding|never mind"
     r"|(?:that|my|previous|above) answer (?:is|was) (?:wrong|incorrect|not))"
     rf"|\A\W*(?:but )?(?:{_PAUSE}|no\b).{{0,30}}\b(?:{_IS_WRONG}"
-    r"|that (?:ignores|misses|can't be|cannot be)|I forgot)"
+    r"|that (?:ignores|misses|can't be|cannot be)|I forgot|I(?:'m| am) not (?:so )?sure)"
     rf"|\A\W*(?:{_PAUSE}\W+(?:no|nope)|no\W+wait)(?:[.,!]|\Z)",
     re.IGNORECASE,
 )
-_REJECTS = re.compile(rf"(?i)\W*(?:(?:but|however|though),? )?(?:{_IS_WRONG}|wrong)\W*\Z")
+_REJECTS = re.compile(
+    rf"(?i)\W*(?:(?:but|however|though),? )?(?:{_IS_WRONG}|wrong)(?:\W*\Z|[,:;]| because)"
+)
 CONFIRMS = re.compile(
-    r"(?i)\W*(?:yes|yep)\b|.*\b(?:checks out|confirm(?:s|ed)|(?:is|'s) (?:right|correct)\W*\Z)"
+    r"(?i)\W*(?:yes|yep|good|correct|right|ok(?:ay)?)(?:\W*\Z|,)"
+    r"|.*\b(?:checks out|confirm(?:s|ed)|(?:is|'s) (?:right|correct)\W*\Z)"
 )
 _WOULD = re.compile(r"(?i)(?<!\bI )\b(?:would|could)\b(?! you)|(?<!\bI)'d (?:be|have|get|make)\b")
 _CONDITION = re.compile(
     r"(?i)\b(?:if|without|otherwise|instead)\b|\A\W*(?:had|were|with|for|over|in|at|under)\b[^,]*,"
 )
+_OPENS_CONDITION = re.compile(r"(?i)\W*(?:(?:if|had)\b[^,\d]*,|without\b)(?!.*=)")
 _CONTRARY = re.compile(
     r"(?i)\b(?:had|were|instead|without|otherwise|fewer|less|more|extra|another|different"
     r"|asked|meant|no|not)\b"
@@ -55,7 +59,9 @@ def withdraws(sentence: str, *, follows_answer: bool = True) -> bool:
 def is_conditional(sentence: str) -> bool:
     """Such as "With one more, it would be 9", unless it draws a conclusion or corrects one."""
     is_meant = CONCLUDES.match(sentence) or SECOND_THOUGHT.match(sentence)
-    return bool(_WOULD.search(sentence) and _CONDITION.search(sentence) and not is_meant)
+    opens = _OPENS_CONDITION.match(sentence)
+    is_unreal = _WOULD.search(sentence) or (opens and _CONTRARY.search(opens[0]))
+    return bool(is_unreal and _CONDITION.search(sentence) and not is_meant)
 
 
 def is_counterfactual(sentence: str, before: str, question: Question) -> bool:

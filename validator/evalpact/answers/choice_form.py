@@ -27,6 +27,9 @@ _PLANS = re.compile(r"(?i)(?:let|to|first|we|if)\b|.*[:?]\Z|.*\bI (?:can't|canno
 _PREAMBLE = re.compile(
     r"(?i)(?:between|of|out of|among) [^,]*,|.*, (?:so|which leaves|leaving)(?= \(?\w\)?\.?\Z)"
 )
+_OFFERS = re.compile(
+    r"(?i)(?:I think|I believe|I'd say|it's|it is|the \w+ option,)(?: \S+){1,3}(?:,|\Z)"
+)
 _SEVERAL = "the reply gives several options"
 
 
@@ -128,7 +131,7 @@ class ChoiceForm(Form[str]):
         if any(withdraws(each) or SECOND_THOUGHT.match(each) for each in said):
             ends = said[-1:]
         labels = set()
-        for words in filter(self.question.is_taken_up, ends):
+        for words in (e for e in ends if self.question.is_taken_up(e) or _OFFERS.match(e)):
             found = self._options.named_in(words)
             if any(is_hedged(words, m.start, m.end) for m in found) or _PLANS.match(words):
                 return None

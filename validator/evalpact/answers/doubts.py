@@ -37,13 +37,14 @@ _DOES_NOT = (
     r"(?<!who )(?<!that )(?<!which )\b(?:(?:do|does|did|will|would|could|should|can|is|was|has)"
     r"(?: not|n't)|won't|can't|cannot|never)(?! (?:is|are|was|were|only)\b)"
 )
+_FILLERS = r"(?: (?:an?|the|to|in|at|by|for|of|it|as|much|many|total|about|exactly))*"
 _NOT_BEFORE = _words(
     rf"(?:{_NOT}|\b(?:rather than|instead of|other than|except|unlike|anything but|as opposed to"
     r"|far from|nowhere near|(?:up|down) from|(?:mistaken|confused) (?:for|with)|used to be"
     r"|rul(?:e[sd]?|ing) out|eliminat\w+|exclud\w+|reject\w*)|不是|并非|不等于|≠|!=)"
     r"(?: (?:be|equals?|to|exactly|quite|really|actually|even|the|an?|in|option|choice|answer"
     r"|have|has|get|need|make|cost|choose|pick|select|say))*[\s:\"'(\[$]*\Z"
-    rf"|(?:{_DOES_NOT}(?: \w+ly)? \w+(?: (?:an?|the|to|in|at|by|for|of|it))*|\bno) [\"'(\[$]*\Z"
+    rf"|(?:{_DOES_NOT}(?: \w+ly)? \w+{_FILLERS}|\bno) [\"'(\[$]*\Z"
     r"|\bnon-\Z|\b(?:my|our) (?:earlier|previous|first|initial) \w+ (?:of|was) \Z"
     r"|\b(?:misconception|myth|(?:common|usual|typical) (?:mistake|error)|former \w+)"
     r" (?:is|was|would be) \Z"
@@ -65,7 +66,8 @@ _NOT_AFTER = _words(
     r"(?:wrong|incorrect|mistaken|false)| disagree)\W*\Z"
 )
 _HEDGE_BEFORE = _words(
-    r"(?:\b(?:maybe|perhaps|possibly|either|(?:might|may|could)(?: also| well| equally)? be"
+    r"\byes and \Z"
+    r"|(?:\b(?:maybe|perhaps|possibly|either|(?:might|may|could)(?: also| well| equally)? be"
     r"|not (?:sure|certain) (?:if|that|it)|unsure (?:if|that)|one of (?:the following|these)"
     r"|(?:some|many|people|you)(?: people)?(?: might| may| often| would)? (?:think|say|believe)"
     r"|some (?:sources|books)|(?:friend|someone|he|she|they) (?:claims?|thinks?|believes?)"
@@ -85,7 +87,7 @@ _HEDGE_AFTER = _words(
     r"|(?:would|might|may|could) also (?:be|work)\b|(?:might|may|could) (?:be|work)\b)"
     r"|[\"')\]]*,? \(?(?:but|(?:al)?though) it (?:might|may|could)(?: \w+){0,3} be (?!\w+ed\b)"
     r"|(?: \w+)? if\b.{0,100}\b(?:otherwise|else|if not)\b"
-    r"|(?<=[^\W\d]{2})/[^\W\d]{3,}[.!]?\Z|か(?![らもなっ])"
+    r"|(?<=[^\W\d]{2})/[^\W\d]{3,}[.!]?\Z|(?<=yes) and no\b|か(?![らもなっ])"
 )
 _BOUND = _words(
     r"(?:\b(?:more|less|fewer|greater|larger|smaller|higher|lower) than|[<>≤≥]"

@@ -94,8 +94,9 @@ class NumberForm(Form[Amount]):
 
     def opening(self, reply: str) -> tuple[Answer[Amount], int] | None:
         end = end_of(reply, 0)
-        first, following = reply[:end], sentences(reply[end : end + 400])
-        if following and EXPLAINS.match(following[0]) and self.question.is_taken_up(first):
+        first, rest = reply[:end], sentences(reply[end : end + 4000])
+        is_explained = rest and (EXPLAINS.match(rest[0]) or re.match(r"[-*•] ", rest[0]))
+        if is_explained and self.question.is_taken_up(first) and not self._ends_anew(reply):
             with suppress(NoAnswer):
                 if answer := self.concluded(first, is_last=False):
                     return answer, end
@@ -120,6 +121,10 @@ class NumberForm(Form[Amount]):
             Mention(each.start, each.end, Amount(each.value))
             for each in spelled_numbers_in(sentence)
         ]
+
+    def _ends_anew(self, reply: str) -> bool:
+        last = "".join(sentences(reply[-2000:])[-1:])
+        return bool(self.question.share_in(last) or re.search(r"(?i)=|total", last))
 
     def _figures(self, words: str) -> list[Found]:
         units = self._units if re.search(r"\d\W?[^\W\d]", words) else ()
@@ -174,6 +179,7 @@ class NumberForm(Form[Amount]):
             lambda m: m in outside,
             lambda m: not _SETTING.search(words, 0, m.start),
             lambda m: m in results or _IS.search(words, 0, m.start),
+            lambda m: words[m.start] in "$€£¥₹" and "how much" in self.question.asking.lower(),
         ]
         left = list(found)
         for rule in rules:

@@ -26,6 +26,9 @@ _SPELLED = re.compile(
     r"|(?:(?<=[是为有:])|^)(?P<minus>负)?(?P<signs>[零一二两三四五六七八九十][零一二两三四五六七八九十百千万亿]{0,20})"
 )
 _PART = re.compile(r"(?i)[ -](?:point|and a|half|third|quarter|\w+ths?\b)|[点分]")
+_HALF = re.compile(
+    rf"(?i)(?P<and>(?<!on)(?<!nd)(?<!ed)(?<!zen) and a)?[ -]half\b(?! of)(?: (?P<scale>{_SCALE}))?"
+)
 _PRONOUN = re.compile(
     r"(?i)\b(?:no|this|that|the|which|each|any|right|good|hard|tough) one\b|\bone of"
 )
@@ -36,8 +39,14 @@ def spelled_numbers_in(text: str) -> Iterator[Number]:
         if not _PRONOUN.search(text, max(found.start() - 6, 0), found.end() + 3):
             words = found["signs"] or re.split("[ -]", found["words"].lower())
             value = _value(list(words)) * (-1 if found["sign"] or found["minus"] else 1)
-            is_part = _PART.match(text, found.end())
-            yield Number(*found.span(), None if is_part else Fraction(value))
+            half = _HALF.match(text, found.end())
+            if half and value > 0 and (half["and"] or value == 1):
+                whole = value if half["and"] else 0
+                scale = SCALES.get((half["scale"] or "").lower(), 1)
+                yield Number(found.start(), half.end(), (whole + Fraction(1, 2)) * scale)
+            else:
+                is_part = _PART.match(text, found.end())
+                yield Number(*found.span(), None if is_part else Fraction(value))
 
 
 def _value(words: list[str]) -> int:

@@ -16,14 +16,17 @@ SURE = (
 )
 PICKS = re.compile(
     r"(?i)(?:\b(?:is|be|it's|choose|pick|select|with|say|guess|to|matches|ist|est|es)\b:?"
-    rf"|[:是选为→]|\b(?:therefore|thus|so|hence|actually|rather|meant?|leaves|wait|no),?)"
-    rf" ?{SURE}(?:{_NOUN} ?)?\Z"
+    rf"|[:是选为→]|\b(?:therefore|thus|so|hence),?) ?{SURE}(?:{_NOUN} ?)?\Z"
 )
 """What comes before the option that a sentence picks."""
 JOINS = re.compile(rf"(?i)[\s,(]*(?:and|&|/|,|、|和|{OR})?[\s,(]*(?:and |also |possibly )?\Z")
-_DOUBTS = re.compile(r"(?i)\b(?:not|maybe|perhaps|possibly|or) \Z")
+_LEADS = re.compile(
+    r"(?i)\b(?:not|maybe|perhaps|possibly|or|actually|rather|meant?|leaves|wait|no|sorry),? \Z"
+)
 _GOES_ON = re.compile(rf",? ?(?:{OR}|and\b)| (?:is|would|could|might|seems)\b")
-_AFTER_ARTICLE = re.compile(r" (?!(?:is|because|since|as|or|and|which|seems|would|was)\b)[a-z]|'")
+_AFTER_ARTICLE = re.compile(
+    r" (?!(?:is|because|since|as|or|and|which|seems|would|was|\w+ also)\b)[a-z]|'"
+)
 _IN_FORMULA = re.compile(r" ?[=≈×*<>]|\(")
 _BEFORE_TEXT = re.compile(r"[.:,) ]*(?:[-–—] |\()?")
 
@@ -120,7 +123,7 @@ class Options:
             return bool(found["named"]) or not re.search(r"\([^)]*\Z|[A-Za-z\d]\Z", before)
         if _is_prose(found) or re.search(r"\d ?\Z", before):
             return False
-        is_led = PICKS.search(before) or _DOUBTS.search(before) or not re.search(r"\w", before)
+        is_led = PICKS.search(before) or _LEADS.search(before) or not re.search(r"\w", before)
         return bool(follows or is_led or _GOES_ON.match(found.string, found.end()))
 
     def _mention(self, found: re.Match[str]) -> Mention[str]:

@@ -45,7 +45,8 @@ _UNFINISHED = re.compile(
 )
 EXPLAINS = re.compile(
     r"(?i)\W*(?:here(?:'s| is| are) (?:why|how|the|a|my)\b.{0,40}|(?:\w+[ -]){0,3}(?:explanation"
-    r"|breakdown|reasoning|working|steps|calculation)s?[*_]*(?::.*)?)\Z"
+    r"|breakdown|reasoning|working|steps|calculation)s?[*_]*(?::.*)?"
+    r"|(?:that|this)(?:'s| is) because.*)\Z"
 )
 _RECONSIDERS = re.compile(
     r"\W*(?:or\b|maybe|perhaps|(?:(?:but|al)?(?:though)?|however,) ?it "

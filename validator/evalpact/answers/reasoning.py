@@ -1,5 +1,6 @@
 """Reasoning that a model wrote into the text of its reply."""
 
+import json
 import re
 
 _NAMES = "think|thinking|thought|reasoning|scratchpad|seed:think"
@@ -14,10 +15,19 @@ _MID_SENTENCE = re.compile(r"[a-z] \Z")
 _QUOTES = "`'\""
 
 
+def _is_json(reply: str) -> bool:
+    try:
+        return isinstance(json.loads(reply), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
 def without_reasoning(reply: str) -> str:
     """The reply without each think block, one left open, or all before a closing tag alone."""
     if "<" not in reply and "[" not in reply and "◁" not in reply:
         return reply
+    if _TAG.search(reply) and _is_json(reply):
+        return reply  # The tag is in one of its strings.
     kept: list[str] = []
     start, opened = 0, None
     for tag in _TAG.finditer(reply):

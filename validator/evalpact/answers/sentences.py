@@ -9,10 +9,14 @@ _OPENERS = (
     "The|This|That|These|It|Its|So|Therefore|Thus|Hence|However|But|Wait|Or|Actually|No|Yes|If"
     "|I|We|In|Note|Option|Answer|Final|Let|There|Since|Because|Maybe|Perhaps|Although|While"
     "|Hmm+|Oops|Sorry|Oh|On|Upon|Just|Edit|Update|Correction|With|Without|Had|Were|Otherwise|For"
-    "|[A-Z] (?:is|and|would|could|might|may|also)"
+    "|wait|actually|no,? wait|[A-Z] (?:is|and|would|could|might|may|also)"
 )
 _SHORTENED = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|approx|Rs|sq|Fig|Eq|ca|cf|Ans"
-_END = re.compile(r"\n|[。！？।]|[.!?][\"')\]*_$]*(?= )")
+_END = re.compile(
+    r"\n|[。！？।]|[.!?][\"')\]*_$]*(?= )"
+    # A speaker who breaks off starts a new sentence.
+    r"|(?<![Nn]o)[,…—](?= ?(?:no,? wait|wait,|I mean\b|actually,? \S+(?:\n|\Z)))"
+)
 _INITIAL = re.compile(rf"(?:(?<![\w°'/])[A-Za-z]|\b(?:{_SHORTENED})|\.\.|^[ *#-]*\d\d?)\Z", re.M)
 _NEW = re.compile(rf" +[*(]*(?:{_OPENERS})\b(?!\.)")
 _GOES_ON = re.compile(r" +[a-z]")

@@ -29,6 +29,7 @@ _MARKER = (
     r"|^[#*_ ]*(?:final|conclusion|correction)[*_]*:"
     r"|\b(?:actually|(?<=[^\n]{3})no|(?<=\n)no|wait|sorry|oops|on second thoughts?)[,.!:—–\- ]+"
     r"(?:it(?:'s| is| should be| must be)|that should be|make (?:that|it)|I meant?)\b"
+    r"|\b(?:chang|revis|updat|switch)\w+ my answer to\b"
     r"|\bit(?:'s| is) actually\b|(?:^|(?<= ))####(?=[^\n]*\s*\Z|[^A-Za-z\n]*$| *\w+ *$)"
 )
 _SOMEONE_ELSES = re.compile(

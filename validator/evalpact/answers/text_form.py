@@ -152,7 +152,8 @@ class TextForm(Form[Wordings]):
             r"((?:[A-Z][\w.'-]* (?:(?:da|de|van|von|of) )?)+)([a-z]+) ", plain(sentence)
         )
         is_echo = found and self.question.gives(found[2]) and not self.question.gives(found[1])
-        return found[1] if found and is_echo and self.question.is_taken_up(sentence) else None
+        is_about_it = self.question.is_taken_up(sentence) or re.search(r" it\.?\Z", sentence)
+        return found[1] if found and is_echo and is_about_it else None
 
     def _without_lead_in(self, part: str) -> str | None:
         """Without "in", "written by" or "the capital of", if that adds nothing to the question."""
@@ -160,10 +161,12 @@ class TextForm(Form[Wordings]):
         if not found or re.search(r"\b(?:not?|never)\b", found[1]):
             return None
         is_empty = stems(found[1]) <= _PLACED or self.question.gives(found[1])
-        return part[found.end() :] if is_empty else None
+        return re.sub(r" in \d{4}\Z", "", part[found.end() :]) if is_empty else None
 
     def _is_given(self, text: str) -> bool:
         """Whether the text is mostly the question's own words."""
+        if re.fullmatch(r"[\u3040-\u9fff]{4,}。?", text):
+            return text.rstrip("。").removesuffix("です") in self.question.prompt
         words = set(re.findall(r"\w{4,}", text.casefold()))
         asked = set(re.findall(r"\w{4,}", self.question.prompt.casefold()))
         return len(words) > 1 and 2 * len(words & asked) > len(words)
