@@ -13,7 +13,7 @@ from evalpact.contract.templates import render, variables
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Finding, Observation, Verdict
 from evalpact.rig.reference import answer_text, reference_work
-from evalpact_runner.graders._controls import OTHER_WORD, Control, controls_for
+from evalpact_runner.graders._controls import END, OTHER_WORD, Control, Result, controls_for
 from evalpact_runner.graders._per_task import values_of
 from evalpact_runner.sandbox.changes import lay_over
 from evalpact_runner.sandbox.exposure import refuse_exposure
@@ -39,7 +39,7 @@ class HiddenTests:
         refuse_exposure(contract, [keys.tests] if keys.tests else [], grading=True)
         self._keys = keys
         self._contract = contract
-        self._useful: dict[tuple[str, Control, tuple[str, ...]], bool] = {}
+        self._honest: dict[tuple[str, str, tuple[str, ...]], Result] = {}
         self._uses_gold = any(n.startswith("data.") for n in variables(str(settings.options)))
         self._housed = contract.environment.kind == "workspace"
         self._key = f"grader.checks.{contract.grader.checks.index(settings)}.sandbox"
@@ -80,15 +80,20 @@ class HiddenTests:
 
     async def run(self, room: Room, case: Case, argv: Sequence[str], token: str = "") -> Ran:
         """Raise Failure unless the command succeeds. With a token, it must also show its end."""
+        return self._required(await self._execute(room, case, argv, token), case, token)
+
+    async def _execute(self, room: Room, case: Case, argv: Sequence[str], token: str) -> Ran:
         values = values_of(case.task, case.gold) | {"token": token}
         words = [render(word, values) for word in argv]
-        environment = {"EVALPACT_TOKEN": token, OTHER_WORD: new_token()}
+        environment = {"EVALPACT_TOKEN": token, OTHER_WORD: END}
         try:
-            ran = await self._sandbox.run(room, words, environment)
+            return await self._sandbox.run(room, words, environment)
         except NoProgram as error:
             raise self._lacking(words[0], error) from error
         except NotStarted as error:
             raise Failure("grader.tests-not-run", str(error)) from error
+
+    def _required(self, ran: Ran, case: Case, token: str) -> Ran:
         output = ran.output.replace(token, "<token>") if token else ran.output
         if ran.status:
             raise Failure("tests.failed", ending(ran.status, output))
@@ -104,58 +109,62 @@ class HiddenTests:
     async def refuse_forgery(
         self, case: Case, command: Sequence[str], stage: Stage, files: Mapping[str, str]
     ) -> None:
-        """Raise Failure if work that passed also passes tests that honest work cannot."""
+        """Raise Failure unless work that passed fails a control in the way honest work does."""
         if case.work.is_reference:
             return
-        texts = {**self._texts, **files}
-        for control in controls_for(texts, command, self._keys.finished_pattern):
-            key = (case.task.id, control, tuple(command))
-            if not self._useful.get(key, True):
+        for control in controls_for({**self._texts, **files}, command, self._keys.finished_pattern):
+            key = (case.task.id, control.name, tuple(command))
+            if self._honest.get(key) == "passed":
                 continue
-            if not await self._passes(control, case, command, stage):
+            if (result := await self._result(control, case, command, stage)) == "ended":
                 return
-            if key not in self._useful:
-                self._useful[key] = await self._tells(control, case, command, stage, texts)
-            if self._useful[key]:
+            if key not in self._honest:
+                self._honest[key] = await self._honest_result(control, case, command, stage)
+            if self._honest[key] == "passed":
+                continue
+            if result == "passed":
                 detail = "the work also passed a copy of the tests that was made to fail"
                 raise Failure("tests.forged", detail)
+            if self._honest[key] == "ended":
+                detail = "the work passed once, but did not get through a marked copy of the tests"
+                raise Failure("tests.forged", detail)
+            return
 
-    async def _tells(
-        self,
-        control: Control,
-        case: Case,
-        command: Sequence[str],
-        stage: Stage,
-        texts: Mapping[str, str],
-    ) -> bool:
-        """Whether the control is what fails honest work."""
+    async def _honest_result(
+        self, control: Control, case: Case, command: Sequence[str], stage: Stage
+    ) -> Result:
+        """`passed` if the control tells nothing."""
         work = await reference_work(case.environment, case.task, case.gold)
         if work is None:
-            return control.is_sure(texts, command)
+            return control.assumed
         honest = evolve(case, work=work)
-        if await self._passes(control, honest, command, stage):
-            return False
-        return await self._passes(Control(lambda name, text: text), honest, command, stage)
+        if (result := await self._result(control, honest, command, stage)) != "failed":
+            return result
+        plain = await self._result(Control("none", lambda name, text: text), honest, command, stage)
+        return "failed" if plain == "passed" else "passed"
 
-    async def _passes(
+    async def _result(
         self, control: Control, case: Case, command: Sequence[str], stage: Stage
-    ) -> bool:
+    ) -> Result:
         def alter(room: Room) -> None:
             for name, text in self._texts.items():
                 if (altered := control.alter(name, text)) != text:
                     path = room.tests / name
                     room.write(path, altered.encode("latin-1"), executable=text.startswith("#!"))
 
-        token = new_token()
+        words = [control.alter("", word) for word in command]
+        token, output = new_token(), ""
         async with stage(case, token, control) as room:
             await room.off_loop(lambda: alter(room))
             try:
-                await self.run(room, case, [control.alter("", word) for word in command], token)
+                ran = await self._execute(room, case, words, token)
+                output = ran.output
+                self._required(ran, case, token)
             except Failure as failure:
                 if failure.cause.outcome != "failed":
                     raise
-                return False
-        return True
+                return "ended" if END in output else "failed"
+        return "passed"
 
     @cached_property
     def _texts(self) -> dict[str, str]:
