@@ -1,13 +1,19 @@
 import pytest
 
 from evalpact.rig import Failure
-from evalpact_runner.graders.command import code_in
+from evalpact_runner.graders._code import code_in
 from evalpact_runner.sandbox.engines import Bubblewrap
 from tests.support.commands import call_json
 from tests.support.sandboxes import command, graded, nothing_left, run_trials, workspace_contract
 from tests.support.servers import script, scripted_route
 
 TESTS = {"tests/t.sh": '. ./answer.sh\ntest "$x" = 1 || exit 1\necho $EVALPACT_TOKEN\n'}
+OLD, NEW, HELPER = "def f():\n    return 1\n", "def f():\n    return 2\n", "def g(): pass\n"
+
+
+def fenced(*parts):
+    """Code and prose by turns."""
+    return "".join(f"{p}\n" if n % 2 else f"```python\n{p}```\n" for n, p in enumerate(parts))
 
 
 def contract(folder, url="http://127.0.0.1:9/v1", tables=(), **keys):
@@ -95,9 +101,27 @@ def test_an_answer_is_written_as_text_and_never_expanded(tmp_path):
         ("```py\r\na\r\n```\r\n", "a\r\n"),
         ("```python\na\n", "a\n"),
         ("    return 1\n```", "    return 1\n"),
+        (f"~~~python\n{NEW}~~~", NEW),
+        ("1. So:\n    ```python\n    def f():\n        return 2\n    ```", NEW),
+        (fenced(OLD, "Wait, that is wrong. Fixed:", NEW), NEW),
+        (fenced(OLD, "That is wrong, so:", NEW, "And:", "print(f())\n"), NEW),
+        (fenced(OLD, "Or:", NEW, "Tests:", "def test_f():\n    assert f()\n"), NEW),
+        (fenced(NEW, "", ">>> f()\n2\n", "Output:", "2\n") + "```\n2\n```", NEW),
+        (fenced(NEW, "A common mistake is:", OLD), NEW),
+        (fenced(NEW) + "```js\nfunction f() {}\n```\n```bash\npython f.py\n```", NEW),
+        ("```bash\npip install x\n```\n" + fenced("print(2)\n"), "print(2)\n"),
+        (fenced("f() == 2\n", "So:", NEW), NEW),
+        (fenced("import os\n", "", HELPER, "", NEW), f"import os\n\n{HELPER}\n{NEW}"),
+        (fenced(HELPER + OLD, "Change f:", NEW), f"{HELPER}{OLD}\n{NEW}"),
+        (fenced("    return 1\n", "Sorry:", "    return 2\n"), "    return 2\n"),
+        ("```sql\nSELECT 1\n```\nFixed:\n```\nSELECT 2\n```\nIt gives:\n```\n2\n```", "SELECT 2\n"),
+        (
+            "```c\nint f() {1}\n```\n```c\nint f() {2}\n```\n```c\nint main() {f();}",
+            "int f() {2}\n",
+        ),
     ],
 )
-def test_code_is_the_first_fenced_block(answer, code):
+def test_code_is_the_last_version_in_the_answer(answer, code):
     assert code_in(answer) == code
 
 

@@ -1,6 +1,5 @@
 """Hidden tests, run against the agent's files or its answer."""
 
-import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -9,12 +8,11 @@ from attrs import field, frozen
 from evalpact.contract.templates import render
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Ask, Case, Failure, Finding, Observation, Verdict
+from evalpact_runner.graders._code import code_in
 from evalpact_runner.graders._controls import Control
 from evalpact_runner.graders._hidden_tests import Hidden, HiddenTests, new_token
 from evalpact_runner.graders._per_task import check_variables, values_of
 from evalpact_runner.sandbox.room import Room
-
-_FENCE = re.compile(r"^ {0,3}```[^`\n]*(?:\n|\Z)", re.MULTILINE)
 
 
 @frozen(kw_only=True)
@@ -58,12 +56,6 @@ class Command:
         async with self.tests.rebuilt(case, case.work.observed) as room:
             await self.tests.add(room, Observation(files=written))
             yield room
-
-
-def code_in(answer: str) -> str:
-    """The first fenced block, or the whole answer if it has none."""
-    pieces = _FENCE.split(answer, maxsplit=2)
-    return pieces[1] if len(pieces) > 1 and pieces[1].strip() else pieces[0]
 
 
 def build(settings: CheckSettings, contract: Contract) -> Command:
