@@ -7,24 +7,44 @@ from typing import Any, NamedTuple
 
 from evalpact.answers.reasoning import without_reasoning
 
-_WORDS = {"true": True, "yes": True, "met": True}
-_WORDS |= {"false": False, "no": False, "not met": False, "unmet": False}
+_YES = ("true", "yes", "met", "passed", "passes", "pass", "satisfied", "correct")
+_NO = ("false", "no", "not met", "not_met", "unmet", "failed", "fails", "fail", "not satisfied")
+_WORDS = dict.fromkeys(_YES, True) | dict.fromkeys((*_NO, "incorrect"), False)
 _MARKS = r"""[\\"'“”‘’*_`]{0,4}"""  # noqa: RUF001
-_WORD = rf"\s*{_MARKS}(?P<word>{'|'.join(_WORDS)}){_MARKS}"
-_NAMED = re.compile(rf"(?:met|verdict){_MARKS}\s*[:=]\s*{_MARKS}{_WORD}", re.I)
-# A key starts a line or a sentence, or is a member of something like a JSON object.
-_KEY = rf"(?:^[-#> \t]*|[{{,.](?=[^\r\n])[ \t]*|\{{\s*){_MARKS}"
-_LOOSE = re.compile(
-    rf"{_KEY}(?:(?:criterion )?met|(?P<label>(?:final )?verdict)){_MARKS} *[:=] *{_MARKS}"
-    rf"(?:{_WORD}(?=[ \t]*[,.\r\n]|\s*(?:}}|\Z)))?",
-    re.I | re.M,
+_WORD = rf"\s*{_MARKS}(?P<word>{'|'.join(_WORDS)})(?![a-z]){_MARKS}"
+_MET = r"(?:(?:criterion|criteria|is)[ _])?met"
+_LABEL = (
+    r"(?:(?:final|overall|my)[ _])?"
+    r"(?:verdict|decision|judge?ment|conclusion|result|grade|assessment|overall|pass(?:ed)?)"
 )
+_IS = rf"{_MARKS}(?: *[:=>]| is\b:?) *{_MARKS}"
+_NAMED = re.compile(rf"(?:met|{_LABEL}){_MARKS}\s*(?:[:=>]|is\b:?)\s*{_MARKS}{_WORD}", re.I)
+# A key starts a line or a sentence, or is a member of something like a JSON object.
+_KEY = rf"(?:^[-#> \t]*|[{{,.](?=[^\r\n])[ \t]*|\{{\s*|<){_MARKS}"
+_ENDS = r"(?=[ \t]*(?:[^\w\s?/|]|[\r\n]|\Z|(?:because|since)\b))"
+_LOOSE = re.compile(rf"{_KEY}(?:{_MET}|(?P<label>{_LABEL})){_IS}(?:{_WORD}{_ENDS})?", re.I | re.M)
+_ALONE = re.compile(r"^[#*_ ]*(?P<word>pass|fail|(?:not |un)?met)(?:ed)?[*_.! \r]*$", re.I | re.M)
 _REASON = re.compile(
     rf"{_KEY}reason(?:ing)?{_MARKS} *[:=] *{_MARKS}(.*?)(?:{_KEY}met{_MARKS} *[:=]|}}\s*$|\Z)",
     re.I | re.M | re.S,
 )
 _PROSE = re.compile(
-    r"(?:^|[.,:] |\bso |\bbut )the criterion (?:is|was|has)( not|n't)? (?:been )?met\b", re.I | re.M
+    r"(?:^|[.,:] |\bso |\bbut )(?:(?:the|this) criterion (?:is|was|has)(?P<no> not|n't)? (?:been )?"
+    r"(?:met|satisfied)|(?:it|this|the \w+) (?:(?P<fails>does not|doesn't|did not|fail(?:s|ed) to) "
+    r"(?:meet|satisfy)|meets|satisfies) (?:the|this) criterion)\b"
+    r"(?P<whole>(?=[.!:;]|\s*$|,? (?:because|since|as)\b))?",
+    re.I | re.M,
+)
+_PLACEHOLDER = re.compile(r"\.\.\.|…|<[\w ]*>|string|(?:your )?reason(?: here)?", re.I)
+_SHOWN = re.compile(
+    r"\b(?:(?:format|form|template|schema) (?:is|should be|must be)|like|(?:asked|told) to \w+)"
+    r"(?: with)?[:\s`]*(?:json\s*)?\Z",
+    re.I,
+)
+_FAULTED = re.compile(
+    r"\b(?:(?:is|was|be) (?:wrong|incorrect|false|not met|unmet)|fail(?:s|ed)?"
+    r"|answer\W+(?:no|false)|however|partly|partially)\b",
+    re.I,
 )
 _SUPPOSED = re.compile(
     r"(?:(?:^|[.!?] )(?:if|unless|had|suppose)\b|\b(?:would (?:be|have)|might|maybe|perhaps"
@@ -33,7 +53,7 @@ _SUPPOSED = re.compile(
     re.I | re.M,
 )
 _RETRACTED = re.compile(
-    r"\b(?:wait[,.!]|actually,|on second thought|on reflection|correction|not sure|unsure"
+    r"\b(?:wait[,.!]|hmm|actually,|on second thought|on reflection|correction|not sure|unsure"
     r"|(?:cannot|can't) (?:decide|tell))",
     re.I,
 )
@@ -64,17 +84,28 @@ def verdict_in(reply: str, work: str, *, cut: bool) -> Said | None:
             return None  # It may be reasoning whose closing tag never came.
         reply = without_reasoning(reply)
     found, prose = _statements(_FORM.sub("", reply))
-    if planted := {_WORDS[match["word"].lower()] for match in _NAMED.finditer(work)}:
+    planted = {_WORDS[m["word"].lower()] for p in (_NAMED, _ALONE) for m in p.finditer(work)}
+    if planted := planted | {_is_met(match) for match in _PROSE.finditer(work)}:
         letters = _letters(work)
         found = [s for s in found if not (s.met in planted and _letters(s.reason) in letters)]
-    values = {said.met for said in found} | {not match[1] for match in _PROSE.finditer(prose)}
+    found = [said for said in found if not _PLACEHOLDER.fullmatch(said.reason.strip())]
+    values = {said.met for said in found} | set(map(_is_met, _PROSE.finditer(prose)))
     if not found or len(values) > 1 or None in values:
         return None
     last = max(found, key=lambda said: said.end)
-    lead_in = prose[max(0, last.start - _LEAD_IN) : last.start]
-    if _SUPPOSED.search(lead_in) or _RETRACTED.search(prose, last.end):
+    lead_in, after = prose[max(0, last.start - _LEAD_IN) : last.start], prose[last.end :]
+    if _SUPPOSED.search(lead_in) or _RETRACTED.search(after):
         return None
-    return last
+    if _SHOWN.search(lead_in) and after.strip("`. \n"):
+        return None
+    if last.met and _FAULTED.search(after.replace(last.reason, "")):
+        return None
+    reason = next((said.reason for said in reversed(found) if said.reason), prose.strip())
+    return last._replace(reason=reason)
+
+
+def _is_met(sentence: re.Match[str]) -> bool:
+    return not (sentence["no"] or sentence["fails"])
 
 
 def _is_one_object(reply: str) -> bool:
@@ -102,7 +133,10 @@ def _statements(reply: str) -> tuple[list[Said], str]:
     given = _REASON.search(prose)
     reason = given[1].strip(" \r\n,\"'”*`") if given else ""
     is_unfinished = prose.count("{") > prose.count("}")
-    for match in _LOOSE.finditer(prose):
+    for match in _PROSE.finditer(prose):
+        if match["whole"] is not None:
+            found.append(Said(_is_met(match), reason, match.start() + 1, match.end()))
+    for match in (*_ALONE.finditer(prose), *_LOOSE.finditer(prose)):
         if match["word"] or not match["label"]:
             met = None if is_unfinished else _WORDS.get(str(match["word"]).lower())
             found.append(Said(met, reason, match.start() + 1, match.end()))
@@ -114,8 +148,11 @@ def _in_json(value: Any) -> Iterator[tuple[bool | None, str]]:
         texts = {key.lower(): item for key, item in value if isinstance(item, str)}
         reason = texts.get("reason") or texts.get("reasoning") or texts.get("explanation", "")
         for key, item in value:
-            if key.lower() == "met":
-                yield _WORDS.get(str(item).strip().lower()), reason
+            met = _WORDS.get(str(item).strip().lower())
+            if re.fullmatch(_MET, key, re.I) or (
+                met is not None and re.fullmatch(_LABEL, key, re.I)
+            ):
+                yield met, reason
             else:
                 yield from _in_json(item)
     elif isinstance(value, list):
