@@ -275,6 +275,70 @@ def test_a_formula_with_no_result_is_an_error_only_where_it_is_used():
     assert "C2" not in said
 
 
+PARTS = {
+    "Belebele": (
+        {"flores_passage": "P.", "question": Q, "question_number": 1, "correct_answer_num": "3"}
+        | {f"mc_answer{n}": text for n, text in enumerate(TEXTS, 1)},
+        (f"P.\n\n{ASKED}", "C"),
+    ),
+    "SVAMP": (
+        {"Body": "Al has 7.", "Question": "How many?", "Equation": "( 9 - 2 )", "Answer": 7},
+        ("Al has 7.\n\nHow many?", 7),
+    ),
+    "two sentences": (
+        {"sentence1": "It is a long one.", "sentence2": "Short.", "label": "same"},
+        ("It is a long one.\n\nShort.", "same"),
+    ),
+    "a text that holds the answer": (
+        {
+            "question": Q,
+            "text": f"{Q} It is the owl.",
+            "support": "An owl can fly.",
+            "answer": "owl",
+        },
+        (Q, "owl"),
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", PARTS)
+def test_each_part_of_a_question_is_shown(layout):
+    init([PARTS[layout][0]])
+    assert tasks() == [PARTS[layout][1]]
+
+
+@pytest.mark.parametrize("passage", [None, "P."])
+def test_a_row_may_have_no_passage(passage):
+    row = {"question": Q, "options": TEXTS, "label": "C", "answer": None}
+    init([row | {"passage": None}, row | {"passage": passage, "question": f"So. {Q}"}])
+    assert tasks() == [(ASKED, "C"), ("P.\n\n" * bool(passage) + f"So. {ASKED}", "C")]
+
+
+def test_prose_that_may_belong_to_the_question_is_asked_about():
+    rows = [{"lead": "Al has seven pens.", "question": "How many?", "answer": 7}]
+    assert "--question lead --question question" in init(rows, status=2)
+    assert "could be part" in init([{"question": Q, "answer": 7, "gold_passage": "P."}], status=2)
+    assert 'nothing in a column "led"' in init(rows, "--question", "led", status=2)
+    init(rows, "--question", "lead", "--question", "question")
+    assert tasks() == [("Al has seven pens.\n\nHow many?", 7)]
+
+
+@pytest.mark.parametrize(
+    ("asked", "kinds"), [("Find $x$.", ["number"]), ("Find the zip code.", ["exact", "number"])]
+)
+def test_leading_zeros_pad_a_number_only_in_a_calculation(asked, kinds):
+    init([{"problem": asked, "answer": "025"}, {"problem": f"So. {asked}", "answer": "204"}])
+    assert checks() == kinds
+
+
+@pytest.mark.parametrize("kind", [pa.float32(), pa.float64(), pa.list_(pa.float32())])
+def test_a_narrow_float_is_read_as_it_was_written(kind):
+    gold = [0.1] if pa.types.is_list(kind) else 0.1
+    pq.write_table(pa.table({"question": [Q], "answer": pa.array([gold], kind)}), "t.parquet")
+    init(None, name="t.parquet")
+    assert tasks() == [(Q, gold)]
+
+
 def test_parquet_gives_the_tasks_that_json_does():
     row = {"question": Q, "choices": {"text": TEXTS, "label": LETTERS}, "answerKey": "C"}
     pq.write_table(pa.Table.from_pylist([row | {"on": datetime.date(2020, 1, 1)}]), "t.parquet")

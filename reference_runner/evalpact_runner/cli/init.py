@@ -28,6 +28,12 @@ _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml
 )
 @click.option("--sheet", metavar="NAME", help="The worksheet that holds the tasks.")
 @click.option(
+    "--question",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column to show the model. Repeat it for each, in order.",
+)
+@click.option(
     "--answer-as",
     type=click.Choice([*READINGS, "boolean"]),
     help="How an answer names the right option.",
@@ -39,14 +45,14 @@ _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml
 )
 @output.json_option
 def command(
-    folder: Path, example: str | None, tasks: Path | None, as_json: bool, **settled: str | None
+    folder: Path, example: str | None, tasks: Path | None, as_json: bool, **settled: object
 ) -> None:
     """Write a commented contract that runs as it is into DIR. No file is overwritten."""
     if example is not None and tasks:
         raise click.UsageError("--example and --tasks cannot be used together")
-    given = {key: value for key, value in settled.items() if value is not None}
+    given = {key: value for key, value in settled.items() if value not in (None, ())}
     if given and not tasks:
-        raise click.UsageError("--sheet, --answer-as and --answer-list need --tasks")
+        raise click.UsageError("--sheet, --question, --answer-as and --answer-list need --tasks")
     notes: list[str] = []
     files = _example(example) if example is not None else _new(folder, tasks, given, notes)
     if taken := [name for name in files if (folder / name).exists()]:

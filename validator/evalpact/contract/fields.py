@@ -128,6 +128,8 @@ class Fields:
 
     def _prompt(self, template: str, row: Json) -> str:
         cells = {name: self._cell(row, name) for name in templates.variables(template)}
+        empty = [n for n in self._table.get("optional", ()) if n in cells and is_blank(cells[n])]
+        cells |= dict.fromkeys(empty, "")
         for name, value in cells.items():
             if value is ABSENT or value is None:
                 message = f"the row has no {quoted(name)} for spec.fields.template"
@@ -136,7 +138,8 @@ class Fields:
             n: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, default=str)
             for n, v in cells.items()
         }
-        return templates.render(template, texts)
+        prompt = templates.render(template, texts)
+        return prompt.strip("\n") if empty else prompt
 
     def _new_id(self, record: Json) -> str:
         """From the prompt, so that adding, removing or sorting rows renames no task."""

@@ -1,7 +1,10 @@
 """The rows of a Parquet file, as JSON."""
 
 import math
+import re
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ from evalpact.contract.text import Unreadable, extra, read_by_library, shown
 from evalpact.resources import Json
 
 _BATCH = 64
+_NARROW = re.compile(r"\b(half)?float\b(?!:)")
 
 
 def parquet_rows(path: Path) -> Iterator[Json]:
@@ -19,10 +23,29 @@ def parquet_rows(path: Path) -> Iterator[Json]:
         groups = map(about.row_group, range(about.num_row_groups))
         _require_within_limits(path, about.num_rows, sum(g.total_byte_size for g in groups))
         size = 0
+        narrow = {f.name: m for f in file.schema_arrow if (m := _NARROW.search(str(f.type)))}
         for batch in file.iter_batches(_BATCH, use_threads=False):
             # A value that repeats is stored once, so the stated size can be far too low.
             _require_within_limits(path, 0, size := size + batch.nbytes)
-            yield from map(_as_json, batch.to_pylist())
+            for row in batch.to_pylist():
+                written = {
+                    n: _as_written(row[n], "<e" if m[1] else "<f") for n, m in narrow.items()
+                }
+                yield _as_json(row | written)
+
+
+def _as_written(value: Any, form: str) -> Any:
+    """A float of 32 or 16 bits as its shortest decimal: 0.1, and not 0.10000000149011612."""
+    if isinstance(value, dict):
+        return {key: _as_written(inner, form) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_as_written(item, form) for item in value)
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < 2**24):
+        for short in (float(f"{value:.{digits}g}") for digits in range(1, 10)):
+            with suppress(OverflowError):
+                if struct.unpack(form, struct.pack(form, short)) == (value,):
+                    return short
+    return value
 
 
 def _require_within_limits(path: Path, rows: int, size: int) -> None:

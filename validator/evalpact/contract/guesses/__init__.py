@@ -4,9 +4,10 @@ from pathlib import Path
 
 from evalpact.contract.cells import text_of
 from evalpact.contract.guesses.answers import find_checks, find_list, find_part, find_truths
-from evalpact.contract.guesses.columns import find_named, find_others, find_template
+from evalpact.contract.guesses.columns import find_named, find_others
 from evalpact.contract.guesses.layout import read_rows
 from evalpact.contract.guesses.options import find_options, find_reading
+from evalpact.contract.guesses.question import find_template, take_question
 from evalpact.contract.guesses.survey import Guess, Survey
 from evalpact.contract.shapes import task_shape
 from evalpact.resources import Json
@@ -15,11 +16,12 @@ __all__ = ["Guess", "guess"]
 
 
 def guess(path: Path, given: Json) -> Guess:
-    """`given` holds the keys of `spec.fields` that the user has settled."""
-    survey = read_rows(path, given)
+    """`given` holds the keys of `spec.fields` that the user has settled, and `question`."""
+    survey = read_rows(path, {k: v for k, v in given.items() if k != "question"})
     own = task_shape().properties.keys()
     if all(isinstance(row.get("gold"), dict) and row.keys() <= own for row in survey.rows):
         return _own_form(survey)
+    take_question(survey, given.get("question", ()))
     find_named(survey)
     find_options(survey)
     find_others(survey)

@@ -16,6 +16,10 @@ from evalpact.resources import Json
 _MARKERS = ("####", "\nA:", "\nAnswer:", "The answer is")
 _ALIASES = re.compile(r"(?i)answers|alias|accept|alternativ")
 _LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|cdot|times|infty|left|begin|pm|log|sin|cos)|\w\^[\w{]")
+_CALCULATION = re.compile(
+    r"(?i)\$.+\$|\\[(\[]|\d ?[+*^] ?\d|how many|\b(?:find|compute|calculate|sum|remainder)\b"
+)
+_CODE = re.compile(r"(?i)\b(?:(?:post|zip|bar)?code|zip|pin|id|isbn|phone|serial|binary|zeroe?s)\b")
 _NORMALIZE = ["trim", "spaces", "case", "unicode"]
 
 
@@ -103,6 +107,9 @@ def find_checks(survey: Survey, records: list[Json]) -> tuple[Json, ...]:
         if (answer := record["gold"].get("answer")) not in (None, []):
             kinds[answer_tag(record)] += answer if isinstance(answer, list) else [answer]
     numbers, texts = kinds["answer:number"], kinds["answer:text"]
+    if are_padded := _are_padded_numbers(records, texts):
+        survey.notes.append(f"{quoted(texts[0])} is read as a number, and not as a code")
+        numbers, texts = numbers + texts, []
     formulas = sum(bool(_LATEX.search(text_of(text))) for text in texts)
     checks: dict[str, Json] = {}
     if (survey.is_math and (numbers or texts)) or 4 * formulas > len(texts):
@@ -122,7 +129,17 @@ def find_checks(survey: Survey, records: list[Json]) -> tuple[Json, ...]:
     tags = {tag: [tag] for tag in checks}
     if numbers and "answer:number" not in checks:
         tags["answer:text"] = ["answer:text", "answer:number"]
+    elif are_padded:
+        tags["answer:number"] = ["answer:number", "answer:text"]
     return tuple(check | {"tags": tags[tag]} for tag, check in checks.items())
+
+
+def _are_padded_numbers(records: list[Json], texts: list[Any]) -> bool:
+    """AIME writes 25 as 025. Only the questions tell that from a code such as 007."""
+    if not all(re.fullmatch(r"0\d+", text_of(text)) for text in texts):
+        return False
+    asked = [text_of(r.get("prompt")) for r in records if answer_tag(r) == "answer:text"]
+    return bool(texts) and most(_CALCULATION.search(q) and not _CODE.search(q) for q in asked)
 
 
 def _decimal_mark(survey: Survey, numbers: list[Any]) -> Json:

@@ -22,16 +22,19 @@ _HIDDEN = {"solution", "rationale", "explanation", "cot_content", "model_outputs
 
 def find_named(survey: Survey) -> None:
     rest, fields = survey.rest, survey.fields
+    filled = [name for name in ANSWERS if survey.values(rest.get(name))] or ANSWERS
     # Rows that are numbered from 1 again in each section have no ids.
     ids = (name for name in _IDS if name in rest and (name == "id" or _are_ids(survey, rest[name])))
     found = {"id": survey.take(ids)}
-    if {"q", "a"} <= rest.keys() and "b" not in rest:
+    if survey.question:
+        found["answer"] = survey.take(filled)
+    elif {"q", "a"} <= rest.keys() and "b" not in rest:
         found |= {"prompt": rest.pop("q"), "answer": rest.pop("a")}
     else:
-        found |= {"prompt": survey.take(PROMPTS), "answer": survey.take(ANSWERS)}
+        found |= {"prompt": survey.take(PROMPTS), "answer": survey.take(filled)}
     found["tags"] = survey.take(_TAGS)
     fields |= {name: column for name, column in found.items() if column}
-    if "prompt" in fields:
+    if "prompt" in fields and not survey.question:
         survey.passage = survey.take(_PASSAGES)
         _reach_into_question(survey, fields["prompt"])
 
@@ -77,13 +80,3 @@ def _path_to_answers(survey: Survey, column: str) -> str:
         if any(each is not None for f in found for each in (f if isinstance(f, list) else [f])):
             return path
     return ""
-
-
-def find_template(survey: Survey) -> None:
-    fields = survey.fields
-    columns = [column for column in (survey.passage, fields.get("prompt")) if column]
-    parts = [f"{{{{{column}}}}}" for column in columns]
-    if fields.get("choices") == "endings":
-        parts.append("Which ending is the most likely?")
-    if len(parts) > 1 and fields.pop("prompt", None):
-        fields["template"] = "\n\n".join(parts)

@@ -76,9 +76,23 @@ def _family(survey: Survey, *, any_name: bool) -> list[str]:
         letters = (letter(place).lower() for place in itertools.count())
         for marks in (letters, map(str, itertools.count(0)), map(str, itertools.count(1))):
             names = [members[mark] for mark in itertools.takewhile(members.__contains__, marks)]
-            if len(names) > 1 and (any_name or prefix in _FAMILIES):
+            if len(names) > 1 and (any_name or _are_options(survey, prefix, len(names))):
                 return [survey.rest.pop(name) for name in names]
     return []
+
+
+def _are_options(survey: Survey, prefix: str, count: int) -> bool:
+    """By their name, or because each answer is the number of one of them."""
+    if prefix in _FAMILIES or _WRONG.fullmatch(prefix):
+        return prefix in _FAMILIES
+    # The column of answers may not have been found yet.
+    named = [column for name, column in survey.rest.items() if "correct" in name]
+    answers = survey.values(survey.fields.get("answer", named[0] if named else None))
+    marks = {*map(str, range(count + 1)), *map(letter, range(count))}
+    are_marks = most(text_of(answer) in marks for answer in answers)
+    return bool(re.search("option|choice", prefix)) or (
+        are_marks and (count > 2 or "ans" in prefix)
+    )
 
 
 def _wrong_answers(survey: Survey) -> list[str]:

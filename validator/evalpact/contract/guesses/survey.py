@@ -31,6 +31,8 @@ class Survey:
     rest: dict[str, str]
     """The columns that have no use yet, by their plain names."""
     passage: str | None = None
+    question: list[str] = field(factory=list)
+    """The columns to show the model, if the user named them."""
     is_math: bool = False
     _cells: Cells = field(factory=Cells, init=False)
 
