@@ -17,6 +17,10 @@ class Stage:
     cause: str | None = None
     seconds: float = 0.0
 
+    @classmethod
+    def ended(cls, cause: str | None, seconds: float) -> "Stage":
+        return cls("failed" if cause else "passed", cause, int(seconds * 1e4 + 0.5) / 1e4)
+
 
 @frozen(slots=False)
 class CheckResult:

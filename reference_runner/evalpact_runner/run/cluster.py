@@ -3,43 +3,40 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 
 from distributed import Client, LocalCluster
 
-from evalpact.preflight import PreflightReport
 from evalpact.rig import Failure
 from evalpact_runner.run.coordinator import Coordinator
-from evalpact_runner.run.local import Sink
+from evalpact_runner.run.executor import Notice, Results
 from evalpact_runner.run.options import RunOptions
 from evalpact_runner.run.worker import RunPlugin
-from evalpact_runner.trial.runner import Job, TrialRunner
+from evalpact_runner.trial.context import Job
+from evalpact_runner.trial.runner import TrialRunner
 
 WAIT_FOR_WORKERS_S = 600
 
 
-async def run_on_cluster(
-    runner: TrialRunner,
-    report: PreflightReport,
-    jobs: Iterator[Job],
-    options: RunOptions,
-    sink: Sink,
-    notice: Callable[[str], None],
-) -> None:
+async def run_on_cluster(runner: TrialRunner, jobs: Iterator[Job], options: RunOptions) -> Results:
     async with AsyncExitStack() as stack:
         try:
             client = await stack.enter_async_context(_connected(options))
             if options.cluster and not await client.nthreads():
-                notice(f"the cluster has no worker: waiting up to {WAIT_FOR_WORKERS_S} s for one")
+                yield Notice(
+                    f"the cluster has no worker: waiting up to {WAIT_FOR_WORKERS_S} s for one"
+                )
             await client.wait_for_workers(options.workers or 1, WAIT_FOR_WORKERS_S)  # type: ignore[misc, func-returns-value]
         except (OSError, ValueError, RuntimeError) as error:
             runner.meter.close(Failure("run.worker-failed", f"no worker can be reached: {error}"))
             return
         name = f"evalpact-{uuid.uuid4().hex}"
-        await client.register_plugin(RunPlugin(runner.rig.contract, report), name=name)
+        await client.register_plugin(RunPlugin(runner.rig.contract, runner.report), name=name)
         stack.push_async_callback(_unregister, client, name)
-        await Coordinator(client, name, runner, sink, notice, options.concurrency).hand_out(jobs)
+        results = Coordinator(client, name, runner, options.concurrency).run(jobs)
+        async for result in await stack.enter_async_context(aclosing(results)):
+            yield result
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from time import perf_counter
 
@@ -11,11 +11,12 @@ from distributed import Client, KilledWorker
 
 from evalpact.preflight.report import SetAside
 from evalpact.rig import Failure
-from evalpact_runner.run.local import Sink
-from evalpact_runner.run.queueing import run_again
+from evalpact_runner.run.executor import LogEntry, Notice, Result, Results, run_again
 from evalpact_runner.run.worker import Batch, Returned, run_batch
+from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.load import Level
-from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.runner import TrialRunner
 
 BATCH_S = 2.0
 """Batches grow to about this long. A worker that dies loses no more, and Dask's cost is small."""
@@ -37,26 +38,19 @@ class _Sent:
 
 
 class Coordinator:
-    def __init__(
-        self,
-        client: Client,
-        plugin: str,
-        runner: TrialRunner,
-        sink: Sink,
-        notice: Callable[[str], None],
-        concurrency: int,
-    ) -> None:
-        self._client, self._plugin, self._runner, self._sink = client, plugin, runner, sink
-        self._contract, self._meter, self._notice = runner.rig.contract, runner.meter, notice
+    def __init__(self, client: Client, plugin: str, runner: TrialRunner, concurrency: int) -> None:
+        self._client, self._plugin, self._runner = client, plugin, runner
+        self._contract, self._meter = runner.rig.contract, runner.meter
+        self._results: deque[Result] = deque()
         self._level = Level(concurrency)
-        self._running: dict[asyncio.Task[None], _Sent] = {}
+        self._running: dict[asyncio.Task[Returned | None], _Sent] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
         self._timed_out: deque[Job] = deque()
         self._seen: set[str] = set()
         self._rounds = 1
         self._empty_since: float | None = None
 
-    async def hand_out(self, jobs: Iterator[Job]) -> None:
+    async def run(self, jobs: Iterator[Job]) -> Results:
         ahead = deque(islice(jobs, 1))
         try:
             while self._running or (
@@ -68,20 +62,29 @@ class Coordinator:
                     and not self._meter.closed
                     and (sent := self._next(workers, ahead, jobs))
                 ):
-                    self._running[asyncio.create_task(self._carry_out(sent))] = sent
-                if not self._running:
-                    await asyncio.sleep(LOOK_EVERY_S)
-                    continue
-                done, _ = await asyncio.wait(
-                    self._running, timeout=LOOK_EVERY_S, return_when=asyncio.FIRST_COMPLETED
-                )
-                for task in done:
-                    del self._running[task]
-                    task.result()
+                    self._running[asyncio.create_task(self._submit(sent))] = sent
+                await self._wait()
+                while self._results:
+                    yield self._results.popleft()
         finally:
             for task in self._running:
                 task.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _wait(self) -> None:
+        """Until a batch is back, or it is time to look at the workers again."""
+        if not self._running:
+            await asyncio.sleep(LOOK_EVERY_S)
+            return
+        done, _ = await asyncio.wait(
+            self._running, timeout=LOOK_EVERY_S, return_when=asyncio.FIRST_COMPLETED
+        )
+        for task in done:
+            sent = self._running.pop(task)
+            if (returned := task.result()) is None:
+                await self._lost(sent)
+            else:
+                self._receive(returned, sent)
 
     async def _workers(self) -> dict[str, int]:
         """Each worker's threads. The batches of any that has gone are taken back."""
@@ -98,7 +101,8 @@ class Coordinator:
             self._empty_since = None
         elif self._empty_since is None:
             self._empty_since = perf_counter()
-            self._notice(f"no worker is left: waiting up to {WITHOUT_WORKERS_S} s for one")
+            text = f"no worker is left: waiting up to {WITHOUT_WORKERS_S} s for one"
+            self._results.append(Notice(text))
         elif perf_counter() - self._empty_since > WITHOUT_WORKERS_S:
             detail = f"no worker was left for {WITHOUT_WORKERS_S} s"
             self._meter.close(Failure("run.worker-failed", detail))
@@ -131,7 +135,8 @@ class Coordinator:
         ahead.extend(islice(jobs, 1))
         return _Sent(chosen, at_once, worker, level)
 
-    async def _carry_out(self, sent: _Sent) -> None:
+    async def _submit(self, sent: _Sent) -> Returned | None:
+        """None if the worker died."""
         meter, started = self._meter, perf_counter()
         gold = {job.task.id: self._contract.gold[job.task.id] for job in sent.jobs}
         batch = Batch(sent.jobs, gold, sent.at_once, meter.tokens, meter.cost, sent.total)
@@ -142,47 +147,46 @@ class Coordinator:
         try:
             returned: Returned = await future
         except KilledWorker:
-            await self._lost(sent)
-            return
+            return None
         except Exception as error:  # Whatever a worker or Dask raises, the run can be resumed.
-            meter.close(Failure("run.worker-failed", f"{type(error).__name__}: {error}"))
-            return
+            return Returned(
+                [], {}, Failure("run.worker-failed", f"{type(error).__name__}: {error}")
+            )
         finally:
             future.release()
-        self._write(returned, sent)
         budget = self._contract.budget
         # A batch cannot see what the others spend, so under a limit each stays as small as it can.
         if budget.run_tokens is None and budget.run_cost is None and sent.deaths is None:
             rounds = BATCH_S * len(sent.jobs) / sent.at_once / (perf_counter() - started)
             self._rounds = max(1, min(int(rounds), 2 * self._rounds, MOST_ROUNDS))
+        return returned
 
     async def _lost(self, sent: _Sent) -> None:
-        self._sink.log("worker-lost", {"address": sent.worker, "trials": len(sent.jobs)})
+        details = {"address": sent.worker, "trials": len(sent.jobs)}
+        self._results.append(LogEntry("worker-lost", details))
         deaths = 0 if sent.deaths is None else sent.deaths + 1
         if deaths < DEATHS:
             self._suspects += ((job, deaths) for job in sent.jobs)
             return
         why = SetAside("run.worker-killed", f"{DEATHS} workers died with this trial alone on them")
-        self._sink.keep(await self._runner.run(evolve(sent.jobs[0], set_aside=why)))
+        self._results.append(await self._runner.run(evolve(sent.jobs[0], set_aside=why)))
 
-    def _write(self, returned: Returned, sent: _Sent) -> None:
-        if returned.worker["address"] not in self._seen:
-            self._seen.add(returned.worker["address"])
-            self._sink.log("worker", returned.worker)
-        for event, details in returned.outcome.entries:
-            self._sink.log(event, details)
+    def _receive(self, returned: Returned, sent: _Sent) -> None:
+        if returned.worker and sent.worker not in self._seen:
+            self._seen.add(sent.worker)
+            self._results.append(LogEntry("worker", returned.worker))
         jobs = {(job.task.id, job.number): job for job in sent.jobs}
-        for finished in returned.outcome.finished:
-            record = finished.record
-            if sent.total > 1 and _had_timeout(finished):
-                self._level.timeout_s = self._contract.budget.request_timeout_s
-                self._level.lower(sent.total // 2)
-                self._sink.log("throttled", run_again(finished, self._level.now))
-                self._timed_out.append(jobs[record.task, record.trial])
-                continue
-            self._sink.keep(finished)
-            if record.usage and record.usage.requests:
-                self._level.answered(record.usage.seconds / record.usage.requests)
+        for result in returned.results:
+            if isinstance(result, Finished):
+                record = result.record
+                if sent.total > 1 and _had_timeout(result):
+                    self._level.timeout_s = self._contract.budget.request_timeout_s
+                    self._level.lower(sent.total // 2)
+                    self._timed_out.append(jobs[record.task, record.trial])
+                    result = run_again(result, self._level.now)
+                elif record.usage and record.usage.requests:
+                    self._level.answered(record.usage.seconds / record.usage.requests)
+            self._results.append(result)
         self._meter.spend(returned.tokens, returned.cost)
         if returned.halt:
             self._meter.close(returned.halt)

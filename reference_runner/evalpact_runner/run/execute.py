@@ -18,8 +18,9 @@ from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
 from evalpact_runner.bundle.writer import Writer, new_bundle, require_free, run_head
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
 from evalpact_runner.run.sitting import Sitting, require_workable
+from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.runner import Job, TrialRunner
+from evalpact_runner.trial.runner import TrialRunner
 
 
 async def execute(
@@ -47,14 +48,14 @@ async def execute(
         with new_bundle(folder, encoder_for(contract), begin) as writer:
             trust.remember(folder)
             runner = TrialRunner(rig, report, Meter(contract.budget))
-            sitting = Sitting(runner, report, writer, writer.ledger(), options, progress)
+            sitting = Sitting(runner, writer, writer.ledger(), options, progress)
             jobs = (
                 Job(task, number, set_aside=report.set_aside.get(task.id))
                 for task in tasks
                 for number in range(contract.budget.trials)
             )
             progress.started(folder, len(tasks) * contract.budget.trials)
-            return await sitting.carry_out(sitting.run(jobs))
+            return await sitting.carry_out(sitting.execute(jobs))
 
 
 def free_folder(name: str) -> Path:

@@ -1,108 +1,102 @@
-"""Carrying out jobs in this process, and telling a failed trial from an outage."""
+"""The executor for this process. It keeps outages and the run's own load out of the results."""
 
 import asyncio
 import resource
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Protocol, TypeVar
 
 from evalpact.causes import causes
-from evalpact.resources import Json
 from evalpact.rig import Failure
-from evalpact.rig.retry import retrying
-from evalpact_runner.run.queueing import Queueing
-from evalpact_runner.trial.pacing import in_step
-from evalpact_runner.trial.runner import Finished, Job, TrialRunner
-
-T = TypeVar("T")
+from evalpact_runner.run.executor import LogEntry, Result, Results, about, in_parallel, run_again
+from evalpact_runner.trial.context import Job
+from evalpact_runner.trial.load import Gate
+from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.runner import TrialRunner
 
 MOST_THREADS = 4096
-ALIVE_RETRIES = 2
-"""At once, with no wait: one passing error must not halt a run, nor a short outage score zeros."""
+ALIVE_ATTEMPTS = 3
+"""With no wait between: one passing error must not halt a run, nor a short outage score zeros."""
+TIMED_AT_ONCE = 8
+_NOISE_S = 0.1
+_SLOWER = 1.8
 
 
-class Sink(Protocol):
-    def keep(self, finished: Finished) -> None: ...
+class LocalExecutor:
+    def __init__(self, runner: TrialRunner, concurrency: int) -> None:
+        self._runner, self._concurrency = runner, concurrency
+        self._meter, self._gate = runner.meter, runner.gates["model"]
+        self._measuring = asyncio.Lock()
+        self._measured = False
 
-    def log(self, event: str, details: Json) -> None: ...
+    def run(self, jobs: Iterator[Job]) -> Results:
+        """A halt closes the meter. Requests under way are awaited, since they are paid for."""
+        admitted = iter(lambda: None if self._meter.closed else next(jobs, None), None)
+        return in_parallel(admitted, self._concurrency, self._run_one)
 
-
-async def in_parallel(
-    items: Iterator[T], concurrency: int, work: Callable[[T], Awaitable[None]]
-) -> None:
-    """Work through the items with a fixed number of tasks, so memory does not grow with them."""
-
-    async def loop() -> None:
-        for count, item in enumerate(items):
-            await work(item)
-            if count % 64 == 63:
-                await asyncio.sleep(0)  # Work that never waits must still let a signal in.
-
-    try:
-        async with asyncio.TaskGroup() as group:
-            for number in range(1, concurrency + 1):
-                group.create_task(loop())
-                if number % 64 == 0:  # In waves, or no request would leave until all were ready.
-                    await asyncio.sleep(0.01)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
-
-
-async def run_here(runner: TrialRunner, jobs: Iterator[Job], concurrency: int, sink: Sink) -> None:
-    """A halt closes the meter. Requests under way are awaited, since they are paid for."""
-
-    queueing = Queueing(runner, concurrency, sink.log)
-
-    def admitted() -> Iterator[Job]:
-        while not runner.meter.closed and (job := next(jobs, None)):
-            yield job
-
-    async def carry_out(job: Job) -> None:
+    async def _run_one(self, job: Job) -> list[Result]:
+        results: list[Result] = []
         try:
-            finished = await queueing.fairly(job)
+            ceiling, finished = self._gate.level.ceiling, await self._runner.run(job)
+            while finished.record.cause == "budget.time" and await self._was_queued(ceiling):
+                results.append(run_again(finished, self._gate.level.now))
+                ceiling, finished = self._gate.level.ceiling, await self._runner.run(job)
             cause = finished.record.cause
             # A time-out beside other workers' requests is the coordinator's to look into.
-            doubtful = cause == "route.timeout" and runner.gates["model"].elsewhere
+            doubtful = cause == "route.timeout" and self._gate.elsewhere
             if cause and causes()[cause].retried and not doubtful:
-                await _require_alive(runner, finished, sink)
+                entry, halt = await self._check_alive(finished)
+                results.append(entry)
+                if halt:
+                    raise halt
+            results.append(finished)
         except Failure as halt:
-            runner.meter.close(halt)
-            return
-        try:
-            await in_step()
-        finally:  # A trial that has ended is kept, even if a signal comes just now.
-            sink.keep(finished)
-        await in_step()
+            self._meter.close(halt)
+        return results
 
-    await in_parallel(admitted(), concurrency, carry_out)
-
-
-async def _require_alive(runner: TrialRunner, finished: Finished, sink: Sink) -> None:
-    runner.meter.admit()
-    record = finished.record
-    errors: list[str] = []
-    entry = {"task": record.task, "trial": record.trial, "cause": record.cause, "errors": errors}
-
-    async def attempt() -> None:
-        answer, _ = await runner.ask_synthetic()
-        # A model that thinks may spend so small a cap, and some routes call that an error.
-        if isinstance(answer, Failure) and answer.cause.component == "route":
+    async def _check_alive(self, finished: Finished) -> tuple[LogEntry, Failure | None]:
+        """Ask a synthetic question. With the log's entry comes the reason to halt, if any."""
+        errors, halt = [], None
+        for _ in range(ALIVE_ATTEMPTS):
+            answer, _seconds = await self._runner.ask_synthetic()
+            # A model that thinks may spend so small a cap, and some routes call that an error.
+            if not isinstance(answer, Failure) or answer.cause.component != "route":
+                halt = None
+                break
             errors.append(str(answer))
-            raise answer
+            pending = answer.cause.outcome == "pending"
+            halt = answer if pending else Failure("route.outage", str(answer))
+            if not answer.transient:
+                break
+        return LogEntry("liveness", about(finished) | {"errors": errors, "alive": not halt}), halt
 
-    try:
-        await retrying(attempt, ALIVE_RETRIES, sleep=no_wait)
-    except Failure as failure:
-        sink.log("liveness", entry | {"alive": False})
-        if failure.cause.outcome == "pending":
-            raise
-        raise Failure("route.outage", str(failure)) from failure
-    sink.log("liveness", entry | {"alive": True})
+    async def _was_queued(self, ceiling: float) -> bool:
+        """Whether a trial that began under this ceiling lost its time in the server's queue.
 
+        To run every slow trial again would give it a second chance, so the route is timed.
+        """
+        async with self._measuring:
+            if self._concurrency > 1 and not (self._measured or self._gate.elsewhere):
+                self._measured = True
+                await self._lower_ceiling()
+        return self._gate.level.ceiling != ceiling
 
-async def no_wait(seconds: float) -> None:
-    await asyncio.sleep(0)
+    async def _lower_ceiling(self) -> None:
+        """Hold the route to as many requests as it serves without a queue."""
+        gate, at_once = self._gate, min(self._concurrency, TIMED_AT_ONCE)
+
+        async def seconds() -> float:
+            return (await self._runner.ask_synthetic(Gate()))[1]
+
+        await gate.enter(alone=True, first=True)
+        try:
+            alone = min([await seconds(), await seconds()])  # The first may wait for earlier work.
+            together = await asyncio.gather(*(seconds() for _ in range(at_once)))
+            if max(together) >= _SLOWER * alone + _NOISE_S:
+                gate.level.ceiling = max(1, round(at_once * alone / max(together)))
+                gate.level.lower(gate.level.ceiling)
+        finally:
+            gate.leave()
 
 
 def make_room() -> None:

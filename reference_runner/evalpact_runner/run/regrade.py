@@ -1,6 +1,7 @@
 """Applying another grader to stored trials, with no call to the model under test."""
 
 import shutil
+from contextlib import aclosing
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -24,12 +25,14 @@ from evalpact_runner.report.page import run_page
 from evalpact_runner.results import Trial
 from evalpact_runner.run.differences import verdict_of
 from evalpact_runner.run.execute import begin_bundle, encoder_for, head_for
-from evalpact_runner.run.local import in_parallel
+from evalpact_runner.run.executor import in_parallel
 from evalpact_runner.run.options import RunResult
 from evalpact_runner.run.recorded import silent_routes
 from evalpact_runner.run.sitting import concurrency_for
+from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.runner import TrialRunner
 
 
 @frozen
@@ -133,18 +136,19 @@ class _Regrader:
         for earlier in records.superseded() if self.keep_attempts else ():
             ledger.add(*earlier, {})
 
-        async def one(stored: tuple[Trial, list[Json]]) -> None:
+        async def one(stored: tuple[Trial, list[Json]]) -> list[tuple[Trial, Finished]]:
             old, events = stored
             attempt = old.attempt if self.keep_attempts else 1
             job = Job(tasks[old.task], old.trial, attempt, self.found.set_aside.get(old.task))
-            new = await self._graded(job, old, events)
-            ledger.add(new.record, new.events, new.blobs)
-            if (before := verdict_of(old)) != (after := verdict_of(new.record)):
-                changes.append(
-                    {"task": old.task, "trial": old.trial, "before": before, "after": after}
-                )
+            return [(old, await self._graded(job, old, events))]
 
-        await in_parallel(records.traced(), self.concurrency, one)
+        async with aclosing(in_parallel(records.traced(), self.concurrency, one)) as results:
+            async for old, new in results:
+                ledger.add(new.record, new.events, new.blobs)
+                if (before := verdict_of(old)) != (after := verdict_of(new.record)):
+                    changes.append(
+                        {"task": old.task, "trial": old.trial, "before": before, "after": after}
+                    )
         return sorted(changes, key=lambda each: (self.parent.places[each["task"]], each["trial"]))
 
     async def _graded(self, job: Job, old: Trial, events: list[Json]) -> Finished:
@@ -152,7 +156,7 @@ class _Regrader:
             return Finished(evolve(old, attempt=job.attempt), events, {})
         if job.set_aside:
             return await self.runner.run(job)
-        return await self.runner.grade_again(job, old, events, self.parent.blob)
+        return await self.runner.regrade(job, old, events, self.parent.blob)
 
 
 def _joined(first: PreflightReport, found: PreflightReport) -> PreflightReport:

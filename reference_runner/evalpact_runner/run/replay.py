@@ -1,5 +1,6 @@
 """Running a bundle's trials again on their recorded replies, to see if anything differs."""
 
+import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from operator import attrgetter
@@ -24,13 +25,15 @@ from evalpact_runner.bundle.verify import verify
 from evalpact_runner.results import Trial
 from evalpact_runner.run.differences import Mismatch, in_effects, in_events, in_records, verdict_of
 from evalpact_runner.run.execute import encoder_for
-from evalpact_runner.run.local import in_parallel, no_wait
+from evalpact_runner.run.executor import in_parallel
 from evalpact_runner.run.options import Progress
 from evalpact_runner.run.recorded import RecordedJudge, RecordedRoute, silent_routes
 from evalpact_runner.run.sitting import concurrency_for
 from evalpact_runner.sandbox.documents import is_document, text_of
+from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.runner import TrialRunner
 from evalpact_runner.trial.trace import ReadBlob, answers
 
 
@@ -63,6 +66,9 @@ class Rewording(Difference):
     """A step that today's rules read or word another way, in a trial whose record stands."""
 
 
+Compared = tuple[Trial, Difference | None]
+
+
 @frozen(kw_only=True)
 class Replayed:
     trials: int
@@ -90,19 +96,21 @@ async def replay(
         async with assemble(contract, silent_routes(contract)) as rig:
             report = PreflightReport.from_json(bundle.preflight or {})
             unlimited = Meter(evolve(contract.budget, run_tokens=None, run_cost=None))
-            one = _Replayer(bundle, contract, TrialRunner(rig, report, unlimited, no_wait))
+            one = _Replayer(
+                bundle, contract, TrialRunner(rig, report, unlimited, lambda _: asyncio.sleep(0))
+            )
             count, differences = 0, []
 
-            async def check(stored: tuple[Trial, list[Json]]) -> None:
-                nonlocal count
-                count += 1
-                if difference := await one.replay(*stored):
-                    differences.append(difference)
-                progress.finished(stored[0])
+            async def check(stored: tuple[Trial, list[Json]]) -> list[Compared]:
+                return [(stored[0], await one.replay(*stored))]
 
             progress.started(bundle.folder, bundle.plan.planned)
             for records in filter(None, (bundle.records, bundle.second_records)):
-                await in_parallel(records.traced(), concurrency_for(rig, concurrency), check)
+                at_once = concurrency_for(rig, concurrency)
+                async for old, difference in in_parallel(records.traced(), at_once, check):
+                    count += 1
+                    differences += [difference] if difference else []
+                    progress.finished(old)
     verified = verify(bundle.folder)
     differences.sort(key=attrgetter("task", "trial"))
     return Replayed(

@@ -25,12 +25,14 @@ from evalpact_runner.bundle.trust import require_trust
 from evalpact_runner.bundle.writer import Writer, open_writer
 from evalpact_runner.results import Trial
 from evalpact_runner.run.execute import encoder_for
-from evalpact_runner.run.local import in_parallel
+from evalpact_runner.run.executor import Results, in_parallel
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
 from evalpact_runner.run.sitting import Sitting, concurrency_for, require_workable
 from evalpact_runner.run.upgrade import finish_swap, regrade_in_place
+from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.runner import Job, TrialRunner
+from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.runner import TrialRunner
 
 Key = tuple[str, int]
 
@@ -165,8 +167,12 @@ class _Resumption:
             bundle.forget()
             # The first preflight says which model must answer, however long ago that was.
             runner = TrialRunner(rig, self._first, self._meter())
-            sitting = Sitting(runner, self._first, writer, ledger, self._options, self._progress)
-            result = await sitting.carry_out(self._work(sitting, report))
+            sitting = Sitting(runner, writer, ledger, self._options, self._progress)
+            left = self._left()
+            total = len(left.grade_again) + sum(1 for _ in self._jobs(left, report))
+            self._progress.started(bundle.folder, total)
+            trials = sitting.execute(self._jobs_then_forget(left, report))
+            result = await sitting.carry_out(self._regrade(runner, left), trials)
             return evolve(result, preflight=report)
 
     async def _preflight(self, rig: Rig, tasks: Sequence[Task]) -> PreflightReport:
@@ -227,23 +233,22 @@ class _Resumption:
             return first
         return now if now and now.cause != "route.unsupported" else None
 
-    async def _work(self, sitting: Sitting, report: PreflightReport) -> None:
-        left, bundle = self._left(), self._bundle
-        total = len(left.grade_again) + sum(1 for _ in self._jobs(left, report))
-        self._progress.started(bundle.folder, total)
-        if left.grade_again:
-            tasks = {task.id: task for task in self._tasks}
+    def _jobs_then_forget(self, left: _Left, report: PreflightReport) -> Iterator[Job]:
+        yield from self._jobs(left, report)
+        self._bundle.forget()  # The seal reads the plan again, and a long run's takes much memory.
 
-            async def grade(stored: tuple[Trial, list[Json]]) -> None:
-                old, events = stored
-                if (old.task, old.trial) in left.grade_again and not sitting.runner.meter.closed:
-                    job = Job(tasks[old.task], old.trial, old.attempt + 1)
-                    sitting.keep(await sitting.runner.grade_again(job, old, events, bundle.blob))
+    def _regrade(self, runner: TrialRunner, left: _Left) -> Results:
+        tasks = {task.id: task for task in self._tasks} if left.grade_again else {}
 
-            at_once = concurrency_for(sitting.runner.rig, self._options.concurrency)
-            await in_parallel(self._records().traced(), at_once, grade)
-        await sitting.run(self._jobs(left, report))
-        bundle.forget()  # The seal reads the plan again, and a long run's takes much memory.
+        async def one(stored: tuple[Trial, list[Json]]) -> list[Finished]:
+            old, events = stored
+            if (old.task, old.trial) not in left.grade_again or runner.meter.closed:
+                return []
+            job = Job(tasks[old.task], old.trial, old.attempt + 1)
+            return [await runner.regrade(job, old, events, self._bundle.blob)]
+
+        stored = self._records().traced() if tasks else iter(())
+        return in_parallel(stored, concurrency_for(runner.rig, self._options.concurrency), one)
 
     def _meter(self) -> Meter:
         """What earlier sittings spent: at least their records, and more if they logged more."""

@@ -1,7 +1,8 @@
 """One unbroken stretch of a run: from its start or a resume, to the seal."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import aclosing
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,8 +10,6 @@ from attrs import asdict, evolve, frozen
 
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError, missing_extra
-from evalpact.preflight import PreflightReport
-from evalpact.resources import Json
 from evalpact.rig import Failure, Rig
 from evalpact_runner.bundle import provenance
 from evalpact_runner.bundle.ledger import Ledger
@@ -18,9 +17,12 @@ from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.environments.mcp.options import Options as McpOptions
 from evalpact_runner.report.page import run_page
-from evalpact_runner.run.local import make_room, run_here
+from evalpact_runner.run.executor import LogEntry, Notice, Results
+from evalpact_runner.run.local import LocalExecutor, make_room
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
-from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+from evalpact_runner.trial.context import Job
+from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.runner import TrialRunner
 
 SYNC_EVERY_S = 1.0
 
@@ -56,42 +58,45 @@ def require_workable(contract: Contract, options: RunOptions) -> None:
 @frozen
 class Sitting:
     runner: TrialRunner
-    report: PreflightReport
     writer: Writer
     ledger: Ledger
     options: RunOptions
     progress: Progress
 
-    def keep(self, finished: Finished) -> None:
-        self.ledger.add(finished.record, finished.events, finished.blobs)
-        self.progress.finished(finished.record)
-
-    def log(self, event: str, details: Json) -> None:
-        self.writer.log(event, **details)
-
-    async def run(self, jobs: Iterator[Job]) -> None:
+    async def execute(self, jobs: Iterator[Job]) -> Results:
         options = self.options
-        concurrency = concurrency_for(self.runner.rig, options.concurrency)
-        self.writer.log(
-            "start",
-            options=asdict(options) | {"concurrency": concurrency},
-            host=provenance.host(),
-        )
+        options = evolve(options, concurrency=concurrency_for(self.runner.rig, options.concurrency))
+        yield LogEntry("start", {"options": asdict(options), "host": provenance.host()})
         if options.workers or options.cluster:
             from evalpact_runner.run.cluster import run_on_cluster
 
-            spread = evolve(options, concurrency=concurrency)
-            await run_on_cluster(self.runner, self.report, jobs, spread, self, self.progress.notice)
+            results = run_on_cluster(self.runner, jobs, options)
         else:
             make_room()
-            await run_here(self.runner, jobs, concurrency, self)
+            results = LocalExecutor(self.runner, options.concurrency).run(jobs)
+        async with aclosing(results):
+            async for result in results:
+                yield result
 
-    async def carry_out(self, work: Coroutine[Any, Any, None]) -> RunResult:
-        """Do the work until it ends or the run must halt, then seal the bundle."""
+    async def _write(self, streams: Sequence[Results]) -> None:
+        for results in streams:
+            async with aclosing(results):
+                async for result in results:
+                    match result:
+                        case Finished():
+                            self.ledger.add(result.record, result.events, result.blobs)
+                            self.progress.finished(result.record)
+                        case LogEntry():
+                            self.writer.log(result.event, **result.details)
+                        case Notice():
+                            self.progress.notice(result.text)
+
+    async def carry_out(self, *streams: Results) -> RunResult:
+        """Write the results until they end or the run must halt, then seal the bundle."""
         meter, folder = self.runner.meter, self.writer.folder
         halted = None
         try:
-            halted = await self._supervise(work)
+            halted = await self._supervise(self._write(streams))
             self.writer.log(
                 "halt" if halted else "end",
                 cause=halted and halted.code,
@@ -105,7 +110,7 @@ class Sitting:
             summary = Bundle(folder).summary()
         if halted and halted.code.startswith("budget.run-") and summary["score"] is not None:
             halted = None  # The last reply reached the limit, and no trial was cut off.
-        return RunResult(self.report, summary, folder, halted)
+        return RunResult(self.runner.report, summary, folder, halted)
 
     async def _supervise(self, work: Coroutine[Any, Any, None]) -> Failure | None:
         limit = self.runner.rig.contract.budget.run_timeout_s

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from importlib import metadata
 from pathlib import Path
 
-from attrs import asdict, evolve, field, frozen
+from attrs import asdict, evolve, frozen
 from distributed import Worker, WorkerPlugin, get_worker
 
 from evalpact.contract.types import Contract, Gold
@@ -17,10 +17,12 @@ from evalpact.resources import Json
 from evalpact.rig import Failure, Rig, SelfChecking
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import provenance
-from evalpact_runner.run.local import make_room, run_here
+from evalpact_runner.run.executor import Result
+from evalpact_runner.run.local import LocalExecutor, make_room
+from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.load import gates_for
 from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.runner import Finished, Job, TrialRunner
+from evalpact_runner.trial.runner import TrialRunner
 
 
 @frozen
@@ -36,22 +38,8 @@ class Batch:
 
 
 @frozen
-class Outcome:
-    """All that a batch produced. The coordinator alone writes it down."""
-
-    finished: list[Finished] = field(factory=list)
-    entries: list[tuple[str, Json]] = field(factory=list)
-
-    def keep(self, finished: Finished) -> None:
-        self.finished.append(finished)
-
-    def log(self, event: str, details: Json) -> None:
-        self.entries.append((event, details))
-
-
-@frozen
 class Returned:
-    outcome: Outcome
+    results: list[Result]
     worker: Json
     halt: Failure | None = None
     tokens: int = 0
@@ -115,25 +103,29 @@ class RunPlugin(WorkerPlugin):
         return rig
 
     async def run(self, batch: Batch) -> Returned:
-        outcome = Outcome()
         try:
             rig = await asyncio.shield(self._ready)
         except InputError as error:
             halt = Failure("run.worker-failed", f"{self._about['address']}: {error.message}")
-            return Returned(outcome, self._about, halt)
+            return Returned([], self._about, halt)
         self._gold |= batch.gold
         meter = Meter(rig.contract.budget, batch.tokens, batch.cost)
         runner = TrialRunner(rig, self._report, meter, gates=self._gates)
-        task = asyncio.create_task(run_here(runner, iter(batch.jobs), batch.concurrency, outcome))
+
+        async def collect() -> list[Result]:
+            executor = LocalExecutor(runner, batch.concurrency)
+            return [result async for result in executor.run(iter(batch.jobs))]
+
+        task = asyncio.create_task(collect())
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         self._share(batch, batch.concurrency)
         try:
-            await task
+            results = await task
         finally:
             self._share(batch, -batch.concurrency)
         spent = (meter.tokens - batch.tokens, meter.cost - batch.cost)
-        return Returned(outcome, self._about, meter.closed, *spent)
+        return Returned(results, self._about, meter.closed, *spent)
 
     def _share(self, batch: Batch, more: int) -> None:
         self._trials += more

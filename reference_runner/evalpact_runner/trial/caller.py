@@ -16,7 +16,6 @@ from evalpact_runner.trial.trace import Channel, Trace
 
 class Caller:
     def __init__(self, line: Line, route: Route, trace: Trace, trial: int, clock: Clock) -> None:
-        self.clock = clock
         self._sender = Sender(line, route, trace, clock)
         model = line.endpoint.model
         self._model = model if model.seed is None else evolve(model, seed=model.seed + trial)

@@ -9,7 +9,6 @@ from typing import Any
 from attrs import evolve
 
 from evalpact.answers.reasoning import without_reasoning
-from evalpact.contract.types import Task
 from evalpact.resources import Json
 from evalpact.rig import (
     Call,
@@ -17,7 +16,6 @@ from evalpact.rig import (
     Message,
     Prompt,
     Reply,
-    Rig,
     ToolCall,
     ToolResult,
     Work,
@@ -26,26 +24,15 @@ from evalpact.rig import (
 from evalpact.rig.failure import blame
 from evalpact.rig.submit import SUBMIT
 from evalpact.rig.time_limits import TimeLimit, not_counted
-from evalpact_runner.trial.caller import Caller
-from evalpact_runner.trial.grading import Graded, Grader, feedback
-from evalpact_runner.trial.toolbox import Toolbox
-from evalpact_runner.trial.trace import Trace, work_of
+from evalpact_runner.trial.context import TrialContext
+from evalpact_runner.trial.grading import Graded, feedback, grade_work
+from evalpact_runner.trial.trace import work_of
 from evalpact_runner.trial.user import User
 
 
 class LiveEpisode:
-    world: World
-
-    def __init__(
-        self,
-        rig: Rig,
-        toolbox: Toolbox,
-        task: Task,
-        number: int,
-        trace: Trace,
-        callers: dict[str, Caller],
-        grader: Grader,
-    ) -> None:
+    def __init__(self, context: TrialContext, world: World) -> None:
+        rig, task = context.rig, context.job.task
         private = task.user is not None or task.setup is not None
         self.task = evolve(task, user=None, setup=None) if private else task
         self.tools = rig.tools
@@ -53,17 +40,13 @@ class LiveEpisode:
         self.calls: list[Call] = []
         self.submitted: list[Graded] = []
         self.grading_s = 0.0
-        self._rig = rig
-        self._budget = rig.contract.budget
-        self._toolbox = toolbox
-        self._number = number
-        self._trace = trace
-        self._model = callers["model"]
-        self._grader = grader
+        self.world = world
+        self._context, self._rig, self._budget = context, rig, rig.contract.budget
+        self._toolbox, self._trace, self._clock = context.toolbox, context.trace, context.clock
+        self._model = context.callers["model"]
         user = rig.contract.environment.user
-        self._user = User(user, task, callers.get("user")) if user else None
+        self._user = User(user, task, context.callers.get("user")) if user else None
         self._said = [Message("user", task.prompt)]
-        self._clock = self._model.clock
         self._failure: Failure | None = None
 
     async def play(self) -> str:
@@ -142,7 +125,9 @@ class LiveEpisode:
         if arguments is None or mistake:
             self._record(Call(self.steps, call.name, arguments, str(mistake), "invalid"), inside)
             return ToolResult(str(mistake), is_error=True)
-        fault = self._toolbox.fault(call.name, self.task.id, self._number, len(self.calls))
+        fault = self._toolbox.fault(
+            call.name, self.task.id, self._context.job.number, len(self.calls)
+        )
         try:
             result = ToolResult(fault, True) if fault else await self._run(call.name, arguments)
         except Failure as failure:
@@ -184,7 +169,7 @@ class LiveEpisode:
             return ToolResult("no submission is left", is_error=True, ends=True)
         began = perf_counter()
         with self._clock.stopped(), not_counted():
-            graded = await self._grader.grade(await self.hand_in(answer))
+            graded = await grade_work(self._context, await self.hand_in(answer))
         self.grading_s += perf_counter() - began
         self.submitted.append(graded)
         used = len(self.submitted)
@@ -218,4 +203,4 @@ class LiveEpisode:
         self._trace.events.append({"event": "said", "role": message.role, "text": message.text})
 
     def note(self, kind: str, **details: Any) -> None:
-        self._trace.events.append({"event": "note", "kind": kind, "details": details})
+        self._trace.note(kind, details)

@@ -1,16 +1,17 @@
-"""Grading a hand-in, and choosing the one that counts."""
+"""Grading a trial's submissions, and choosing the one that counts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from time import perf_counter
 
 from attrs import frozen
 
 from evalpact.causes import causes
-from evalpact.contract.types import Budget, Task
-from evalpact.rig import Case, Failure, Prompt, Reply, Rig, Verdict, Work
+from evalpact.contract.types import Budget
+from evalpact.rig import Case, Failure, Prompt, Reply, Verdict, Work
 from evalpact.rig.time_limits import not_counted
 from evalpact_runner.results import CheckResult
-from evalpact_runner.trial.caller import Caller
-from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.context import TrialContext
 
 
 @frozen
@@ -31,34 +32,54 @@ class Graded:
         return min((c.reward for c in self.checks if c.reward is not None), default=1.0)
 
 
-@frozen
-class Grader:
-    rig: Rig
-    task: Task
-    judge: Caller | None
-    meter: Meter
+@frozen(slots=False)
+class Grades:
+    each: list[Graded]
+    counted: Graded | None
+    """The submission that gives the score, if there is one."""
+    error: Failure | None
+    seconds: float
 
-    async def grade(self, work: Work) -> Graded:
-        rig, gold = self.rig, self.rig.contract.gold[self.task.id]
-        ask = self._ask_judge if self.judge else None
-        verdicts = await rig.grade(Case(self.task, gold, work, rig.environment, ask))
-        if not verdicts:
-            raise Failure("grader.crashed", "no check had a verdict on this task")
-        checks = tuple(_result(name, verdict) for name, verdict in verdicts.items())
-        if rig.contract.budget.feedback != "detail":
-            return Graded(checks)
-        return Graded(checks, tuple(_told(verdicts)))
 
-    async def _ask_judge(self, prompt: Prompt) -> Reply:
-        assert self.judge
-        try:
-            with not_counted():
-                return await self.judge.ask(prompt)
-        except Failure as failure:
-            # Even on a halt the trial is kept, so that its work is not paid for twice.
-            if failure.cause.outcome == "pending":
-                self.meter.close(Failure(failure.code, f"judge: {failure.detail}"))
-            raise Failure("grader.judge-failed", str(failure)) from failure
+async def grade(
+    context: TrialContext, works: Sequence[Work], earlier: Sequence[Graded], earlier_s: float
+) -> Grades:
+    """Grade the works, which follow the submissions that were graded `earlier`."""
+    each, error, began = list(earlier), None, perf_counter()
+    try:
+        for work in works:
+            each.append(await grade_work(context, work))
+    except Failure as failure:
+        if failure.cause.outcome == "pending":
+            raise
+        error = failure
+    counted = each[-1] if each else None
+    if len(each) > 1 and context.rig.contract.budget.counted != "last":
+        counted = max(reversed(each), key=lambda graded: (graded.score, graded.failed is None))
+    return Grades(each, counted, error, earlier_s + perf_counter() - began)
+
+
+async def grade_work(context: TrialContext, work: Work) -> Graded:
+    rig, task = context.rig, context.job.task
+    ask = partial(_ask_judge, context) if "judge" in context.callers else None
+    verdicts = await rig.grade(Case(task, rig.contract.gold[task.id], work, rig.environment, ask))
+    if not verdicts:
+        raise Failure("grader.crashed", "no check had a verdict on this task")
+    checks = tuple(_result(name, verdict) for name, verdict in verdicts.items())
+    return Graded(
+        checks, tuple(_told(verdicts)) if rig.contract.budget.feedback == "detail" else ()
+    )
+
+
+async def _ask_judge(context: TrialContext, prompt: Prompt) -> Reply:
+    try:
+        with not_counted():
+            return await context.callers["judge"].ask(prompt)
+    except Failure as failure:
+        # Even on a halt the trial is kept, so that its work is not paid for twice.
+        if failure.cause.outcome == "pending":
+            context.meter.close(Failure(failure.code, f"judge: {failure.detail}"))
+        raise Failure("grader.judge-failed", str(failure)) from failure
 
 
 def _result(name: str, v: Verdict) -> CheckResult:
@@ -73,12 +94,6 @@ def _told(verdicts: Mapping[str, Verdict]) -> Iterator[str]:
             yield f"{name}: {verdict.feedback}"
         elif verdict.cause:
             yield f"{name}: {causes()[verdict.cause].meaning}"
-
-
-def counted(hand_ins: list[Graded], budget: Budget) -> Graded:
-    if budget.counted == "last":
-        return hand_ins[-1]
-    return max(reversed(hand_ins), key=lambda graded: (graded.score, graded.failed is None))
 
 
 def feedback(graded: Graded, used: int, budget: Budget) -> str:

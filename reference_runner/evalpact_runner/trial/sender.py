@@ -126,7 +126,7 @@ class Sender:
         else:
             line.meter.count(answer.usage, answer.usage.cost(line.endpoint.route.price))
             details |= {"detail": "the reply came too late", "usage": asdict(answer.usage)}
-        self._trace.events.append({"event": "note", "kind": "throttled", "details": details})
+        self._trace.note("throttled", details)
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:

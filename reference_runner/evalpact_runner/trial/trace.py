@@ -45,6 +45,9 @@ class Trace:
     def images(self, images: tuple[Image, ...]) -> list[Json]:
         return [{"media_type": each.media_type, "blob": self.keep(each.data)} for each in images]
 
+    def note(self, kind: str, details: Json) -> None:
+        self.events.append({"event": "note", "kind": kind, "details": details})
+
     def call(self, call: Call) -> None:
         self.events.append(
             {

@@ -1,0 +1,84 @@
+"""What an executor yields as it runs jobs, and a way to run many at once."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from typing import TypeVar
+
+from attrs import frozen
+
+from evalpact.resources import Json
+from evalpact_runner.trial.outcome import Finished
+
+Item = TypeVar("Item")
+Out = TypeVar("Out")
+
+
+@frozen
+class LogEntry:
+    event: str
+    details: Json
+
+
+@frozen
+class Notice:
+    """For the person at the terminal."""
+
+    text: str
+
+
+Result = Finished | LogEntry | Notice
+Results = AsyncGenerator[Result, None]
+
+
+def run_again(finished: Finished, concurrency: float) -> LogEntry:
+    """For a trial that is not kept, since the run's own load may have failed it."""
+    return LogEntry("throttled", about(finished) | {"concurrency": concurrency})
+
+
+def about(finished: Finished) -> Json:
+    record = finished.record
+    return {"task": record.task, "trial": record.trial, "cause": record.cause}
+
+
+async def in_parallel(
+    items: Iterator[Item], concurrency: int, work: Callable[[Item], Awaitable[Iterable[Out]]]
+) -> AsyncGenerator[Out, None]:
+    """Yield what `work` returns for each item. A fixed number of tasks keeps memory flat.
+
+    Whatever has ended is still yielded when the caller is cancelled, or another item raises.
+    """
+    ready, changed = deque[Out](), asyncio.Event()
+
+    async def worker() -> None:
+        for item in items:
+            ready.extend(await work(item))
+            changed.set()
+            await asyncio.sleep(0)  # The caller takes the result before the next item starts.
+
+    async def workers() -> None:
+        async with asyncio.TaskGroup() as group:
+            for number in range(1, concurrency + 1):
+                group.create_task(worker())
+                if number % 64 == 0:  # In waves, or no request would leave until all were ready.
+                    await asyncio.sleep(0.01)
+
+    running, error = asyncio.create_task(workers()), None
+    running.add_done_callback(lambda _: changed.set())
+    try:
+        while ready or not running.done():
+            try:
+                await changed.wait()
+            except asyncio.CancelledError as cancelled:
+                error = cancelled
+                running.cancel()
+            changed.clear()
+            while ready:
+                yield ready.popleft()
+    finally:
+        running.cancel()
+        (outcome,) = await asyncio.gather(running, return_exceptions=True)
+    if isinstance(outcome, BaseExceptionGroup):
+        raise outcome.exceptions[0] from outcome.exceptions[0].__cause__
+    if error:
+        raise error

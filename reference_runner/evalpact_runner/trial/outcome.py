@@ -1,0 +1,68 @@
+"""The rules that give a trial its outcome, and the record that holds it. Nothing here waits."""
+
+from attrs import frozen
+
+from evalpact.resources import Json
+from evalpact.rig import Failure
+from evalpact_runner.results import Stage, Trial
+from evalpact_runner.trial.context import TrialContext
+from evalpact_runner.trial.diagnosis import diagnose
+from evalpact_runner.trial.grading import Grades
+from evalpact_runner.trial.play import Attempt
+
+
+@frozen(slots=False)
+class Finished:
+    record: Trial
+    events: list[Json]
+    blobs: dict[str, bytes]
+
+
+def decide(attempt: Attempt, grades: Grades) -> Failure | None:
+    """Why the trial did not pass, or None if it did. The cause table says how that counts."""
+    stop, counted = attempt.failure, grades.counted
+    if grades.error:
+        return grades.error
+    if counted is None:
+        return stop
+    if check := counted.failed:
+        return stop or Failure(str(check.cause), check.detail)
+    # A submission that passed stands, unless the evaluator's side broke afterwards.
+    return stop if stop and stop.cause.outcome != "failed" else None
+
+
+def to_record(
+    context: TrialContext, attempt: Attempt, grades: Grades, failure: Failure | None
+) -> Trial:
+    job, contract, counted = context.job, context.rig.contract, grades.counted
+    cause, outcome = failure and failure.code, failure.cause.outcome if failure else "passed"
+    assert outcome != "pending"
+    stages, usage, score, diagnosis = attempt.stages, dict(attempt.usage), None, None
+    if failure is None or failure is not attempt.failure:
+        stages = stages | {"grading": Stage.ended(cause, grades.seconds)}
+    if usage and "judge" in context.callers:
+        usage["judge"] = context.callers["judge"].spend()
+    if outcome in ("passed", "failed"):
+        score = counted.score if counted and not failure else 0.0
+        if context.rig.tools:
+            gold, failed = contract.gold[job.task.id], counted and counted.failed
+            diagnosis = diagnose(attempt.calls, gold, cause, attempt.failure is None, failed)
+    return Trial(
+        task=job.task.id,
+        trial=job.number,
+        attempt=job.attempt,
+        outcome=outcome,
+        score=score,
+        cause=cause,
+        component=failure and failure.cause.component,
+        detail=failure.detail if failure else "",
+        tags=job.task.tags,
+        stages=stages,
+        steps=attempt.steps,
+        truncated=attempt.truncated,
+        usage=usage.pop("model", None),
+        side_usage=usage,
+        checks=counted.checks if counted else (),
+        submissions=tuple(g.score for g in grades.each) if contract.budget.submissions > 1 else (),
+        diagnosis=diagnosis,
+    )

@@ -1,0 +1,101 @@
+"""The first four stages of a trial, which end with the agent's work or with a failure."""
+
+from collections.abc import Sequence
+from time import perf_counter
+
+from attrs import field, frozen
+
+from evalpact.contract.types import Task
+from evalpact.resources import Json
+from evalpact.rig import Call, Failure, Work
+from evalpact.rig.failure import blame
+from evalpact_runner.results import STAGES, Spend, Stage, StageName, Trial
+from evalpact_runner.trial.context import TrialContext
+from evalpact_runner.trial.episode import LiveEpisode
+from evalpact_runner.trial.grading import Graded
+from evalpact_runner.trial.trace import ReadBlob, calls_in, works_in
+
+_SKIPPED = dict.fromkeys(STAGES, Stage("skipped"))
+_PASSED = Stage("passed")
+
+
+@frozen(slots=False)
+class Attempt:
+    """What the agent did. Only `stages` and `failure` are set if it never started."""
+
+    stages: dict[StageName, Stage]
+    failure: Failure | None
+    ungraded: Sequence[Work] = ()
+    graded: Sequence[Graded] = ()
+    """Submissions that were graded during play, for feedback. That took `grading_s`."""
+    grading_s: float = 0.0
+    calls: Sequence[Call] = ()
+    steps: int | None = None
+    truncated: bool = False
+    usage: dict[str, Spend] = field(factory=dict)
+    """By role."""
+
+
+async def play(context: TrialContext) -> Attempt:
+    task, set_aside = context.job.task, context.job.set_aside
+    if task.open_questions:
+        return _stopped_at("spec", Failure("spec.open-question", task.open_questions[0]))
+    if set_aside:
+        return _stopped_at("binding", Failure(set_aside.cause, set_aside.detail))
+    began, attempt = perf_counter(), None
+    try:
+        with blame("environment.setup-failed"):
+            async with context.rig.environment.open(task) as world:
+                episode = LiveEpisode(context, world)
+                attempt = await _execute(context, episode, perf_counter() - began)
+    except Failure as failure:
+        if attempt is None:
+            attempt = _stopped_at("setup", failure, perf_counter() - began)
+        else:  # Only the clean-up broke. What the agent did stands.
+            context.trace.note("clean-up", {"error": failure.detail})
+    if attempt.failure and attempt.failure.cause.outcome == "pending":
+        raise attempt.failure
+    return attempt
+
+
+async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) -> Attempt:
+    began, failure, ungraded = perf_counter(), None, []
+    try:
+        answer = await episode.play()
+        if not episode.submitted:
+            ungraded.append(await episode.hand_in(answer))
+    except Failure as error:
+        failure = error
+    execution = Stage.ended(failure and failure.code, perf_counter() - began - episode.grading_s)
+    stages = _SKIPPED | {"spec": _PASSED, "binding": _PASSED}
+    return Attempt(
+        stages | {"setup": Stage.ended(None, setup_s), "execution": execution},
+        failure,
+        ungraded,
+        episode.submitted,
+        episode.grading_s,
+        episode.calls,
+        episode.steps,
+        context.callers["model"].truncated,
+        {role: caller.spend() for role, caller in context.callers.items() if role != "judge"},
+    )
+
+
+def _stopped_at(stage: StageName, failure: Failure, seconds: float = 0.0) -> Attempt:
+    passed = dict.fromkeys(STAGES[: STAGES.index(stage)], _PASSED)
+    return Attempt(_SKIPPED | passed | {stage: Stage.ended(failure.code, seconds)}, failure)
+
+
+def stored_attempt(task: Task, old: Trial, events: list[Json], blob: ReadBlob) -> Attempt:
+    """The attempt behind a stored trial that reached its execution stage."""
+    cause = old.stages["execution"].cause
+    usage = old.side_usage | ({"model": old.usage} if old.usage else {})
+    return Attempt(
+        old.stages | {"grading": _SKIPPED["grading"]},
+        Failure(cause, old.detail if old.cause == cause else "") if cause else None,
+        works_in(events, task.prompt, blob),
+        calls=calls_in(events),
+        steps=old.steps,
+        truncated=old.truncated,
+        usage={role: spend for role, spend in usage.items() if role != "judge"},
+    )
