@@ -5,6 +5,7 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from evalpact.resources import Json
+from evalpact.rig import Failure
 
 Outcome = Literal["passed", "failed", "unsupported", "unscored"]
 StageName = Literal["spec", "binding", "setup", "execution", "grading"]
@@ -18,7 +19,8 @@ class Stage:
     seconds: float = 0.0
 
     @classmethod
-    def ended(cls, cause: str | None, seconds: float) -> "Stage":
+    def ended(cls, failure: Failure | None, seconds: float) -> "Stage":
+        cause = failure.code if failure else None
         return cls("failed" if cause else "passed", cause, int(seconds * 1e4 + 0.5) / 1e4)
 
 

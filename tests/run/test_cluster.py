@@ -92,11 +92,13 @@ def own_cluster(workers):
 
 
 def test_workers_that_join_late_share_the_rate_limit(tmp_path):
-    times = []
+    times, joined = [], False
 
-    def play(body):
+    async def play(body):
         if asked(body):
             times.append(time.monotonic())
+        while asked(body) and not joined:
+            await asyncio.sleep(0.05)
         return asked(body) and "42"
 
     with scripted_route(play) as route, own_cluster(1) as local:
@@ -106,6 +108,8 @@ def test_workers_that_join_late_share_the_rate_limit(tmp_path):
         process = start("run", contract, *flags)
         wait_until(lambda: times, process)
         local.scale(3)
+        local.wait_for_workers(3)
+        joined = True
         assert (process.communicate()[1], process.returncode) == ("", 0)
     assert sum(e["event"] == "worker" for e in lines(tmp_path / "out" / "log.jsonl")) > 1
     # A slow machine can only lower the rate. Each worker may send its first request at once.

@@ -35,17 +35,17 @@ def to_record(
     context: TrialContext, attempt: Attempt, grades: Grades, failure: Failure | None
 ) -> Trial:
     job, contract, counted = context.job, context.rig.contract, grades.counted
-    cause, outcome = failure and failure.code, failure.cause.outcome if failure else "passed"
+    cause, outcome = (failure.code, failure.cause.outcome) if failure else (None, "passed")
     assert outcome != "pending"
-    stages, usage, score, diagnosis = attempt.stages, dict(attempt.usage), None, None
+    stages, usage, score, diagnosis = attempt.stages.copy(), dict(attempt.usage), None, None
     if failure is None or failure is not attempt.failure:
-        stages = stages | {"grading": Stage.ended(cause, grades.seconds)}
+        stages["grading"] = Stage.ended(failure, grades.seconds)
     if usage and "judge" in context.callers:
         usage["judge"] = context.callers["judge"].spend()
     if outcome in ("passed", "failed"):
         score = counted.score if counted and not failure else 0.0
         if context.rig.tools:
-            gold, failed = contract.gold[job.task.id], counted and counted.failed
+            gold, failed = contract.gold[job.task.id], counted.failed if counted else None
             diagnosis = diagnose(attempt.calls, gold, cause, attempt.failure is None, failed)
     return Trial(
         task=job.task.id,
@@ -54,7 +54,7 @@ def to_record(
         outcome=outcome,
         score=score,
         cause=cause,
-        component=failure and failure.cause.component,
+        component=failure.cause.component if failure else None,
         detail=failure.detail if failure else "",
         tags=job.task.tags,
         stages=stages,

@@ -66,10 +66,12 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
             ungraded.append(await episode.hand_in(answer))
     except Failure as error:
         failure = error
-    execution = Stage.ended(failure and failure.code, perf_counter() - began - episode.grading_s)
-    stages = _SKIPPED | {"spec": _PASSED, "binding": _PASSED}
+    stages = _SKIPPED.copy()
+    stages["spec"] = stages["binding"] = _PASSED
+    stages["setup"] = Stage.ended(None, setup_s)
+    stages["execution"] = Stage.ended(failure, perf_counter() - began - episode.grading_s)
     return Attempt(
-        stages | {"setup": Stage.ended(None, setup_s), "execution": execution},
+        stages,
         failure,
         ungraded,
         episode.submitted,
@@ -83,7 +85,7 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
 
 def _stopped_at(stage: StageName, failure: Failure, seconds: float = 0.0) -> Attempt:
     passed = dict.fromkeys(STAGES[: STAGES.index(stage)], _PASSED)
-    return Attempt(_SKIPPED | passed | {stage: Stage.ended(failure.code, seconds)}, failure)
+    return Attempt(_SKIPPED | passed | {stage: Stage.ended(failure, seconds)}, failure)
 
 
 def stored_attempt(task: Task, old: Trial, events: list[Json], blob: ReadBlob) -> Attempt:
