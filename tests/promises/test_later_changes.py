@@ -18,7 +18,7 @@ from evalpact_runner.bundle.rules import GRADING_RULES, countings
 from evalpact_runner.graders import _judge
 from evalpact_runner.run import recorded
 from evalpact_runner.stats import summary
-from evalpact_runner.trial import episode, grading, runner
+from evalpact_runner.trial import episode, grading, outcome
 from evalpact_runner.trial.caller import Caller
 from evalpact_runner.trial.trace import Channel, Trace
 from evalpact_runner.trial.user import User
@@ -143,11 +143,11 @@ def test_new_trace_fields_events_and_wording_make_no_difference(monkeypatch):
 
     monkeypatch.setattr(Trace, "call", call_with_more)
     monkeypatch.setattr(Channel, "retry", lambda *_: None)
-    after(monkeypatch, runner, "diagnose", lambda found: evolve(found, reasons=("reworded",)))
+    after(monkeypatch, outcome, "diagnose", lambda found: evolve(found, reasons=("reworded",)))
     after(monkeypatch, grading, "_result", lambda found: evolve(found, detail="reworded"))
     after(
         monkeypatch,
-        runner.Trial,
+        outcome.Trial,
         "to_json",
         lambda line: line | {"checks": [each | {"later": id(each)} for each in line["checks"]]},
     )

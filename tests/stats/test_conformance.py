@@ -48,7 +48,7 @@ def test_every_metric_is_defined_in_the_spec_and_has_a_case():
 
 
 def test_a_gate_can_name_the_score_or_any_metric_that_is_a_number():
-    gate = json.loads((SPEC / "schemas" / "gate.json").read_bytes())
+    gate = schema("contract")["properties"]["grader"]["properties"]["gates"]["items"]
     metrics = schema("summary")["properties"]["metrics"]["properties"]
     others = {"score_by_pass", "submission_curve", "tasks_short_of_k"}
     assert set(gate["properties"]["metric"]["enum"]) == {"score", *metrics} - others

@@ -13,6 +13,7 @@ _ROOT = _PACKAGE if (_PACKAGE / "spec").is_dir() else _PACKAGE.parents[1]
 
 SPEC = _ROOT / "spec"
 EXAMPLES = _ROOT / "contracts"
+_MODULE_NAME = r"^[^:\s][^:]*:[A-Za-z_]\w*$"
 
 
 @cache
@@ -21,6 +22,12 @@ def schema(name: str) -> Json:
     path = SPEC / "schemas" / f"{name}.schema.json"
     whole: Json = _inline(_read(path), path)
     return whole
+
+
+def metrics() -> dict[str, Json]:
+    """The metrics that have a unit, by key. These can be gated, and reports take them from here."""
+    every = _read(SPEC / "schemas" / "summary.schema.json")["properties"]["metrics"]["properties"]
+    return {key: metric for key, metric in every.items() if "x-unit" in metric}
 
 
 @cache
@@ -33,6 +40,10 @@ def _inline(node: Any, path: Path) -> Any:
         return [_inline(item, path) for item in node]
     if not isinstance(node, dict):
         return node
+    if "x-kinds" in node:
+        node = _with_kinds(dict(node), path.parent)
+    if "x-metrics" in node:
+        node = {"description": node["description"], "enum": ["score", *metrics()]}
     own = {key: _inline(value, path) for key, value in node.items() if key not in ("$ref", "$defs")}
     if "$ref" not in node:
         return own
@@ -44,3 +55,18 @@ def _inline(node: Any, path: Path) -> Any:
     named = _inline(target, source)
     named.pop("$schema", None)
     return named | own
+
+
+def _with_kinds(table: Json, root: Path) -> Json:
+    """Give a table a branch for each file in its folder of kinds, and one for a third party's."""
+    key, folder = table.pop("x-kinds").values()
+    kinds = sorted(path.stem for path in (root / folder).glob("*.json"))
+
+    def branch(test: Json, then: Json) -> Json:
+        return {"if": {"required": [key], "properties": {key: test}}, "then": then}
+
+    branches = [branch({"const": kind}, {"$ref": f"{folder}/{kind}.json"}) for kind in kinds]
+    branches.append(branch({"type": "string", "pattern": ":"}, {"$ref": "shared/third-party.json"}))
+    names = {"if": {"pattern": ":"}, "then": {"pattern": _MODULE_NAME}, "else": {"enum": kinds}}
+    properties = table["properties"] | {key: table["properties"][key] | names}
+    return table | {"properties": properties, "allOf": branches, "unevaluatedProperties": False}

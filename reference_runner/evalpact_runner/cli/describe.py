@@ -10,7 +10,8 @@ from attrs import asdict
 from evalpact import Contract
 from evalpact.contract.bounds import Bound, bounds
 from evalpact.contract.questions import not_recorded, six_questions
-from evalpact.diagnostics import suggestion
+from evalpact.contract.shapes import has_trait
+from evalpact.diagnostics import Key, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.cli import output
@@ -105,13 +106,12 @@ def _first_request(contract: Contract, task_id: str) -> Json:
 
 
 def _decided_by_code(contract: Contract) -> str | None:
-    kinds = [
-        ("scaffold", contract.scaffold.kind),
-        ("environment", contract.environment.kind),
-        ("route", contract.route.api),
-        *(("extra tool", tool.kind) for tool in contract.environment.extra_tools),
+    parts: list[tuple[str, str, Key]] = [
+        (contract.scaffold.kind, "scaffold", ("scaffold",)),
+        (contract.environment.kind, "environment", ("environment",)),
+        (contract.route.api, "route", ("route",)),
     ]
-    coded = ("python", "command", "mcp")
-    return next(
-        (f"the {kind} {part}" for part, kind in kinds if ":" in kind or kind in coded), None
-    )
+    extras = enumerate(contract.environment.extra_tools)
+    parts += [(tool.kind, "extra tool", ("environment", "extra_tools", n)) for n, tool in extras]
+    coded = (each for each in parts if has_trait(contract.resolved, "own-code", *each[2]))
+    return next((f"the {kind} {part}" for kind, part, _ in coded), None)

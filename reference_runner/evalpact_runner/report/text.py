@@ -1,9 +1,10 @@
 """A run's summary as text for a terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from evalpact.resources import Json
+from evalpact.resources import Json, metrics
 
 MODEL_MEANS = 'component "model" means that no other cause was found'
 ID_LENGTH = 300
@@ -190,16 +191,17 @@ def _checks(summary: Json) -> Rows:
             yield f"check {name}", [held, *parts]
 
 
-def _effort(metrics: Json, usage: Json) -> Rows:
-    forms = {"steps": "{:,.1f} steps", "tokens": "{:,.0f} tokens", "cost": "cost {:.4g}"}
-    figures = {form: metrics[f"{name}_per_success"] for name, form in forms.items()}
-    yield "per success", [form.format(v) for form, v in figures.items() if v is not None]
+def _effort(figures: Json, usage: Json) -> Rows:
+    rows: defaultdict[str, list[str]] = defaultdict(list)
+    for key, metric in metrics().items():
+        if "x-line" in metric and figures.get(key) is not None:
+            row, form = metric["x-line"]
+            rows[row].append(form.format(figures[key]))
+    yield "per success", rows.pop("per success", [])
     if any(spend["cost"] is not None for spend in usage.values()):
         costs = {role: spend["cost"] for role, spend in usage.items()}
         yield "cost", [f"{r} {'unknown' if c is None else f'{c:.6g}'}" for r, c in costs.items()]
-    if metrics["latency_p50_s"] is not None:
-        median, slow = metrics["latency_p50_s"], metrics["latency_p95_s"]
-        yield "model time", [f"median {median:,.2f} s a trial", f"95th percentile {slow:,.2f} s"]
+    yield from rows.items()
 
 
 def _tags(tags: Json) -> list[str]:

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Collection
 from pathlib import Path
 
+from evalpact.contract.shapes import has_trait
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 
@@ -18,8 +19,9 @@ def refuse_exposure(contract: Contract, copied: Collection[str], *, grading: boo
     if not grading:
         secret += [
             contract.root / check.options["tests"]
-            for check in contract.grader.checks
-            if check.kind in ("command", "speedup") and "tests" in check.options
+            for n, check in enumerate(contract.grader.checks)
+            if "tests" in check.options
+            and has_trait(contract.resolved, "shows-tests", "grader", "checks", n)
         ]
     for name in copied:
         for path in secret:

@@ -35,7 +35,8 @@ def to_record(
     context: TrialContext, attempt: Attempt, grades: Grades, failure: Failure | None
 ) -> Trial:
     job, contract, counted = context.job, context.rig.contract, grades.counted
-    cause, outcome = (failure.code, failure.cause.outcome) if failure else (None, "passed")
+    cause = failure.code if failure else None
+    outcome = failure.cause.outcome if failure else "passed"
     assert outcome != "pending"
     stages, usage, score, diagnosis = attempt.stages.copy(), dict(attempt.usage), None, None
     if failure is None or failure is not attempt.failure:

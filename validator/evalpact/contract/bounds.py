@@ -5,6 +5,7 @@ import json
 from attrs import frozen
 
 from evalpact.contract import templates
+from evalpact.contract.shapes import has_trait
 from evalpact.contract.types import CheckSettings, Contract, Endpoint, Gold, Task
 
 # What a chat template and the roles of a few messages add to a request.
@@ -26,7 +27,7 @@ def bounds(contract: Contract) -> dict[str, Bound]:
     """By role, as in `Contract.endpoints`."""
     budget, user = contract.budget, contract.environment.user
     tasks = [task for task in contract.tasks if not task.open_questions]
-    single = contract.scaffold.kind == "single-turn"
+    single = has_trait(contract.resolved, "one-reply", "scaffold")
     replies = {
         "model": len(tasks) * (1 if single else budget.max_steps),
         "user": len(tasks) * (user.max_turns if user else 0),
@@ -48,7 +49,9 @@ def bounds(contract: Contract) -> dict[str, Bound]:
 
 def _verdicts(contract: Contract, tasks: list[Task]) -> int | None:
     checks = contract.grader.checks
-    if any(check.kind == "python" or ":" in check.kind for check in checks):
+    if any(
+        has_trait(contract.resolved, "own-code", "grader", "checks", n) for n in range(len(checks))
+    ):
         return None
     return contract.budget.submissions * sum(
         check.options["attempts"] * _criteria(check, contract.gold[task.id])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalpact.contract.shapes import member, shape_at
+from evalpact.contract.shapes import has_trait, member, shape_at
 from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 
@@ -79,7 +79,7 @@ def _usable(resolved: Json) -> Iterable[str]:
     tools: Any = resolved["scaffold"].get("tools", environment.get("tools"))
     if environment["kind"] == "none":
         yield "No environment"
-    elif resolved["scaffold"]["kind"] == "single-turn" or tools == []:
+    elif has_trait(resolved, "one-reply", "scaffold") or tools == []:
         yield f"The {environment['kind']} environment, with none of its tools offered"
     elif isinstance(tools, list):
         names = ", ".join(
@@ -126,7 +126,7 @@ def _system(resolved: Json) -> Iterable[str]:
 
 
 def _tries(resolved: Json) -> Iterable[str]:
-    budget, single = resolved["budget"], resolved["scaffold"]["kind"] == "single-turn"
+    budget, single = resolved["budget"], has_trait(resolved, "one-reply", "scaffold")
     trials, steps = _count(budget["trials"], "trial"), _count(budget["max_steps"], "step")
     yield f"{trials} of each task, of {'one reply' if single else 'at most ' + steps}"
     retries = _count(budget["retries"], "retry", "retries")

@@ -169,6 +169,11 @@ def shape_at(document: Any, key: Key) -> Shape:
     return shape if value is None else shape.of(value)
 
 
+def has_trait(document: Any, trait: str, *key: str | int) -> bool:
+    """Whether the schema of the kind at this key says `x-TRAIT`."""
+    return bool(shape_at(document, key).notes.get(f"x-{trait}"))
+
+
 def member(value: Any, *key: str | int) -> Any:
     """What is under a key, or None."""
     for step in key:

@@ -4,6 +4,7 @@ import asyncio
 
 from attrs import evolve, frozen
 
+from evalpact.contract.shapes import has_trait
 from evalpact.contract.types import Contract, Endpoint, Model, RouteSettings
 from evalpact.preflight.decision import decide
 from evalpact.preflight.needs import Demand, Needs, needs_for, needs_of
@@ -61,7 +62,8 @@ async def preflight_route(
         return await _report(foreign, needs_for(endpoint, opening), tasks=0)
     tasks = [task for task in target.tasks if not task.open_questions]
     blank = opening or _declared_opening(target)
-    needs = needs_of(target, blank, tasks, acts=target.scaffold.kind == "json-actions")["model"]
+    acts = has_trait(target.resolved, "tools-in-prompt", "scaffold")
+    needs = needs_of(target, blank, tasks, acts=acts)["model"]
     return await _report(_Foreign(client, target.budget.request_timeout_s), needs, len(tasks))
 
 
@@ -106,18 +108,19 @@ async def _report(client: Route, needs: Needs, tasks: int) -> PreflightReport:
 
 def _declared_opening(contract: Contract) -> Prompt:
     """As much of the first prompt as a contract shows without its parts being built."""
-    kind, keys, chosen = contract.scaffold.kind, contract.scaffold.options, contract.scaffold.tools
+    keys, chosen = contract.scaffold.options, contract.scaffold.tools
     system = keys.get("system") or keys.get("instructions")
     messages = [Message("system", system)] if system else []
     for example in keys.get("examples", ()):
         messages += [Message("user", example["prompt"]), Message("assistant", "")]
-    if kind in ("single-turn", "json-actions"):
-        schema = NOTE.parameters if kind == "json-actions" else keys.get("output_schema")
-        return Prompt(tuple(messages), schema=schema)
+    if has_trait(contract.resolved, "tools-in-prompt", "scaffold"):
+        return Prompt(tuple(messages), schema=NOTE.parameters)
+    if has_trait(contract.resolved, "one-reply", "scaffold"):
+        return Prompt(tuple(messages), schema=keys.get("output_schema"))
     tools = tuple(
         Tool(tool["name"], tool["description"], tool["parameters"])
         for tool in contract.environment.options.get("tools", ())
-        if contract.environment.kind == "sqlite" and (chosen is None or tool["name"] in chosen)
+        if isinstance(tool, dict) and (chosen is None or tool["name"] in chosen)
     )
     # Tools that only a running environment can list are stood in for.
     stand_in = (NOTE,) if contract.environment.kind != "none" else ()

@@ -1,10 +1,11 @@
 """A summary's further figures as labelled text. One that is unknown is left out."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from evalpact.resources import Json
+from evalpact.resources import Json, metrics
 from evalpact_runner.report.text import share
 
 Rows = list[tuple[str, str]]
@@ -24,42 +25,13 @@ def ceiling(value: float) -> float:
     return next(step * power for step in (1, 2, 4, 6, 8, 10, 20) if step * power > value)
 
 
-def _percent(value: float) -> str:
-    return f"{amount(100 * value)}%"
-
-
-def _seconds(value: float) -> str:
-    return f"{amount(value)} s"
-
-
 _count = "{:,}".format
-
-_GROUPS: dict[str, dict[str, tuple[str, Callable[[Any], str]]]] = {
-    "Reliability": {
-        "tasks_always_passed": ("Tasks always passed", _count),
-        "tasks_never_passed": ("Tasks never passed", _count),
-        "pass_range": ("Range of the score over passes", share),
-        "score_without_retries": ("Score with no retries", share),
-        "score_without_route_failures": ("Score with route failures left out", share),
-        "first_submission_score": ("Score at the first submission", share),
-        "route_error_rate": ("Requests with a route error", _percent),
-        "throttled_requests": ("Requests throttled, and sent again", _count),
-        "truncation_rate": ("Trials with a reply cut off", _percent),
-    },
-    "Effort": {
-        "steps_per_success": ("Steps per success", amount),
-        "tokens_per_success": ("Tokens per success", amount),
-        "cost_per_trial": ("Cost per trial", amount),
-        "cost_per_success": ("Cost per success", amount),
-        "cost_per_always_passed_task": ("Cost per always-passed task", amount),
-        "latency_p50_s": ("Wait for the model, median", _seconds),
-        "latency_p95_s": ("Wait, 95th percentile", _seconds),
-    },
-    "Tool use": {
-        "tool_call_precision": ("Call precision", share),
-        "argument_accuracy": ("Argument accuracy", share),
-        "clean_failure_rate": ("Failures that looked like success", _percent),
-    },
+_BY_UNIT: dict[str, Callable[[Any], str]] = {
+    "count": _count,
+    "amount": amount,
+    "share": share,
+    "percent": lambda value: f"{amount(100 * value)}%",
+    "seconds": lambda value: f"{amount(value)} s",
 }
 _OF_CHECK = {
     "pass_rate": "held",
@@ -70,13 +42,11 @@ _OF_CHECK = {
 
 
 def figure_groups(summary: Json) -> dict[str, Rows]:
-    metrics = summary["metrics"]
-    groups = {
-        title: [
-            (label, form(metrics[k])) for k, (label, form) in rows.items() if metrics[k] is not None
-        ]
-        for title, rows in _GROUPS.items()
-    }
+    groups: defaultdict[str, Rows] = defaultdict(list)
+    for key, metric in metrics().items():
+        if "x-group" in metric:
+            value, form = summary["metrics"].get(key), _BY_UNIT[metric["x-unit"]]
+            groups[metric["x-group"]] += [] if value is None else [(metric["title"], form(value))]
     groups["Effort"] += _totals(summary["usage"])
     if diagnosis := summary["diagnosis"]:
         for key, noun in (("calls", "Calls"), ("signatures", "Signature")):

@@ -1,17 +1,15 @@
 """Rules on checks and gates."""
 
-import re
-
 from evalpact.contract.criteria import criterion_values
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.shapes import shape_at
 from evalpact.contract.templates import variables
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key, quoted, suggestion
-from evalpact.resources import Json
+from evalpact.resources import Json, metrics
 
-_KEYED_BY_K = ("pass_at_k", "pass_all_k", "pass_all_k_plugin")
-_SHARE = re.compile(r"score.*|pass_.*|.*_(score|rate|precision|accuracy)")
+_KEYED_BY_K = [key for key, metric in metrics().items() if "type" not in metric]
+_SHARES = {"score", *(k for k, m in metrics().items() if m["x-unit"] in ("share", "percent"))}
 
 
 @reads("grader.checks")
@@ -163,7 +161,7 @@ def _malformed(gate: Json) -> tuple[Key, str, str] | None:
     if "min" in gate and gate["min"] > gate.get("max", gate["min"]):
         return ("min",), f"the gate on {metric} has min above max", "swap them"
     for end in ("min", "max"):
-        if _SHARE.fullmatch(metric) and gate.get(end, 0) > 1:
+        if metric in _SHARES and gate.get(end, 0) > 1:
             message = f"{metric} is from 0 to 1, so a {end} of {gate[end]:g} decides nothing"
             return (end,), message, f"for {gate[end]:g}%, write {gate[end] / 100:g}"
     if metric in _KEYED_BY_K and "k" not in gate:

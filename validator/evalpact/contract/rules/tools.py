@@ -8,6 +8,7 @@ import jsonschema_rs
 
 from evalpact.contract.problems import label
 from evalpact.contract.rules.draft import Draft, reads
+from evalpact.contract.shapes import has_trait
 from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json
 
@@ -16,11 +17,10 @@ _SCHEMA_KEYS = ("parameters", "schema", "output_schema")
 
 @reads("scaffold.kind", "scaffold.tools")
 def one_turn_is_enough(draft: Draft) -> None:
-    if draft.get("scaffold.kind") != "single-turn":
+    if not has_trait(draft.document, "one-reply", "scaffold"):
         return
-    kind, offered = draft.get("environment.kind"), draft.get("scaffold.tools")
-    # A workspace is also of use without its tools, as the place where an answer is tested.
-    if offered or (offered is None and kind in ("sqlite", "python", "mcp")):
+    offered = draft.get("scaffold.tools")
+    if offered or (offered is None and has_trait(draft.document, "needs-turns", "environment")):
         message = "a single-turn scaffold cannot call the environment's tools"
         help = 'use kind = "tool-loop" or "json-actions", or set scaffold.tools = []'
         draft.report("needs-turns", ("scaffold", "kind"), message, help)
@@ -43,7 +43,9 @@ def trial_can_end(draft: Draft) -> None:
 
 @reads("scaffold.kind", "budget.trial_timeout_s")
 def program_is_stopped(draft: Draft) -> None:
-    if draft.get("scaffold.kind") == "command" and not draft.get("budget.trial_timeout_s"):
+    if has_trait(draft.document, "may-hang", "scaffold") and not draft.get(
+        "budget.trial_timeout_s"
+    ):
         message = "nothing would stop an outside agent that hangs"
         draft.report("no-ending", ("scaffold", "kind"), message, "set budget.trial_timeout_s")
 
