@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 from attrs import asdict
 
+from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.cli.output import json_option, say, say_json
-from evalpact_runner.report.text import plural
 from evalpact_runner.run.adjudicate import SHEET, Selection, apply_rulings, export_review
 
 _PATH = click.Path(path_type=Path)

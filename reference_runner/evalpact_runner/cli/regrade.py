@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
+from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.trust import is_own, require_trust, require_trusted_work
 from evalpact_runner.cli import live
 from evalpact_runner.cli.contracts import load_contract
 from evalpact_runner.cli.output import json_option, say, set_option
-from evalpact_runner.report.text import plural
 from evalpact_runner.run.execute import free_folder
 from evalpact_runner.run.regrade import regrade
 

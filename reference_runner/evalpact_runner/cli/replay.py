@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 from attrs import asdict
 
+from evalpact.phrases import plural
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.cli import live
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
 from evalpact_runner.cli.regrade import verdict_text
-from evalpact_runner.report.text import plural
 from evalpact_runner.run.replay import Correction, Difference, Replayed, replay
 
 _SHOWN = 10

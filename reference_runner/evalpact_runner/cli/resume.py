@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from evalpact.phrases import plural
 from evalpact_runner.cli import live
 from evalpact_runner.cli.output import json_option, say, set_option
 from evalpact_runner.cli.regrade import say_changes
-from evalpact_runner.report.text import plural
 from evalpact_runner.run.resume import ResumeOptions, resume
 
 

@@ -9,12 +9,12 @@ import click
 
 from evalpact.causes import causes
 from evalpact.errors import InputError
+from evalpact.phrases import plural
 from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli.output import json_option, say, say_json
 from evalpact_runner.report.story import story
-from evalpact_runner.report.text import plural
 from evalpact_runner.results import Trial
 
 _MARKS = {"passed": "✓", "failed": "✗", "skipped": "-"}

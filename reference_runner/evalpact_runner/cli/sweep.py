@@ -9,6 +9,7 @@ from attrs import frozen
 
 from evalpact import Contract, load
 from evalpact.errors import InputError
+from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.assemble import build_route
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for
@@ -16,7 +17,7 @@ from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli import live
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json, set_option
 from evalpact_runner.report.comparison_text import sweep_text
-from evalpact_runner.report.text import plural, shortened
+from evalpact_runner.report.text import shortened
 from evalpact_runner.run.execute import encoder_for, execute, free_folder
 from evalpact_runner.run.options import RunOptions, RunResult
 from evalpact_runner.run.sweep import Arm, arms_of, ended, factors_in, sweep_result, without_bundle

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 from attrs import asdict
 
+from evalpact.phrases import plural
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.verify import verify
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
-from evalpact_runner.report.text import plural
 
 _SHOWN = 20
 

@@ -16,15 +16,14 @@ from evalpact.contract.sheets import Sheet, plain_name
 from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
+from evalpact.phrases import listed, plural
 from evalpact_runner.interchange.imported import (
     Imported,
     imported_trial,
-    listed,
     plan_of,
     source_of,
     unknown_spend,
 )
-from evalpact_runner.report.text import plural
 from evalpact_runner.results import Trial
 
 FIELDS = ("task_id", "trial", "reward", "tags", "cost")
@@ -171,7 +170,9 @@ class _Table:
         if self._problems:
             count = plural(len(self._problems), "row")
             message = f"{self._path} has {count} that cannot be imported:\n  "
-            raise InputError(message + listed(self._problems, "\n  "), "; ".join(self._fixes))
+            raise InputError(
+                message + listed(self._problems, separator="\n  "), "; ".join(self._fixes)
+            )
         if not seen:
             fix = "check --where" if self.rows else "add a row for each trial under the header"
             raise InputError(f"{self._path} has no row to import", fix)

@@ -13,8 +13,6 @@ from evalpact_runner.bundle.layout import MOST_TRIALS
 from evalpact_runner.results import Spend, Trial
 from evalpact_runner.stats.summary import Plan
 
-_NAMED = 10
-
 
 @frozen(kw_only=True)
 class Imported:
@@ -72,8 +70,3 @@ def imported_trial(
 
 def unknown_spend(cost: float | None) -> Spend:
     return Spend(0, 0, 0, None, None, None, None, None, cost)
-
-
-def listed(items: Sequence[str], separator: str = ", ") -> str:
-    more = [f"and {len(items) - _NAMED:,} more"] if len(items) > _NAMED else []
-    return separator.join([*items[:_NAMED], *more])

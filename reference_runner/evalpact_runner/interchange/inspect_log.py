@@ -13,15 +13,10 @@ from attrs import field, frozen
 
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
+from evalpact.phrases import listed, plural
 from evalpact.resources import Json
-from evalpact_runner.interchange.imported import (
-    Imported,
-    imported_trial,
-    listed,
-    plan_of,
-    source_of,
-)
-from evalpact_runner.report.text import plural, shortened
+from evalpact_runner.interchange.imported import Imported, imported_trial, plan_of, source_of
+from evalpact_runner.report.text import shortened
 from evalpact_runner.results import Spend, Trial
 
 if sys.version_info >= (3, 14):
@@ -219,7 +214,8 @@ def _trials(
         trials.append(trial)
     if refused:
         raise InputError(
-            f"{scorer} gave values that are not from 0 to 1:\n  " + listed(refused, "\n  "),
+            f"{scorer} gave values that are not from 0 to 1:\n  "
+            + listed(refused, separator="\n  "),
             "pick another score with --scorer; it must give C, P, I, N, a boolean or 0 to 1",
         )
     return trials

@@ -6,12 +6,13 @@ Text from a bundle appears only in code spans, where no markup, link or mention 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.report.page import reading
 from evalpact_runner.report.page.figures import figure_groups
 from evalpact_runner.report.printable import printable
-from evalpact_runner.report.text import MODEL_MEANS, plural, share, shortened, with_interval
+from evalpact_runner.report.text import MODEL_MEANS, share, shortened, with_interval
 
 # With these, the whole stays far below the 65,536 characters that a comment on GitHub may have.
 _ROWS = 15

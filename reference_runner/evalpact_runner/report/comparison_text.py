@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.report.text import (
     ID_LENGTH,
     contrasted,
-    plural,
     share,
     shortened,
     table,

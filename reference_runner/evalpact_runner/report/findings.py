@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from evalpact.phrases import listed, plural
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.plan import Planned
-from evalpact.preflight.wording import counted, listed
 from evalpact.rig import Finding
 
 _MARKS = {"supported": "✓", "inconclusive": "?", "unsupported": "✗"}
@@ -26,7 +26,7 @@ def findings_text(findings: Sequence[Finding], *, everything: bool) -> str:
             f"  {mark} {owner:{owner_width}}  {finding.capability:{name_width}}  {evidence}"
         )
         if finding.tasks and finding.verdict == "unsupported":
-            lines.append(f"{margin}tasks: {listed(finding.tasks)}")
+            lines.append(f"{margin}tasks: {listed(finding.tasks, 5)}")
         if finding.fix and finding.verdict != "supported":
             lines.append(f"{margin}fix: {finding.fix}")
     return "\n".join(lines)
@@ -38,8 +38,8 @@ def verdict_text(report: PreflightReport, tasks: int) -> str:
         why = "" if lacking else ', as route.on_inconclusive is "refuse"'
         return f"preflight refused: no task was sent{why}"
     open_ = sum(f.required and f.verdict == "inconclusive" for f in report.findings)
-    aside = f": {len(report.set_aside):,} of {counted(tasks, 'task')} set aside"
-    doubts = f", with {counted(open_, 'finding')} inconclusive" if open_ else ""
+    aside = f": {len(report.set_aside):,} of {plural(tasks, 'task')} set aside"
+    doubts = f", with {plural(open_, 'finding')} inconclusive" if open_ else ""
     return f"preflight {report.verdict}{aside if report.set_aside else ''}{doubts}"
 
 
@@ -47,7 +47,7 @@ def spend_text(report: PreflightReport) -> str:
     """What the probes themselves used, on each route."""
     lines = []
     for role, spent in report.routes.items():
-        parts = [counted(spent.requests, "request")]
+        parts = [plural(spent.requests, "request")]
         if spent.input_tokens and spent.output_tokens is not None:
             parts.append(f"{spent.input_tokens:,} input and {spent.output_tokens:,} output tokens")
         if spent.cost is not None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from evalpact.phrases import plural
 from evalpact.resources import Json, metrics
 
 MODEL_MEANS = 'component "model" means that no other cause was found'
@@ -34,10 +35,6 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     cells = [[cell.replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def share(value: float, sign: str = "") -> str:

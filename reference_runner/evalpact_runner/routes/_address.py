@@ -1,6 +1,5 @@
 """Where an HTTP route's requests go, and the headers that they carry."""
 
-import ipaddress
 import re
 import urllib.request
 
@@ -8,6 +7,7 @@ from attrs import field, frozen
 from multidict import CIMultiDict
 from yarl import URL
 
+from evalpact.contract.digests import is_loopback
 from evalpact.errors import InputError
 from evalpact_runner.routes._secrets import secret
 from evalpact_runner.routes._wire import Api
@@ -39,7 +39,7 @@ def base_url(options: HttpOptions) -> URL:
             f"route.base_url is not usable: {error}", "write it like http://127.0.0.1:8000/v1"
         ) from None
     is_told = any(PORT in word for word in options.launch)
-    if url.explicit_port == 0 and not (is_told and is_loopback(url)):
+    if url.explicit_port == 0 and not (is_told and _is_local(url)):
         raise InputError(
             f"port 0 in route.base_url needs a loopback host, and {PORT} in route.launch",
             f"pass {PORT} to the server's port option, or name a port in route.base_url",
@@ -78,7 +78,7 @@ def proxy_for(url: URL) -> URL | None:
     """The proxy that the environment names. aiohttp would look it up again for each request."""
     proxies = urllib.request.getproxies()
     named = proxies.get(url.scheme) or proxies.get("all")
-    if not named or is_loopback(url) or urllib.request.proxy_bypass(url.authority):
+    if not named or _is_local(url) or urllib.request.proxy_bypass(url.authority):
         return None
     try:
         proxy = URL(named if "://" in named else f"http://{named}")
@@ -92,9 +92,5 @@ def proxy_for(url: URL) -> URL | None:
     return proxy
 
 
-def is_loopback(url: URL) -> bool:
-    try:
-        address = ipaddress.ip_address(url.host or "")
-    except ValueError:
-        return url.host == "localhost"
-    return address.is_loopback or address.is_unspecified
+def _is_local(url: URL) -> bool:
+    return is_loopback(url.host or "") or url.host in ("0.0.0.0", "::")

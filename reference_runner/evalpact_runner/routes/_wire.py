@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 import orjson
 from attrs import frozen
 
+from evalpact.contract.limits import too_deep
 from evalpact.contract.types import Endpoint
 from evalpact.resources import Json
 from evalpact.rig import Failure, Image, Reply, Request, ToolCall, Usage
@@ -51,13 +52,8 @@ def malformed(detail: str) -> Failure:
 def parse(data: bytes) -> Any:
     """Read JSON that is shallow enough to be walked and written again. Raises ValueError."""
     document = orjson.loads(data)
-    if data.count(b"[") + data.count(b"{") > DEEPEST:
-        level = [document]
-        for _ in range(DEEPEST + 1):
-            nests = (each for each in level if isinstance(each, dict | list))
-            level = [child for n in nests for child in (n.values() if isinstance(n, dict) else n)]
-        if level:
-            raise ValueError(f"it nests more than {DEEPEST} deep")
+    if data.count(b"[") + data.count(b"{") > DEEPEST and too_deep(document, DEEPEST):
+        raise ValueError(f"it nests more than {DEEPEST} deep")
     return document
 
 

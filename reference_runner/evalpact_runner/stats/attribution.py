@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from evalpact.contract.digests import COMPONENTS, comparable
+from evalpact.phrases import listed
 from evalpact.resources import Json
 from evalpact_runner.stats.system import Conditions, System
 
@@ -30,10 +31,6 @@ def attribution(systems: Sequence[System]) -> Json:
         "differences": [each for name in differing for each in _differences(systems, name)],
         "separating_runs": list(_separating_runs(systems)),
     }
-
-
-def listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def prompts_differ(a: Conditions, b: Conditions) -> bool:

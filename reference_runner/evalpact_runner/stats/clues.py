@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+from evalpact.phrases import listed
 from evalpact.resources import Json
-from evalpact_runner.stats.attribution import listed, prompts_differ
+from evalpact_runner.stats.attribution import prompts_differ
 from evalpact_runner.stats.system import Conditions, System
 
 CUT_OFF_GAP = 0.1

@@ -5,8 +5,7 @@ import re
 
 import orjson
 
-from evalpact.contract.limits import NESTING
-from evalpact.contract.resolve import too_deep
+from evalpact.contract.limits import NESTING, too_deep
 from evalpact.resources import Json
 from evalpact.rig import Rig, ToolCall
 from evalpact.rig.conformity import SchemaCheck

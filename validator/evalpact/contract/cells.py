@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalpact.contract import limits
-from evalpact.contract.resolve import too_deep
+from evalpact.contract.limits import too_deep
 from evalpact.contract.sheets import plain_name
 from evalpact.resources import Json
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from evalpact.contract import limits
+from evalpact.contract.limits import too_deep
 from evalpact.contract.parquet import parquet_rows
-from evalpact.contract.resolve import too_deep
 from evalpact.contract.sheets import Sheet, plain_name
 from evalpact.contract.text import Unreadable, place_in, read_lines, read_text, shown
 from evalpact.contract.workbooks import Workbook

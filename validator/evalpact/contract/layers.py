@@ -11,9 +11,9 @@ from typing import Any
 import tomli
 
 from evalpact.contract import limits
+from evalpact.contract.limits import too_deep
 from evalpact.contract.positions import Positions
 from evalpact.contract.problems import Problems
-from evalpact.contract.resolve import too_deep
 from evalpact.contract.shapes import ENDPOINTS, Shape, contract_shape, member, shape_at
 from evalpact.contract.text import Unreadable, place_in, read_text, shown
 from evalpact.diagnostics import Key, Place, dotted, quoted

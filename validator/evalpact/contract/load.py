@@ -11,8 +11,9 @@ from evalpact.contract.datasets import FORMS
 from evalpact.contract.digests import comparable, component_digests, digest
 from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.layers import Layer, Layers
+from evalpact.contract.limits import too_deep
 from evalpact.contract.problems import TASKS, Problems, is_sound
-from evalpact.contract.resolve import Linker, Resolver, too_deep
+from evalpact.contract.resolve import Linker, Resolver
 from evalpact.contract.rules.draft import Draft
 from evalpact.contract.secrets import find_secrets
 from evalpact.contract.shapes import contract_shape, member

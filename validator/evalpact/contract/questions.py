@@ -5,6 +5,7 @@ from typing import Any
 
 from evalpact.contract.shapes import has_trait, member, shape_at
 from evalpact.diagnostics import quoted
+from evalpact.phrases import plural
 from evalpact.resources import Json
 
 QUESTIONS = (
@@ -52,10 +53,6 @@ def _sentences(parts: Iterable[str]) -> str:
     return " ".join(part if part.endswith((".", "?", "!")) else f"{part}." for part in parts)
 
 
-def _count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def _given(resolved: Json) -> Iterable[str]:
     spec, scaffold = resolved["spec"], resolved["scaffold"]
     yield f"The goal: {spec['goal']}"
@@ -63,7 +60,7 @@ def _given(resolved: Json) -> Iterable[str]:
     if scaffold.get("system"):
         parts.append("a system message")
     if examples := scaffold.get("examples"):
-        parts.append(_count(len(examples), "worked example"))
+        parts.append(plural(len(examples), "worked example"))
     yield f"The agent had {'; '.join(parts)}"
     if constraints := spec.get("constraints"):
         yield f"Constraints: {'; '.join(constraints)}"
@@ -71,7 +68,7 @@ def _given(resolved: Json) -> Iterable[str]:
     if "tags" in subset:
         yield f"Only tasks tagged {' or '.join(subset['tags'])} were used"
     if "size" in subset:
-        yield f"A sample of {_count(subset['size'], 'task')} was drawn with seed {subset['seed']}"
+        yield f"A sample of {plural(subset['size'], 'task')} was drawn with seed {subset['seed']}"
 
 
 def _usable(resolved: Json) -> Iterable[str]:
@@ -105,7 +102,7 @@ def _usable(resolved: Json) -> Iterable[str]:
             if user["kind"] == "scripted"
             else f"A user played by {user['model']['id']}"
         )
-        yield f"{who} gave up to {_count(user['max_turns'], 'reply', 'replies')}"
+        yield f"{who} gave up to {plural(user['max_turns'], 'reply', 'replies')}"
     if faults := environment.get("faults"):
         rates = " and ".join(str(fault["rate"]) for fault in faults)
         yield f"Tool errors were injected at a rate of {rates}"
@@ -127,9 +124,9 @@ def _system(resolved: Json) -> Iterable[str]:
 
 def _tries(resolved: Json) -> Iterable[str]:
     budget, single = resolved["budget"], has_trait(resolved, "one-reply", "scaffold")
-    trials, steps = _count(budget["trials"], "trial"), _count(budget["max_steps"], "step")
+    trials, steps = plural(budget["trials"], "trial"), plural(budget["max_steps"], "step")
     yield f"{trials} of each task, of {'one reply' if single else 'at most ' + steps}"
-    retries = _count(budget["retries"], "retry", "retries")
+    retries = plural(budget["retries"], "retry", "retries")
     yield f"{retries} of a request after a transient route error"
     if budget["submissions"] > 1:
         yield f"Up to {budget['submissions']} submissions, with {_FEEDBACK[budget['feedback']]}"

@@ -134,14 +134,3 @@ def _kinds_with(name: str, general: Shape, kind_key: str | None) -> list[str]:
         for test, then in general.branches
         if kind_key and name in then.properties
     ]
-
-
-def too_deep(value: Any) -> bool:
-    """Whether lists and tables nest past the limit. It is asked before any recursive walk."""
-    level = [value]
-    for _ in range(limits.NESTING + 1):
-        holders = [each for each in level if isinstance(each, dict | list)]
-        if not holders:
-            return False
-        level = [inner for h in holders for inner in (h.values() if isinstance(h, dict) else h)]
-    return True

@@ -17,6 +17,7 @@ ROOMY_CAP = 128
 """Enough for a few short calls or a small JSON value."""
 STREAK = 5
 """A coin would give this many failures beside as many successes once in a thousand times."""
+HARMLESS = "none is needed for evalpact, but another client may trip on it"
 
 Findings = AsyncIterator[Finding]
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 from evalpact.causes import Component, causes
 from evalpact.contract.types import Gold, Task
+from evalpact.phrases import plural
 from evalpact.preflight.judging import IdleJudging
 from evalpact.preflight.report import SetAside
-from evalpact.preflight.wording import counted
 from evalpact.rig import Case, Failure, Finding, Rig, Verdict, Work
 from evalpact.rig.reference import idle_work, reference_work
 
@@ -171,7 +171,7 @@ class Soundness:
             for result in _VERDICTS:
                 if not (ids := self._groups.get((capability, result))):
                     continue
-                share = f"{len(ids)} of {counted(len(tasks), 'task')}"
+                share = f"{len(ids)} of {plural(len(tasks), 'task')}"
                 everyone = len(ids) == len(tasks) or capability == "reset"
                 if result is False:
                     first = min(ids)

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from attrs import evolve
 
-from evalpact.contract.resolve import too_deep
+from evalpact.contract.limits import too_deep
 from evalpact.diagnostics import suggestion
 from evalpact.resources import Json
 from evalpact.rig import Failure

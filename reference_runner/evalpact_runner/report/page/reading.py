@@ -8,9 +8,10 @@ from attrs import frozen
 from evalpact.causes import causes
 from evalpact.contract.questions import QUESTIONS, six_questions
 from evalpact.diagnostics import quoted
+from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.report.text import gate_rule, plural, share
+from evalpact_runner.report.text import gate_rule, share
 
 _FINDINGS = 3
 _WIDE = 0.3

@@ -2,11 +2,11 @@
 
 from attrs import evolve
 
+from evalpact.phrases import listed
 from evalpact.preflight.names import is_file, same_model
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Down, Rejected, Unanswered
 from evalpact.preflight.synthetic import alive_request
-from evalpact.preflight.wording import listed
 from evalpact.rig import Finding
 
 MADE_UP = "evalpact-no-such-model"
@@ -19,7 +19,9 @@ async def identity(route: Prober) -> Findings:
     yield await _model(route, sorted({reply.model for reply in replies if reply.model}))
     providers = sorted({reply.provider for reply in replies if reply.provider})
     if len(providers) > 1:
-        evidence = f"{listed(providers)} answered in turn, and may differ in precision and limits"
+        evidence = (
+            f"{listed(providers, 5)} answered in turn, and may differ in precision and limits"
+        )
         fix = "pin one in model.extra.provider, with allow_fallbacks = false"
         yield unsupported(evidence, capability="provider", fix=fix)
     elif providers:
@@ -37,18 +39,20 @@ async def _model(route: Prober, names: list[str]) -> Finding:
         return any(same_model(each, name) for each in (expected, *aliases))
 
     if others := [name for name in names if not is_ours(name)]:
-        evidence = f"{expected} was asked for, and {listed(others)} answered"
+        evidence = f"{expected} was asked for, and {listed(others, 5)} answered"
         if len(names) == 1 and is_file(others[0]):
             return inconclusive(f"{evidence}: a file, which may hold any model", fix=_FIX)
         return unsupported(evidence)
     unlisted = [name for name in names if name not in aliases]
     if not all(same_model(a, b) for a in unlisted for b in unlisted):
-        return unsupported(f"{listed(names)} answered in turn", fix="put one release in model.id")
+        return unsupported(
+            f"{listed(names, 5)} answered in turn", fix="put one release in model.id"
+        )
     if names != [asked] or not await _repeats_any_name(route):
-        return supported(f"{listed(names)} answered")
+        return supported(f"{listed(names, 5)} answered")
     served, evidence = route.facts.models, "the route answers under any name that it is given"
     if served and not any(map(is_ours, served)):
-        return inconclusive(f"{evidence}, and lists only {listed(served)}", fix=_FIX)
+        return inconclusive(f"{evidence}, and lists only {listed(served, 5)}", fix=_FIX)
     return inconclusive(f"{evidence}, so the name {asked} proves nothing", required=False)
 
 

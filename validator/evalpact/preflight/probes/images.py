@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from attrs import evolve
 
+from evalpact.phrases import plural
 from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, count
 from evalpact.preflight.estimates import ESTIMATE, counts_only_text
 from evalpact.preflight.pictures import COLOURS, picture
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
 from evalpact.preflight.synthetic import after_call, asking, filler, invented_calls
-from evalpact.preflight.wording import counted
 from evalpact.rig import Finding, Image, Prompt
 
 Place = Callable[[tuple[Image, ...]], Prompt]
@@ -88,7 +88,7 @@ async def _last_of(route: Prober, place: Place, number: int) -> Finding:
     try:
         reply = await route.glance(place(shown))
     except Rejected as rejected:
-        return unsupported(f"the route rejects {counted(number, 'image')}: {rejected}")
+        return unsupported(f"the route rejects {plural(number, 'image')}: {rejected}")
     if route.scale and reply.usage.input_tokens is not None:
         added = reply.usage.input_tokens - await count(route, place(shown[:-1]))
         if added < _LEAST_COST:
@@ -97,9 +97,9 @@ async def _last_of(route: Prober, place: Place, number: int) -> Finding:
         if added >= _LEAST_COST:
             return supported(evidence)
     else:
-        added, evidence = _LEAST_COST, f"{counted(number, 'image')} accepted, but {NO_COUNTS}"
+        added, evidence = _LEAST_COST, f"{plural(number, 'image')} accepted, but {NO_COUNTS}"
     if await _names_colours(route, place, number):
-        return supported(f"the model named the colours in {counted(number, 'image')}")
+        return supported(f"the model named the colours in {plural(number, 'image')}")
     if added < _LEAST_COST and await _may_go_uncounted(route, place, shown):
         return inconclusive(f"{evidence} and no colour was named, {ESTIMATE}", fix=COUNTS_FIX)
     if added < _LEAST_COST and route.step < _LEAST_COST:

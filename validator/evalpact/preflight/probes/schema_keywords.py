@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
+from evalpact.phrases import listed
 from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, lost_among
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.synthetic import GREETING, NOTE, asking
-from evalpact.preflight.wording import listed
 from evalpact.resources import Json
 from evalpact.rig import Prompt, Tool
 
@@ -41,7 +41,7 @@ async def schema_keywords(route: Prober) -> Findings:
     used = {tool.name: keywords_of(tool) for tool in route.needs.tools}
     keywords = sorted(set().union(*used.values()))
     if route.scale is None:
-        yield inconclusive(f"{NO_COUNTS} to trace {listed(keywords)} by", fix=COUNTS_FIX)
+        yield inconclusive(f"{NO_COUNTS} to trace {listed(keywords, 5)} by", fix=COUNTS_FIX)
         return
     lost = await lost_among(route, keywords, partial(_slots, keywords, "enum"))
     # A keyword that holds a schema is lost only if nothing inside it arrives.
@@ -53,7 +53,7 @@ async def schema_keywords(route: Prober) -> Findings:
     for required in (True, False):
         if some := [keyword for keyword in lost if (keyword not in _MINOR) == required]:
             users = listed([name for name, own in used.items() if own.intersection(some)])
-            evidence = f"filler inside {listed(some)} added no input tokens"
+            evidence = f"filler inside {listed(some, 5)} added no input tokens"
             yield unsupported(f"{evidence}: the route strips it from {users}", required=required)
 
 

@@ -2,10 +2,17 @@
 
 from attrs import evolve
 
-from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
+from evalpact.preflight.prober import (
+    HARMLESS,
+    Findings,
+    Prober,
+    inconclusive,
+    probe,
+    supported,
+    unsupported,
+)
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, NOTE, invented_calls, opener, results_of
-from evalpact.preflight.wording import HARMLESS
 from evalpact.rig import Message, Prompt, Reply
 
 

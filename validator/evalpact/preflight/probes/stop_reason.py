@@ -1,10 +1,9 @@
 """Does a reply say truly why it ended? A cut that passes for an ending looks like a bad answer."""
 
 from evalpact.preflight import shape
-from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, unsupported
+from evalpact.preflight.prober import HARMLESS, Findings, Prober, inconclusive, probe, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
 from evalpact.preflight.synthetic import NOTE, SMALL_CAP, filler
-from evalpact.preflight.wording import HARMLESS
 
 
 @probe("stop-reason", fix="update the server; a run charges such a reply to the output cap")

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from attrs import evolve
 
+from evalpact.phrases import listed, plural
 from evalpact.preflight.counting import (
     COUNTS_FIX,
     FILLER,
@@ -18,7 +19,6 @@ from evalpact.preflight.estimates import ESTIMATE, counts_only_text
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, CODES, GREETING, NOTE, SMALL_CAP, asking
-from evalpact.preflight.wording import counted, listed
 from evalpact.rig import Finding, Prompt, Tool
 
 _MOST_NAMED = 5
@@ -36,7 +36,7 @@ async def tools(route: Prober) -> Findings:
     except Rejected as rejected:
         yield await _why_rejected(route, rejected)
         return
-    definitions = counted(len(offered), "tool definition")
+    definitions = plural(len(offered), "tool definition")
     if route.scale is None or reply.usage.input_tokens is None:
         yield await _without_counts(route, definitions)
         return
@@ -53,7 +53,7 @@ async def tools(route: Prober) -> Findings:
     if not lost:
         yield supported(f"{definitions} accepted, and filler in each raised the input count")
     elif len(lost) < len(offered):
-        evidence = f"filler in {listed(lost)} added no input tokens, unlike in the other tools"
+        evidence = f"filler in {listed(lost, 5)} added no input tokens, unlike in the other tools"
         fix = "offer fewer tools with scaffold.tools, or use a route that renders them all"
         yield unsupported(f"{evidence}: the route drops some silently", fix=fix)
     else:
@@ -110,7 +110,7 @@ async def _why_rejected(route: Prober, rejected: Rejected) -> Finding:
     if await _is_rejected(route, (NOTE,)):
         return unsupported(f"the route rejects any request with tools: {rejected}")
     if culprits := await _rejected_among(route, offered):
-        evidence = f"the route rejects the definition of {listed(culprits)}: {rejected}"
+        evidence = f"the route rejects the definition of {listed(culprits, 5)}: {rejected}"
         return unsupported(evidence, fix="simplify its schema, or leave it out of scaffold.tools")
     evidence = f"the route accepts these tools apart, but not all {len(offered)}: {rejected}"
     return unsupported(evidence, fix="offer fewer tools with scaffold.tools")
