@@ -6,33 +6,37 @@ import inspect
 import re
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
+from pathlib import Path
 from time import perf_counter, thread_time
 from typing import Any
 
-from evalpact.rig.time_limits import Overdue
+from evalpact.rig.time_limits import Overdue, counting_waits, innermost
 
 QUICK_S = 0.05
-_HOLDS_INTERPRETER = re.compile(r"\b(?:re\.\w+\(|from re |eval\(|exec\(|sympy|literal_eval)")
+MOST_THREADS = 4096
+"""With the usual few, slow checks would queue up all else that needs one."""
+_USES_PATTERNS = re.compile(r"\bre\.\w+\(|from re ")
+_MAY_EXPLODE = re.compile(r"\)[+*{]|\b(?:eval\(|exec\(|sympy|literal_eval)")
 
 
 class UserFunction:
     """A function runs in a thread, where it may wait as long as it likes.
 
     But a pattern or a huge power lets no other thread run, and can be stopped only on the main
-    one. So a function whose file uses these runs there, for as long as its calls are quick.
+    one. So a function whose code uses these runs there. If it proves to wait, and no pattern in
+    it repeats a group, it moves to a thread after all.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function)
-        try:
-            source = inspect.getsource(inspect.getmodule(function) or function)
-        except (OSError, TypeError):
-            source = ""
-        self._in_place = bool(_HOLDS_INTERPRETER.search(source))
+        source = _source_of(function)
+        self._stays = bool(_MAY_EXPLODE.search(source))
+        self._in_place = self._stays or bool(_USES_PATTERNS.search(source))
 
     async def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if self._is_async:
@@ -46,7 +50,7 @@ class UserFunction:
 
         if self._in_place and threading.current_thread() is threading.main_thread():
             return self._call_in_place(call)
-        return await _in_thread(call)
+        return await asyncio.wrap_future(_DaemonCall(partial(copy_context().run, call)))
 
     def _call_in_place(self, call: Callable[[], Any]) -> Any:
         began, computed = perf_counter(), thread_time()
@@ -56,7 +60,7 @@ class UserFunction:
         finally:
             took = perf_counter() - began
             if took > QUICK_S and thread_time() - computed < took / 10:
-                self._in_place = False
+                self._in_place = self._stays
 
 
 @contextmanager
@@ -75,24 +79,52 @@ def outside_loop() -> Iterator[None]:
             asyncio._enter_task(loop, task)
 
 
-async def _in_thread(call: Callable[[], Any]) -> Any:
-    """A daemon thread, as a call that never returns must hold up neither a pool nor the exit."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
+def _source_of(function: Callable[..., Any]) -> str:
+    """The function's file, and the files beside it that it imports, directly or not."""
+    file = getattr(inspect.getmodule(function), "__file__", None)
+    first = Path(file or getattr(getattr(function, "__code__", None), "co_filename", ""))
+    texts: dict[Path, str] = {}
+    waiting = [first]
+    while waiting:
+        if (path := waiting.pop()) not in texts and path.is_file():
+            texts[path] = path.read_text(encoding="utf-8", errors="replace")
+            imports = " ".join(re.findall(r"(?m)^[ \t]*(?:from|import) .*", texts[path]))
+            for name in set(re.findall(r"\w+", imports)):
+                for folder in {first.parent, path.parent}:
+                    waiting += [folder / f"{name}.py", *(folder / name).rglob("*.py")]
+    return "\n".join(texts.values())
 
-    def work() -> None:
+
+class _DaemonCall(Future[Any]):
+    """A call that never returns must hold up neither a pool nor the exit. Cancelling stops it."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        super().__init__()
+        self.set_running_or_notify_cancel()
+        self._thread = threading.Thread(target=self._work, args=(call,), daemon=True)
+        self._thread.start()
+
+    def _work(self, call: Callable[[], Any]) -> None:
         try:
-            future.set_result(call())
+            self.set_result(call())
         except Overdue:
             pass
         except BaseException as error:
-            future.set_exception(error)
+            self.set_exception(error)
 
-    thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
-    thread.start()
-    try:
-        return await asyncio.wrap_future(future)
-    finally:
-        if not future.done():  # Or an endless loop would slow every later trial.
+    def cancel(self) -> bool:
+        if not self.done():  # Or an endless loop would slow every later trial.
             stop = ctypes.pythonapi.PyThreadState_SetAsyncExc
-            stop(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Overdue))
+            stop(ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(Overdue))
+        return False
+
+
+class Threads(ThreadPoolExecutor):
+    """The loop's default executor. What a user's code hands to it can be stopped too."""
+
+    def __init__(self) -> None:
+        super().__init__(MOST_THREADS)
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        call = partial(fn, *args, **kwargs)
+        return _DaemonCall(call) if innermost.get() in counting_waits else super().submit(call)

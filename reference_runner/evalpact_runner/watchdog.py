@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from evalpact.rig.time_limits import OURS, Overdue, TimeLimit, counting_waits, innermost
+from evalpact_runner.user_code import Threads
 
 BEAT_S = 0.1
 TICK_S = 0.25
@@ -47,17 +48,22 @@ class _Watchdog:
         self._loop, self._root = loop, asyncio.current_task()
         self._beaten = self._ticked = time.monotonic()
         self._holder: TimeLimit | None = None
+        self._computed = time.process_time()
+        loop.set_default_executor(Threads())
         self._beat()
         self.stack.callback(lambda: self._timer.cancel())
         if threading.current_thread() is threading.main_thread():
             self._start_ticks()
 
     def _beat(self) -> None:
-        self._beaten, self._holder = time.monotonic(), None
+        now, computed = time.monotonic(), time.process_time()
+        busy = min((computed - self._computed) / max(now - self._beaten, BEAT_S), 1.0)
+        self._beaten, self._computed, self._holder = now, computed, None
         self._timer = self._loop.call_later(BEAT_S, self._beat)
         for limit, task in list(counting_waits.items()):
             if not limit.paused and task.get_loop() is self._loop:
-                limit.left -= BEAT_S
+                # Threads share one interpreter, so each is charged its part of the computing.
+                limit.left -= BEAT_S * (1 - busy + busy / len(counting_waits))
                 if limit.left <= 0 and not limit.cancels:
                     limit.cancels += task.cancel()
 

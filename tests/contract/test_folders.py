@@ -15,6 +15,11 @@ SECRETS = {
     "prod.ENV": "KEY=HUSH",
     "deploy_key": KEY,
     "account.json": '{"private_key": "' + KEY.replace("\n", "\\n") + '"}',
+    **dict.fromkeys([".env~", ".env copy", "prod.env.bak", ".flaskenv"], "KEY=HUSH"),
+    "age.txt": "AGE-SECRET-KEY-1HUSHQQQQQQQQQQQQQQQQQQQQ",
+    "deep/.docker/config.json": "HUSH",
+    "deep/mirror.git/config": "url = https://me:HUSH@a.example/r.git",
+    "mine.txt": "HUSH",
     "client.p12": "HUSH",
     ".netrc": "machine a password HUSH",
     ".npmrc": "//a.example/:_authToken=HUSH",
@@ -32,6 +37,7 @@ KEPT = {
     ".env.example": "KEY=",
     "env.py": 'HEADER = "-----BEGIN PRIVATE KEY-----"',
     ".git/logs/HEAD": "",
+    ".git/info/exclude": "mine.txt",
     "other/.git/config": '[remote "origin"]\n\turl = git@a.example:r.git\n',
 }
 
@@ -120,3 +126,12 @@ def test_ignored_files_are_those_that_git_ignores(tmp_path):
     listing = [git, "ls-files", "-zo", "--exclude-per-directory=.gitignore"]
     listed = subprocess.check_output(listing, cwd=tmp_path / "start", text=True)
     assert taken == set(listed.split("\0")[:-1])
+
+
+@pytest.mark.parametrize(("committed", "kept"), [("deep/.env", False), ("deep/main.py", True)])
+def test_a_history_that_holds_a_secret_is_left_out_with_it(tmp_path, committed, kept):
+    files = {"start/deep/.env": "KEY=HUSH", "start/deep/main.py": ""}
+    path = workspace_contract(tmp_path, "http://127.0.0.1:9/v1", files)
+    for words in (["init", "-q"], ["add", committed]):
+        subprocess.run([program("git"), *words], cwd=tmp_path / "start", check=True)
+    assert ("start/.git/index" in load(path).inputs) is kept

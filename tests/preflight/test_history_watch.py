@@ -105,3 +105,16 @@ def test_a_count_that_stops_growing_is_a_cut_however_short_the_turns():
 def test_hidden_reasoning_may_be_dropped_and_a_cache_left_out():
     assert first_cut([33, 1244, 455], reasoning_tokens=1000) is None
     assert first_cut([900, 211, 211], cached_tokens=900) is None
+
+
+def test_a_small_cache_does_not_excuse_a_cut():
+    assert first_cut([65, 1199, 1184], words=800, cached_tokens=32) == 3
+
+
+def test_long_reasoning_does_not_hide_a_count_that_stands_still(tmp_path):
+    def thinks_long(it):
+        it.thought, it.written = 400, it.written + 400
+        stops_counting(it)
+
+    [(cause, steps)] = causes(tmp_path, fault=(ENVELOPE, thinks_long))
+    assert (cause, steps < 8) == ("route.history-cut", True)

@@ -154,10 +154,10 @@ def test_a_run_with_no_worker_left_says_so_and_halts(tmp_path, monkeypatch):
         assert call_json("resume", tmp_path / "out")["score"] == 1
 
 
-@pytest.mark.parametrize("server", [lambda: Tier(3), lambda: Slots(1, 0.25)], ids=["429", "queue"])
-def test_the_load_of_several_workers_fails_no_trial(tmp_path, cluster, server):
-    with scripted_route(server()) as route:
-        budget = {"request_timeout_s": 1}
+@pytest.mark.parametrize("limit", [None, "request_timeout_s", "trial_timeout_s"])
+def test_the_load_of_several_workers_fails_no_trial(tmp_path, cluster, limit):
+    with scripted_route(Slots(1, 0.25) if limit else Tier(3)) as route:
+        budget = {limit: 1} if limit else {}
         contract = write_contract(tmp_path, route.url, questions(16), budget=budget)
         flags = ("--out", tmp_path / "out", "--cluster", cluster.scheduler_address)
         assert call_json("run", contract, *flags)["score"] == 1

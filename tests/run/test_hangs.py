@@ -16,6 +16,12 @@ HANGS = {
     "a sleep": ("def", "time.sleep(1e6)"),
     "a lock": ("def", "threading.Event().wait()"),
     "a pattern": ("def", f"re.match({BACKTRACKS!r}, {LONG_REPLY!r})"),
+    "a pattern in another file, after a wait": ("def", "import helper; helper.match()"),
+    "a loop in a thread": ("async def", "await asyncio.to_thread(exec, 'while True: pass')"),
+    "a thread of its own": (
+        "def",
+        "t = threading.Thread(target=time.sleep, args=[1e6], daemon=False); t.start(); t.join()",
+    ),
     "an await": ("async def", "await asyncio.Event().wait()"),
     "a loop in a coroutine": ("async def", "while True: pass"),
     "a sleep in a coroutine": ("async def", "time.sleep(1e6)"),
@@ -37,7 +43,9 @@ def module(folder, hang):
             f"        pathlib.Path({str(folder / 'hung')!r}).touch()\n        {statement}\n"
             f"    return {word} == '42'\n"
         )
-    (folder / "mine.py").write_text(text)
+    (folder / "mine.py").write_text(text + "import helper\n" * ("helper" in statement))
+    match = f"time.sleep(0.1); {HANGS['a pattern'][1]}"
+    (folder / "helper.py").write_text(f"import re, time\ndef match(): {match}\n")
 
 
 def check(**more):
@@ -86,6 +94,19 @@ def test_so_does_a_tool(tmp_path, hang):
         contract = write_contract(tmp_path, route.url, **tables)
         errors = finish(start("run", contract, "--out", tmp_path / "out"))
     assert causes(tmp_path / "out") == {"q1": None, "q2": "environment.crashed", "q3": None}, errors
+
+
+def test_checks_that_compute_side_by_side_are_not_charged_each_others_time(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from time import thread_time\n"
+        "def check(case):\n"
+        "    end = thread_time() + 0.4 * (case.work.answer == 'so, 42')\n"
+        "    while thread_time() < end: pass\n"
+        "    return case.work.answer.endswith('42')\n"
+    )
+    with scripted_route(lambda body: asked(body) and "so, 42") as route:
+        contract = write_contract(tmp_path, route.url, questions(8), grader=check(timeout_s=2.5))
+        assert call_json("run", contract, "--out", tmp_path / "out")["score"] == 1
 
 
 def test_a_contracts_pattern_that_backtracks_has_a_limit_with_no_setting(tmp_path):

@@ -118,13 +118,37 @@ def test_a_request_that_times_out_alone_is_charged_with_exact_retries(tmp_path):
 
 
 def test_a_slow_trial_on_a_route_with_no_queue_gets_no_second_chance(tmp_path):
+    """It takes many steps the first time, and would be lucky the second."""
+
     async def play(body):
-        await asyncio.sleep(60 if asked(body) == 2 else 0)
-        return asked(body) and "42"
+        await asyncio.sleep(0.2)
+        first_go = [len(b["messages"]) for b in route.bodies if asked(b) == 2].count(1) == 1
+        return [("look", {})] if asked(body) == 2 and first_go else asked(body) and "42"
 
     with scripted_route(play) as route:
-        assert run(tmp_path, route, 8, budget={"trial_timeout_s": 1})["score"] == 7 / 8
-    assert [asked(body) for body in route.bodies].count(2) == 1
+        tables = {"scaffold": {"kind": "tool-loop"}, "budget": {"trial_timeout_s": 1}}
+        assert run(tmp_path, route, 8, **tables)["score"] == 7 / 8
+
+
+def test_a_queue_that_starts_above_eight_and_spares_small_requests_is_found(tmp_path):
+    slots = Slots(8, 0.4)
+    with scripted_route(lambda body: asked(body) and slots(body)) as route:
+        summary = run(tmp_path, route, 48, "--concurrency", 48, budget={"trial_timeout_s": 1})
+    assert summary["score"] == 1
+    assert summary["metrics"]["throttled_requests"] >= len(throttles(tmp_path / "out")) > 0
+
+
+def test_a_gateway_that_gives_up_on_our_queue_fails_no_trial(tmp_path):
+    slots = Slots(1, 0.15)
+
+    async def play(body):
+        try:
+            return await asyncio.wait_for(slots(body), 0.5)
+        except TimeoutError:
+            return refusal(504, "Gateway Time-out")
+
+    with scripted_route(play) as route:
+        assert run(tmp_path, route, 12)["score"] == 1
 
 
 def test_a_routes_own_errors_stay_in_the_score_beside_throttling(tmp_path):

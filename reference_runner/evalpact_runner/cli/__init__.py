@@ -2,7 +2,9 @@
 
 import gc
 import importlib
+import os
 import sys
+import threading
 
 import click
 
@@ -66,4 +68,17 @@ def main() -> None:
     gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    evalpact(prog_name="evalpact")
+    try:
+        evalpact(prog_name="evalpact")
+    except SystemExit as done:
+        # Python waits for every thread, and a contract's code may have left one that never ends.
+        last_resort = threading.Timer(2, _exit_now, [done.code])
+        last_resort.daemon = True
+        last_resort.start()
+        raise
+
+
+def _exit_now(status: int) -> None:
+    if any(not each.daemon for each in threading.enumerate()[1:]):
+        sys.stdout.flush()
+        os._exit(status)

@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM end a command within five seconds, whatever a contract's code is doing."""
 
 import faulthandler
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -38,6 +39,8 @@ def on_signals(interrupt: Callable[[], None]) -> Iterator[None]:
 
     def give_up() -> None:
         call_off()
+        for worker in multiprocessing.active_children():
+            worker.kill()
         os.write(2, _GAVE_UP)
         os._exit(Exit.INCOMPLETE)
 

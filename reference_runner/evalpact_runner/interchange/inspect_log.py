@@ -138,7 +138,7 @@ def _imported(
     plan = plan_of(trials, _planned(header, epochs), epochs)
     notes = [*_notes(header, scorer), *_unscored(trials)]
     if others := [name for name in names if name != scorer]:
-        notes.append(f"The score is {scorer}. The log also has {listed(others)}: see --scorer.")
+        notes.append(f"The score is {scorer}. The log also has {', '.join(others)}: see --scorer.")
     if status != "success":
         notes.append(f"The log's status is {quoted(status)}: Inspect did not finish the run.")
     source = source_of(

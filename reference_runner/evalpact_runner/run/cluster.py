@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from evalpact.rig import Failure
 from evalpact_runner.run.coordinator import Coordinator
@@ -43,6 +44,8 @@ async def run_on_cluster(runner: TrialRunner, jobs: Iterator[Job], options: RunO
 async def _connected(options: RunOptions) -> AsyncIterator[Client]:
     async with AsyncExitStack() as stack:
         address = options.cluster
+        # Every fault that it logs with a traceback also reaches us, and halts the run by name.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL + 1))
         if options.workers:
             local = LocalCluster(
                 n_workers=options.workers,
@@ -53,6 +56,7 @@ async def _connected(options: RunOptions) -> AsyncIterator[Client]:
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
                 asynchronous=True,
+                preload=["import os; os.setpgrp()"],  # Ctrl-C is for this process to handle.
             )
             address = await stack.enter_async_context(local)
         client = Client(address, asynchronous=True, set_as_default=False, timeout=10)

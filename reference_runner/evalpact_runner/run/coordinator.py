@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from time import perf_counter
 
@@ -11,7 +12,8 @@ from distributed import Client, KilledWorker
 
 from evalpact.preflight.report import SetAside
 from evalpact.rig import Failure
-from evalpact_runner.run.executor import LogEntry, Notice, Result, Results, run_again
+from evalpact_runner.run.executor import LogEntry, Notice, Result, Results, timed_out
+from evalpact_runner.run.queue_test import QueueTest, in_place_of
 from evalpact_runner.run.worker import Batch, Returned, run_batch
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.load import Level
@@ -35,6 +37,8 @@ class _Sent:
     total: int
     deaths: int | None = None
     """Set for a trial that has its worker to itself: how many it has been alone on as they died."""
+    loaded: tuple[Finished, int] | None = None
+    """Set for a trial that timed out: that result, and the concurrency that it had."""
 
 
 class Coordinator:
@@ -45,7 +49,10 @@ class Coordinator:
         self._level = Level(concurrency)
         self._running: dict[asyncio.Task[Returned | None], _Sent] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
-        self._timed_out: deque[Job] = deque()
+        self._timed_out: deque[tuple[Job, Finished, int]] = deque()
+        self._queue = QueueTest(self._level, self._contract.budget.trial_timeout_s)
+        self._unready: set[str] = set()
+        self._looked = 0.0
         self._seen: set[str] = set()
         self._rounds = 1
         self._empty_since: float | None = None
@@ -66,6 +73,8 @@ class Coordinator:
                 await self._wait()
                 while self._results:
                     yield self._results.popleft()
+                if self._meter.closed and self._empty_since is not None:
+                    return  # What a paused worker holds may never come back.
         finally:
             for task in self._running:
                 task.cancel()
@@ -90,6 +99,10 @@ class Coordinator:
         """Each worker's threads. The batches of any that has gone are taken back."""
         try:
             workers: dict[str, int] = await self._client.nthreads()
+            if perf_counter() - self._looked > LOOK_EVERY_S:  # Some may be paused, or retiring.
+                about = (await self._client.scheduler.identity(n_workers=-1))["workers"]  # type: ignore[union-attr]
+                self._unready = {name for name in about if about[name]["status"] != "running"}
+                self._looked = perf_counter()
         except (OSError, RuntimeError) as error:
             self._meter.close(Failure("run.worker-failed", f"the scheduler is gone: {error}"))
             workers = {}
@@ -97,8 +110,11 @@ class Coordinator:
             if sent.worker not in workers and task.cancel():
                 del self._running[task]
                 await self._lost(sent)
-        if workers or self._meter.closed:
+        workers = {name: n for name, n in workers.items() if name not in self._unready}
+        if workers:
             self._empty_since = None
+        elif self._meter.closed:
+            self._empty_since = perf_counter()
         elif self._empty_since is None:
             self._empty_since = perf_counter()
             text = f"no worker is left: waiting up to {WITHOUT_WORKERS_S} s for one"
@@ -115,7 +131,10 @@ class Coordinator:
         if any(sent.total == 1 for sent in running):
             return None
         if self._timed_out:
-            return None if running else _Sent([self._timed_out.popleft()], 1, min(workers), 1)
+            if running:
+                return None
+            job, finished, total = self._timed_out.popleft()
+            return _Sent([job], 1, min(workers), 1, loaded=(finished, total))
         batches = Counter(sent.worker for sent in running)
         taken = {sent.worker for sent in running if sent.deaths is not None}
         usable = [name for name in workers if name not in taken and batches[name] < workers[name]]
@@ -137,6 +156,9 @@ class Coordinator:
 
     async def _submit(self, sent: _Sent) -> Returned | None:
         """None if the worker died."""
+        if sent.loaded:
+            with suppress(Failure):  # It waits out the abandoned requests.
+                await self._runner.ask_synthetic()
         meter, started = self._meter, perf_counter()
         gold = {job.task.id: self._contract.gold[job.task.id] for job in sent.jobs}
         batch = Batch(sent.jobs, gold, sent.at_once, meter.tokens, meter.cost, sent.total)
@@ -177,22 +199,30 @@ class Coordinator:
             self._results.append(LogEntry("worker", returned.worker))
         jobs = {(job.task.id, job.number): job for job in sent.jobs}
         for result in returned.results:
-            if isinstance(result, Finished):
-                record = result.record
-                if sent.total > 1 and _had_timeout(result):
-                    self._level.timeout_s = self._contract.budget.request_timeout_s
-                    self._level.lower(sent.total // 2)
-                    self._timed_out.append(jobs[record.task, record.trial])
-                    result = run_again(result, self._level.now)
-                elif record.usage and record.usage.requests:
-                    self._level.answered(record.usage.seconds / record.usage.requests)
-            self._results.append(result)
+            if not isinstance(result, Finished):
+                self._results.append(result)
+            elif sent.loaded:
+                self._results.append(self._settled(result, *sent.loaded))
+            elif self._may_be_our_load(result, sent.total):
+                job = jobs[result.record.task, result.record.trial]
+                self._timed_out.append((job, result, sent.total))
+            else:
+                self._results.append(result)
         self._meter.spend(returned.tokens, returned.cost)
         if returned.halt:
             self._meter.close(returned.halt)
 
+    def _may_be_our_load(self, result: Finished, total: int) -> bool:
+        """No worker knows whether the others' requests explain a time-out."""
+        if total > 1 and timed_out(result):
+            self._level.timeout_s = self._contract.budget.request_timeout_s
+            self._level.lower(total // 2)
+            return True
+        if (usage := result.record.usage) and usage.requests:
+            self._level.answered(usage.seconds / usage.requests)
+        return self._queue.suspects(result, total)
 
-def _had_timeout(finished: Finished) -> bool:
-    """Whether a time-out ended the trial. No worker knows if the others' requests explain it."""
-    errors = [event["cause"] for event in finished.events if event["event"] == "error"]
-    return errors[-1:] == ["route.timeout"] and finished.record.component not in (None, "model")
+    def _settled(self, alone: Finished, loaded: Finished, total: int) -> Finished:
+        if loaded.record.cause == "budget.time" and total <= self._level.ceiling:
+            return self._queue.settle(loaded, alone, total)
+        return in_place_of(loaded, alone, total)

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from evalpact.resources import Json
 from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.sender import GATEWAY_TIMEOUTS
 
 Item = TypeVar("Item")
 Out = TypeVar("Out")
@@ -31,14 +32,13 @@ Result = Finished | LogEntry | Notice
 Results = AsyncGenerator[Result, None]
 
 
-def run_again(finished: Finished, concurrency: float) -> LogEntry:
-    """For a trial that is not kept, since the run's own load may have failed it."""
-    return LogEntry("throttled", about(finished) | {"concurrency": concurrency})
-
-
-def about(finished: Finished) -> Json:
-    record = finished.record
-    return {"task": record.task, "trial": record.trial, "cause": record.cause}
+def timed_out(finished: Finished) -> bool:
+    """Whether a request's time-out, ours or a gateway's, ended the trial."""
+    errors = [event for event in finished.events if event["event"] == "error"][-1:]
+    late = any(
+        each["cause"] == "route.timeout" or each["status"] in GATEWAY_TIMEOUTS for each in errors
+    )
+    return late and finished.record.component not in (None, "model")
 
 
 async def in_parallel(

@@ -113,7 +113,7 @@ class RunPlugin(WorkerPlugin):
         runner = TrialRunner(rig, self._report, meter, gates=self._gates)
 
         async def collect() -> list[Result]:
-            executor = LocalExecutor(runner, batch.concurrency)
+            executor = LocalExecutor(runner, batch.concurrency, on_worker=True)
             return [result async for result in executor.run(iter(batch.jobs))]
 
         task = asyncio.create_task(collect())

@@ -45,10 +45,10 @@ class Level:
 
 
 class Gate:
-    """Lets requests through to one server, in the order in which they came."""
+    """Lets requests through to one server, or trials start, in the order in which they came."""
 
-    def __init__(self) -> None:
-        self.level = Level()
+    def __init__(self, ceiling: float = math.inf) -> None:
+        self.level = Level(ceiling)
         self.share = 1.0
         self.elsewhere = 0
         """The most requests that other processes of the run may have under way."""

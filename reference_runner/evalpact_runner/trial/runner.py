@@ -58,11 +58,11 @@ class TrialRunner:
         record = to_record(context, attempt, grades, decide(attempt, grades))
         return Finished(record, context.trace.events, context.trace.blobs)
 
-    async def ask_synthetic(self, gate: Gate | None = None) -> tuple[Reply | Failure, float]:
+    async def ask_synthetic(self) -> Reply | Failure:
         """Put a short question, with no task's text, to the model under test."""
-        line = evolve(self._lines[0], gate=gate or self._lines[0].gate)
+        line = self._lines[0]
         sender = Sender(line, self.rig.routes[line.role], Trace(), Clock())
-        return await sender.send(alive_request(line.endpoint))
+        return (await sender.send(alive_request(line.endpoint)))[0]
 
     def _context(
         self, job: Job, trace: Trace, routes: Mapping[str, Route] | None = None

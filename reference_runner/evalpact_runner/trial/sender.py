@@ -17,6 +17,7 @@ from evalpact_runner.trial.trace import Trace
 from evalpact_runner.turns import current_turn
 
 FIRST_WAIT_S = 0.1
+GATEWAY_TIMEOUTS = (504, 524)
 
 
 @frozen
@@ -55,6 +56,9 @@ class Sender:
                 answer, waited = await self._once(request, passage)
                 seconds = monotonic() - passage.began - waited
                 code = answer.code if isinstance(answer, Failure) else None
+                gave_up = isinstance(answer, Failure) and answer.status in GATEWAY_TIMEOUTS
+                if gave_up and seconds > FIRST_WAIT_S:  # One that comes at once was in no queue.
+                    code = "route.timeout"
                 if isinstance(answer, Failure) and code == "route.rate-limit":
                     wait = await self._refused(answer, seconds, sent)
                 elif (passage.late or code == "route.timeout") and passage.had_company:

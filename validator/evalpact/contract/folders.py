@@ -14,20 +14,26 @@ if TYPE_CHECKING:
 
 _LITTER = {"__pycache__", ".DS_Store"}
 _VARIABLES = re.compile(
-    r"(?!.*[._-](example|sample|template|dist)(\.|$))(\.envrc|.*\.env|\.env[._-].*)", re.IGNORECASE
+    r"(?!.*[._-](example|sample|template|dist)(\.|$))"
+    r"(\.envrc|\.flaskenv|[.#]*\.env([\W_].*)?|.*\.env(~|\.(bak|backup|old|orig|save|local))?)",
+    re.IGNORECASE,
 )
 _KEY_STORES = re.compile(r".*\.(p12|pfx|jks|keystore|ppk)", re.IGNORECASE)
-_LOGINS = re.compile(r"(.*/)?(\.git-credentials|[._]netrc|\.pgpass|\.aws/credentials)")
-_SETTINGS = re.compile(r"(.*/)?(\.git/(.*/)?config[^/]*|\.gitconfig|\.npmrc|\.pypirc|\.hg/hgrc)")
-_REMOTES = re.compile(r"(.*/)?(\.git/(?!(.*/)?objects/).*|\.gitmodules|\.lfsconfig)")
+_LOGINS = re.compile(
+    r"(.*/)?(\.git-credentials|[._]netrc|\.pgpass|\.aws/credentials|\.docker/config\.json"
+    r"|gh/hosts\.yml|\.kube/config|(\.cargo|\.gem|\.config/git)/credentials(\.toml)?)"
+)
+_SETTINGS = re.compile(r"(.*/)?([^/]*\.git/(.*/)?config[^/]*|\.(gitconfig|npmrc|pypirc|hg/hgrc))")
+_REMOTES = re.compile(r"(.*/)?([^/]*\.git/(?!(.*/)?objects/).*|\.gitmodules|\.lfsconfig)")
 _PRIVATE_KEY = re.compile(
     rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:\s|\\[rn])+"
-    rb"(?:[A-Za-z0-9+/]{20}|(?:Proc-Type|Version|Comment):)"
+    rb"(?:[A-Za-z0-9+/]{20}|(?:Proc-Type|Version|Comment):)|AGE-SECRET-KEY-1[A-Z0-9]{20}"
 )
 _LOGIN_IN_URL = re.compile(rb"https?://[^/\s@]{1,2000}@", re.IGNORECASE)
 _LOGIN_SETTING = re.compile(
     rb"(?:extraheader|pass(?:word)?|token|secret|_auth)[ \t]*[=:]", re.IGNORECASE
 )
+_INDEXED = re.compile(rb"(?=\0([^\0])([^\0]{1,255})\0)")
 _SEARCHED_BYTES = 2**16
 
 _Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
@@ -58,6 +64,8 @@ def taken_files(folder: Path, included: Collection[Path]) -> tuple[list[Path], d
             if path in included:
                 # The rules above an included folder do not reach into it.
                 waiting.append((path, (), False)) if is_folder else found.append(path)
+            elif path.name == ".git" and (secret := _committed_secret(here, included)):
+                left_out[path] = f"its history holds {secret}"
             elif is_folder and (not ignored or path in above):
                 waiting.append((path, rules, ignored))
             elif reason := "named by .gitignore" if ignored else _secret_in(path):
@@ -90,13 +98,17 @@ def _keep_small(folder: Path, found: list[Path]) -> None:
 def _with_own_rules(folder: Path, rules: _Rules) -> _Rules:
     if folder.name == ".git":
         return ()  # A pattern such as `logs` or `*` is not meant for the repository itself.
-    if not (file := folder / ".gitignore").is_file():
-        return rules
+    for file in (folder / ".git/info/exclude", folder / ".gitignore"):
+        rules = (*rules, (folder, _patterns_in(file))) if file.is_file() else rules
+    return rules
+
+
+def _patterns_in(file: Path) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
     try:
-        return (*rules, (folder, GitIgnoreSpec.from_lines(lines)))
+        return GitIgnoreSpec.from_lines(lines)
     except (ValueError, re.error) as error:
         message = f"{shown(file)} cannot be read: {error}"
         raise Unreadable("syntax", message, "correct that pattern") from None
@@ -109,6 +121,18 @@ def _is_ignored(path: Path, rules: _Rules, is_folder: bool) -> bool:
         if (ignored := spec.check_file(name).include) is not None:
             return ignored
     return False
+
+
+def _committed_secret(repository: Path, included: Collection[Path]) -> str | None:
+    """A secret that git tracks, and that `git show` would therefore print."""
+    index = repository / ".git/index"
+    # Each entry's path ends in a zero byte, and follows two bytes that hold its length.
+    for found in _INDEXED.finditer(index.read_bytes() if index.is_file() else b""):
+        name = os.fsdecode(found[2])
+        path = repository / name
+        if found[1][0] == len(found[2]) and path not in included and _secret_in(path):
+            return name
+    return None
 
 
 def _secret_in(path: Path) -> str | None:

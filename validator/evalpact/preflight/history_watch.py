@@ -15,10 +15,13 @@ _SEALED = ("reasoning", "thinking", "signature")
 class _Conversation:
     prompt: Prompt
     provider: str | None
+    read: int | None
     floor: float
     """The fewest tokens that the prompt can be, without what a route may leave out."""
-    optional: int
-    """The most tokens of reasoning in it and its reply, which honest routes leave out later."""
+    loop_floor: float
+    """The same until the user speaks again. Till then a route drops one reply's reasoning at most."""
+    optional: tuple[int, ...]
+    """The most tokens of reasoning in each reply so far, which honest routes leave out later."""
 
 
 class HistoryWatch:
@@ -27,21 +30,29 @@ class HistoryWatch:
         self._conversations: list[_Conversation] = []
 
     def check(self, prompt: Prompt, reply: Reply) -> None:
-        read, floor, optional = reply.usage.input_tokens, 0.0, 0
+        read, floor, least, optional = reply.usage.input_tokens, 0.0, 0.0, tuple[int, ...]()
         if before := self._continued_by(prompt, reply):
             added = prompt.messages[len(before.prompt.messages) :]
-            floor = before.floor + sum(map(_fewest_tokens, added))
-            optional = before.optional + sum(map(_most_in_thought, added[1:]))
-            if self._counts.tools_leave and added[-1].role == "tool":
-                floor = floor if before.prompt.messages[-1].role == "tool" else 0.0
-            if read and read + self._counts.slack < floor and not _is_only_fresh(reply, added):
-                detail = (
-                    f"the route counted {read} input tokens, and at least {floor:.0f} were sent"
-                )
+            floor, least = self._floors(before, added)
+            optional = (*before.optional, sum(map(_most_in_thought, added[1:])))
+            short = read and read + self._counts.slack < least
+            if read and read == before.read and added[-1].role == "tool" and not self._counts.slack:
+                short, least = True, max(least, read + 1)
+            if short and not _is_only_fresh(reply, added, least - self._counts.slack):
+                detail = f"the route counted {read} input tokens, of {least:.0f} or more"
                 raise Failure("route.history-cut", detail)
-        floor = max(floor, (read or 0) - optional)
-        latest = _Conversation(prompt, reply.provider, floor, optional + _optional_in(reply))
+        floor = max(floor, (read or 0) - sum(optional))
+        least = max(least, floor, (read or 0) - max(optional, default=0))
+        optional = (*optional, _optional_in(reply))
+        latest = _Conversation(prompt, reply.provider, read, floor, least, optional)
         self._conversations = [latest, *self._conversations[: _KEPT - 1]]
+
+    def _floors(self, before: _Conversation, added: tuple[Message, ...]) -> tuple[float, float]:
+        """Both floors of a conversation, with these messages."""
+        more, in_loop = sum(map(_fewest_tokens, added)), added[-1].role == "tool"
+        if in_loop and self._counts.tools_leave and before.prompt.messages[-1].role != "tool":
+            return 0.0, 0.0
+        return before.floor + more, (before.loop_floor if in_loop else before.floor) + more
 
     def _continued_by(self, prompt: Prompt, reply: Reply) -> _Conversation | None:
         for each in self._conversations:
@@ -83,8 +94,8 @@ def _thinks_aloud(message: Message) -> bool:
     return message.role == "assistant" and without_reasoning(message.text) != message.text
 
 
-def _is_only_fresh(reply: Reply, added: tuple[Message, ...]) -> bool:
+def _is_only_fresh(reply: Reply, added: tuple[Message, ...], least: float) -> bool:
     """A route that reports a cache may count only what it did not find there."""
     read, cached = reply.usage.input_tokens or 0, reply.usage.cached_tokens or 0
     most = sum(len(each.text) + sum(len(c.arguments) for c in each.calls) for each in added) / 2
-    return cached > read or (cached > 0 and read <= most + 32 * len(added))
+    return cached > read or (read + cached >= least and read <= most + 32 * len(added))

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.report import comparison_text, text
@@ -83,7 +84,7 @@ def _environment() -> "jinja2.Environment":
     environment.filters |= {
         "share": text.share,
         "with_interval": text.with_interval,
-        "plural": text.plural,
+        "plural": plural,
         "short": lambda words, length: printable(text.shortened(words, length)),
         "amount": figures.amount,
         "curve": figures.curve,

@@ -6,26 +6,28 @@ from evalpact.preflight.counting import COUNTS_FIX, FILLER, count, loop_count, r
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, unsupported
 from evalpact.preflight.report import Counts
 from evalpact.preflight.sending import Rejected
-from evalpact.preflight.synthetic import NOTE, after_call, filler, invented_calls
+from evalpact.preflight.synthetic import CODES, NOTE, after_call, filler, invented_calls
+from evalpact.rig import Message
 
 _NOISE = 24
 
 
 @probe("history-counts", when=lambda needs: needs.turns or needs.tools, fix=COUNTS_FIX)
 async def history_counts(route: Prober) -> Findings:
-    """The same request again must have the same count. It says nothing when all is well."""
+    """A request that goes on from the last must count for more. It says nothing when all is well."""
     if route.scale is None:
         return
     prompt, first = route.sent.prompt, route.sender.replies[-1].usage.input_tokens
     if first is None or first < FILLER * rate(route):
         first = await count(route, prompt := user_slot(filler(FILLER)))
-    again = await count(route, prompt)
+    more = (Message("assistant", "Noted."), Message("user", CODES))
+    again = await count(route, evolve(prompt, messages=(*prompt.messages, *more)))
     if again < first - max(_NOISE, FILLER * rate(route) / 2):
-        evidence = f"one request was counted as {first} and then {again} tokens, as a cache may do"
+        evidence = f"a longer request was counted as {again} tokens after {first}, as from a cache"
         yield inconclusive(f"{evidence}, so a cut history cannot be seen", required=False)
-        return
-    exact = again == first and route.scale.growth == route.scale.words
-    route.counts = Counts(slack=0 if exact else _NOISE + abs(again - first))
+    else:
+        exact = again > first and route.scale.growth == route.scale.words
+        route.counts = Counts(slack=0 if exact else _NOISE)
 
 
 @probe(

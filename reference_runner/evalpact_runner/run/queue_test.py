@@ -1,0 +1,65 @@
+"""Telling a slow trial from one that ran out of time in a queue of the run's own making."""
+
+from attrs import evolve
+
+from evalpact_runner.results import Spend
+from evalpact_runner.trial.load import Level
+from evalpact_runner.trial.outcome import Finished
+
+_SLOWER = 1.3
+_FIXED_COST = 10
+"""Of a request, in output tokens."""
+_MOST_MISSES = 3
+
+
+class QueueTest:
+    """A trial that timed out is run alone. Its new result counts only if the route was faster.
+
+    Otherwise a slow trial would get a second chance.
+    """
+
+    def __init__(self, level: Level, limit_s: float | None) -> None:
+        self._level, self._limit_s = level, limit_s or 0.0
+        self._misses = 0
+
+    def suspects(self, finished: Finished, concurrency: float) -> bool:
+        """Whether the load of so many trials could explain this result."""
+        record = finished.record
+        if record.cause != "budget.time" or concurrency == 1 or record.usage is None:
+            return False
+        open_question = self._misses < _MOST_MISSES or concurrency > self._level.ceiling
+        return open_question and record.usage.seconds > self._limit_s / 5
+
+    def settle(self, loaded: Finished, alone: Finished, concurrency: float) -> Finished:
+        """The result to keep. If there was a queue, the ceiling falls."""
+        slower = _pace(loaded, alone) / (_pace(alone, loaded) or 1e-6)
+        if slower < _SLOWER:
+            self._misses += 1
+            return loaded
+        self._level.ceiling = max(1, int(concurrency / max(2, slower)))
+        self._level.lower(self._level.ceiling)
+        return in_place_of(loaded, alone, concurrency)
+
+
+def _pace(one: Finished, other: Finished) -> float:
+    """Seconds for a token. With no reply of its own, a trial's are taken to be like the other's."""
+    usage = one.record.usage or Spend()
+    known = next((each.record for each in (one, other) if each.record.steps), None)
+    written = (known.usage.output_tokens or 0) / (known.steps or 1) if known and known.usage else 0
+    return usage.seconds / (usage.requests or 1) / (written + _FIXED_COST)
+
+
+def in_place_of(dropped: Finished, kept: Finished, concurrency: float) -> Finished:
+    """The kept trial, with the dropped one's requests counted and traced as throttled."""
+    lost, usage = dropped.record.usage or Spend(), kept.record.usage
+    if usage is None:
+        return kept
+    count = lost.requests + lost.throttled
+    seconds = round(lost.seconds + lost.throttled_s, 4)
+    usage = evolve(
+        usage, throttled=usage.throttled + count, throttled_s=usage.throttled_s + seconds
+    )
+    details = {"cause": dropped.record.cause, "requests": count, "seconds": seconds}
+    details |= {"concurrency": concurrency, "detail": "the whole trial was run again"}
+    note = {"event": "note", "kind": "throttled", "details": details}
+    return Finished(evolve(kept.record, usage=usage), [note, *kept.events], kept.blobs)
