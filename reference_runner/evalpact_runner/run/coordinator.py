@@ -202,7 +202,10 @@ class Coordinator:
             if not isinstance(result, Finished):
                 self._results.append(result)
             elif sent.loaded:
-                self._results.append(self._settled(result, *sent.loaded))
+                if kept := self._settled(result, *sent.loaded):
+                    self._results.append(kept)
+                else:
+                    self._timed_out.appendleft((sent.jobs[0], *sent.loaded))
             elif self._may_be_our_load(result, sent.total):
                 job = jobs[result.record.task, result.record.trial]
                 self._timed_out.append((job, result, sent.total))
@@ -222,7 +225,7 @@ class Coordinator:
             self._level.answered(usage.seconds / usage.requests)
         return self._queue.suspects(result, total)
 
-    def _settled(self, alone: Finished, loaded: Finished, total: int) -> Finished:
+    def _settled(self, alone: Finished, loaded: Finished, total: int) -> Finished | None:
         if loaded.record.cause == "budget.time" and total <= self._level.ceiling:
             return self._queue.settle(loaded, alone, total)
         return in_place_of(loaded, alone, total)

@@ -79,7 +79,10 @@ class LocalExecutor:
                     return finished
                 if concurrency <= trials.level.ceiling:  # Or another trial has shown the queue.
                     await self._runner.ask_synthetic()  # It waits out the abandoned requests.
-                    return self._queue.settle(finished, await self._runner.run(job), concurrency)
+                    while True:
+                        alone = await self._runner.run(job)
+                        if kept := self._queue.settle(finished, alone, concurrency):
+                            return kept
             finally:
                 trials.leave()
         return in_place_of(finished, await self._run_unqueued(job), concurrency)

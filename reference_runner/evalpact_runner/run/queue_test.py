@@ -20,19 +20,24 @@ class QueueTest:
 
     def __init__(self, level: Level, limit_s: float | None) -> None:
         self._level, self._limit_s = level, limit_s or 0.0
-        self._misses = 0
+        self._misses = self._repeats = 0
+        self._suspects: set[tuple[str, int]] = set()
 
     def suspects(self, finished: Finished, concurrency: float) -> bool:
         """Whether the load of so many trials could explain this result."""
         record = finished.record
         if record.cause != "budget.time" or concurrency == 1 or record.usage is None:
             return False
+        self._suspects.add((record.task, record.trial))
         open_question = self._misses < _MOST_MISSES or concurrency > self._level.ceiling
         return open_question and record.usage.seconds > self._limit_s / 5
 
-    def settle(self, loaded: Finished, alone: Finished, concurrency: float) -> Finished:
-        """The result to keep. If there was a queue, the ceiling falls."""
+    def settle(self, loaded: Finished, alone: Finished, concurrency: float) -> Finished | None:
+        """The result to keep, or None to run it alone again. A queue lowers the ceiling."""
         slower = _pace(loaded, alone) / (_pace(alone, loaded) or 1e-6)
+        if slower < _SLOWER and len(self._suspects) > 2 and self._repeats < _MOST_MISSES:
+            self._repeats += 1  # The server may still be working on the requests that they left.
+            return None
         if slower < _SLOWER:
             self._misses += 1
             return loaded

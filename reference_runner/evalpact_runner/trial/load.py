@@ -59,6 +59,8 @@ class Gate:
         """When the latest request to be answered was sent."""
         self.throttled_s = 0.0
         """How long the route has been waited for since it last replied."""
+        self.busy_until = 0.0
+        """When the server should be done with the requests that timed out since its last reply."""
         self._held = False
         self._queue: deque[tuple[asyncio.Future[None], bool]] = deque()
 
@@ -127,6 +129,10 @@ class Passage(Turn):
     def had_company(self) -> bool:
         return bool(self._company) or self._gate.entered != self._entered
 
+    @property
+    def had_backlog(self) -> bool:
+        return monotonic() < self._gate.busy_until
+
     def overtime(self, limit_s: float) -> float:
         """A server goes on with a request that was given up, and the next would queue behind it.
 
@@ -145,7 +151,7 @@ class Passage(Turn):
 
     def answered(self) -> None:
         gate = self._gate
-        gate.last_reply, gate.throttled_s = monotonic(), 0.0
+        gate.last_reply, gate.throttled_s, gate.busy_until = monotonic(), 0.0, 0.0
         gate.newest_answered = max(gate.newest_answered, self.began)
         if not self.late:
             gate.level.answered(gate.last_reply - self.began)

@@ -64,6 +64,8 @@ class Sender:
                 elif (passage.late or code == "route.timeout") and passage.had_company:
                     self._timed_out(answer, seconds, passage)
                     self._alone, self._level_before = request, level
+                elif gave_up and code == "route.timeout" and passage.had_backlog:
+                    self._discard(answer, code, seconds)
                 elif passage.late and code is None:  # Only other workers can have held it up.
                     self._discard(answer, "route.timeout", seconds)
                     return Failure("route.timeout", "the reply came after its time limit"), seconds
@@ -114,8 +116,10 @@ class Sender:
 
     def _timed_out(self, answer: Reply | Failure, seconds: float, passage: Passage) -> None:
         if not passage.late:  # The route kept the time by itself.
-            self._line.gate.level.timeout_s = seconds
-            self._line.gate.level.lower(self._line.gate.under_way // 2)
+            gate = self._line.gate
+            gate.busy_until = max(gate.busy_until, monotonic()) + min(seconds, LONGEST_HINT_S)
+            gate.level.timeout_s = seconds
+            gate.level.lower(gate.under_way // 2)
         self._discard(answer, "route.timeout", seconds)
 
     def _discard(self, answer: Reply | Failure, cause: str, seconds: float, **more: float) -> None:

@@ -19,7 +19,7 @@ class _Conversation:
     floor: float
     """The fewest tokens that the prompt can be, without what a route may leave out."""
     loop_floor: float
-    """The same until the user speaks again. Till then a route drops one reply's reasoning at most."""
+    """The same until the user speaks again. Till then a route drops one reasoning at most."""
     optional: tuple[int, ...]
     """The most tokens of reasoning in each reply so far, which honest routes leave out later."""
 

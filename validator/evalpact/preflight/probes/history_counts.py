@@ -14,7 +14,7 @@ _NOISE = 24
 
 @probe("history-counts", when=lambda needs: needs.turns or needs.tools, fix=COUNTS_FIX)
 async def history_counts(route: Prober) -> Findings:
-    """A request that goes on from the last must count for more. It says nothing when all is well."""
+    """A request that goes on from the last must count for more."""
     if route.scale is None:
         return
     prompt, first = route.sent.prompt, route.sender.replies[-1].usage.input_tokens
