@@ -36,7 +36,9 @@ class UserFunction:
         self._is_async = inspect.iscoroutinefunction(function)
         source = _source_of(function)
         self._stays = bool(_MAY_EXPLODE.search(source))
-        self._in_place = self._stays or bool(_USES_PATTERNS.search(source))
+        uses_patterns = self._stays or bool(_USES_PATTERNS.search(source))
+        # No signal reaches into a query, but other threads run beside one.
+        self._in_place = uses_patterns and "sqlite3" not in source
 
     async def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if self._is_async:

@@ -20,7 +20,12 @@ HANGS = {
     "a loop in a thread": ("async def", "await asyncio.to_thread(exec, 'while True: pass')"),
     "a thread of its own": (
         "def",
-        "t = threading.Thread(target=time.sleep, args=[1e6], daemon=False); t.start(); t.join()",
+        "import concurrent.futures as f; f.ThreadPoolExecutor().submit(time.sleep, 1e6).result()",
+    ),
+    "a query beside a pattern": (
+        "def",
+        "import sqlite3; re.match('a', 'a'); sqlite3.connect(':memory:').execute("
+        "'with recursive n(i) as (select 1 union all select i from n) select count(*) from n')",
     ),
     "an await": ("async def", "await asyncio.Event().wait()"),
     "a loop in a coroutine": ("async def", "while True: pass"),

@@ -79,6 +79,6 @@ def main() -> None:
 
 
 def _exit_now(status: int) -> None:
-    if any(not each.daemon for each in threading.enumerate()[1:]):
+    if threading.active_count() > 2:
         sys.stdout.flush()
         os._exit(status)
