@@ -5,7 +5,7 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from evalpact.resources import Json
-from evalpact.rig import Failure
+from evalpact.rig import Failure, Verdict
 
 Outcome = Literal["passed", "failed", "unsupported", "unscored"]
 StageName = Literal["spec", "binding", "setup", "execution", "grading"]
@@ -36,6 +36,11 @@ class CheckResult:
     predicted: str | None = None
     data: Any = None
     answer: str | None = None
+
+    @classmethod
+    def of(cls, name: str, verdict: Verdict) -> "CheckResult":
+        """All but the verdict's feedback, which is for the agent alone."""
+        return cls(name, verdict.passed, *tuple(vars(verdict).values())[:-1])
 
 
 @frozen(slots=False)

@@ -10,11 +10,11 @@ from attrs import asdict
 from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.cli.options import COUNT, PATH, option, path_option, repeatable
 from evalpact_runner.cli.output import json_option, say, say_json
 from evalpact_runner.run.adjudicate import SHEET, Selection, apply_rulings, export_review
 
-_PATH = click.Path(path_type=Path)
-_bundles = click.argument("bundles", nargs=-1, required=True, type=_PATH)
+_bundles = click.argument("bundles", nargs=-1, required=True, type=PATH)
 
 
 @click.group("adjudicate")
@@ -24,12 +24,10 @@ def command() -> None:
 
 @command.command("export")
 @_bundles
-@click.option(
-    "--out", required=True, type=_PATH, metavar="DIR", help="A new folder for the review."
-)
-@click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. Repeatable.")
-@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only this tag. Repeatable.")
-@click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Only N trials, at random.")
+@path_option("--out", "DIR", "A new folder for the review.", required=True)
+@repeatable("--task tasks", "ID", "Only this task.")
+@repeatable("--tag tags", "TAG", "Only this tag.")
+@option("--sample", "N", "Only N trials, at random.", type=COUNT)
 @json_option
 def export(
     bundles: tuple[Path, ...],
@@ -54,8 +52,8 @@ def export(
 
 @command.command("apply")
 @_bundles
-@click.option("--rulings", required=True, type=_PATH, metavar="FILE", help="The filled-in sheet.")
-@click.option("--reviewer", metavar="NAME", help="For the rows that name none.")
+@path_option("--rulings", "FILE", "The filled-in sheet.", required=True)
+@option("--reviewer", "NAME", "For the rows that name none.")
 @json_option
 def apply(bundles: tuple[Path, ...], rulings: Path, reviewer: str | None, as_json: bool) -> None:
     """Add rulings to the BUNDLES that they were exported from, and seal each again."""

@@ -6,8 +6,8 @@ import click
 
 from evalpact.errors import InputError
 from evalpact.resources import Json
+from evalpact_runner.cli.options import PATH, flag, force_option, path_option
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
-from evalpact_runner.cli.report import force_option
 from evalpact_runner.interchange.destination import check_outside, write_file
 from evalpact_runner.report.comparison_text import comparison_text
 from evalpact_runner.report.page import comparison_page
@@ -18,18 +18,11 @@ from evalpact_runner.stats.system import System
 
 
 @click.command("compare")
-@click.argument("bundles", nargs=-1, type=click.Path(path_type=Path), metavar="BUNDLE BUNDLE...")
-@click.option(
-    "--html",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Also write the comparison as one page, outside the bundles.",
-)
+@click.argument("bundles", nargs=-1, type=PATH, metavar="BUNDLE BUNDLE...")
+@path_option("--html", "FILE", "Also write the comparison as one page, outside the bundles.")
 @force_option
-@click.option(
-    "--fail-on-regression",
-    is_flag=True,
-    help="Exit 1 if a later bundle is significantly worse than the first.",
+@flag(
+    "--fail-on-regression", help="Exit 1 if a later bundle is significantly worse than the first."
 )
 @json_option
 def command(

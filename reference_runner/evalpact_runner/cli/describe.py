@@ -15,13 +15,13 @@ from evalpact.diagnostics import Key, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.cli import output
-from evalpact_runner.cli.contracts import load_contract
+from evalpact_runner.cli.options import PATH, load_contract, option, set_option
 
 
 @click.command("describe")
-@click.argument("path", metavar="CONTRACT", type=click.Path(path_type=Path))
-@click.option("--request", "task", metavar="TASK", help="Print this task's first request as JSON.")
-@output.set_option
+@click.argument("path", metavar="CONTRACT", type=PATH)
+@option("--request task", "TASK", "Print this task's first request as JSON.")
+@set_option
 @output.json_option
 def command(path: Path, task: str | None, overrides: tuple[str, ...], as_json: bool) -> None:
     """Say what a score under CONTRACT would mean, and the most that it could cost."""

@@ -10,8 +10,9 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle.public import export_public
 from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.cli.options import PATH, flag, force_option, path_option
 from evalpact_runner.cli.output import json_option, say, say_json
-from evalpact_runner.cli.report import caveat_lines, force_option
+from evalpact_runner.cli.report import caveat_lines
 from evalpact_runner.interchange.csv_export import csv_lines
 from evalpact_runner.interchange.destination import check_outside, write_file
 from evalpact_runner.interchange.junit import junit_lines
@@ -26,18 +27,13 @@ _FORMATS: dict[str, Callable[[Bundle, Json], Iterator[str]]] = {
 
 
 @click.command("export")
-@click.argument("path", type=click.Path(path_type=Path), metavar="BUNDLE")
-@click.option("--csv", is_flag=True, help="One row for each trial, safe in a spreadsheet.")
-@click.option("--junit", is_flag=True, help="JUnit XML, for a CI system.")
-@click.option("--markdown", is_flag=True, help="A summary for a pull request.")
-@click.option(
-    "--public", is_flag=True, help="A bundle with outcomes and digests, and no task text."
-)
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="PATH",
-    help="The file to write, or a new folder for --public.  [default: standard output]",
+@click.argument("path", type=PATH, metavar="BUNDLE")
+@flag("--csv", help="One row for each trial, safe in a spreadsheet.")
+@flag("--junit", help="JUnit XML, for a CI system.")
+@flag("--markdown", help="A summary for a pull request.")
+@flag("--public", help="A bundle with outcomes and digests, and no task text.")
+@path_option(
+    "--out", "PATH", "The file to write, or a new folder for --public.  [default: standard output]"
 )
 @force_option
 @json_option

@@ -8,6 +8,7 @@ import click
 
 from evalpact_runner.bundle.writer import import_bundle, require_free
 from evalpact_runner.cli import import_thinkingbox
+from evalpact_runner.cli.options import option, path_option, repeatable
 from evalpact_runner.cli.output import json_option, leave
 from evalpact_runner.cli.report import print_summary, status_of
 from evalpact_runner.interchange.csv_import import FIELDS, Pairs, Reading, read_csv
@@ -15,13 +16,7 @@ from evalpact_runner.interchange.imported import Imported
 from evalpact_runner.report.page import run_page
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_out_option = click.option(
-    "--out",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A new folder for the bundle.",
-)
+_out_option = path_option("--out", "DIR", "A new folder for the bundle.", required=True)
 
 
 def _pairs(ctx: click.Context, option: click.Parameter, given: Sequence[str]) -> Pairs:
@@ -39,21 +34,13 @@ def command() -> None:
 @command.command("csv")
 @click.argument("file", type=_FILE)
 @_out_option
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="FIELD=COLUMN",
+@repeatable(
+    "--column columns",
+    "FIELD=COLUMN",
+    f"The column that holds one of {', '.join(FIELDS)}.",
     callback=_pairs,
-    help=f"The column that holds one of {', '.join(FIELDS)}. Repeatable.",
 )
-@click.option(
-    "--where",
-    multiple=True,
-    metavar="COLUMN=VALUE",
-    callback=_pairs,
-    help="Read only the rows with this value. Repeatable.",
-)
+@repeatable("--where", "COLUMN=VALUE", "Read only the rows with this value.", callback=_pairs)
 @click.option(
     "--empty",
     type=click.Choice(["failed", "unscored"]),
@@ -80,18 +67,12 @@ def csv_command(
 @command.command("inspect")
 @click.argument("log", type=_FILE)
 @_out_option
-@click.option(
+@option(
     "--scorer",
-    metavar="NAME",
-    help="Which score to read, as SCORER or SCORER.KEY.  [default: the log's headline]",
+    "NAME",
+    "Which score to read, as SCORER or SCORER.KEY.  [default: the log's headline]",
 )
-@click.option(
-    "--tag",
-    "tag_keys",
-    multiple=True,
-    metavar="KEY",
-    help="Tag each task with this key of its sample's metadata. Repeatable.",
-)
+@repeatable("--tag tag_keys", "KEY", "Tag each task with this key of its sample's metadata.")
 @json_option
 def inspect_command(
     log: Path, out: Path, scorer: str | None, tag_keys: tuple[str, ...], as_json: bool

@@ -7,25 +7,26 @@ import click
 
 from evalpact.errors import InputError, missing_extra
 from evalpact_runner.cli import output
+from evalpact_runner.cli.options import option
 
 
 @click.command("thinkingbox")
 @click.argument(
     "checkout", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
-@click.option(
+@option(
     "--python",
+    "PROGRAM",
+    "The interpreter in which you installed the benchmark's servers.",
     required=True,
-    metavar="PROGRAM",
-    help="The interpreter in which you installed the benchmark's servers.",
 )
-@click.option(
+@option(
     "--out",
+    "DIR",
+    "A new folder for the contracts.",
     type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
     default="thinkingbox",
     show_default=True,
-    help="A new folder for the contracts.",
 )
 @output.json_option
 def command(checkout: Path, python: str, out: Path, as_json: bool) -> None:

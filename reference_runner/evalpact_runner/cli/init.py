@@ -14,19 +14,20 @@ from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import EXAMPLES, Json
 from evalpact_runner.cli import output
+from evalpact_runner.cli.options import option
 
 _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml")})
 
 
 @click.command("init", epilog=f"The examples: {', '.join(_EXAMPLES)}.")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--example", metavar="NAME", help="Copy one of the example contracts.")
+@option("--example", "NAME", "Copy one of the example contracts.")
 @click.option(
     "--tasks",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Start from your own JSONL, JSON, CSV, TSV, XLSX or Parquet file.",
 )
-@click.option("--sheet", metavar="NAME", help="The worksheet that holds the tasks.")
+@option("--sheet", "NAME", "The worksheet that holds the tasks.")
 @click.option(
     "--question",
     metavar="COLUMN",

@@ -1,4 +1,4 @@
-"""What the commands that carry out trials share: options, signals, progress and the outcome."""
+"""What the commands that carry out trials share: signals, progress and the outcome."""
 
 import asyncio
 import sys
@@ -6,8 +6,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
-
-import click
 
 from evalpact.preflight import PreflightReport
 from evalpact_runner.bundle.reader import Bundle
@@ -20,34 +18,6 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.options import Progress, RunResult
 
 T = TypeVar("T")
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-COUNT = click.IntRange(min=1)
-CONCURRENCY = click.IntRange(1, 20_000)
-bundle_argument = click.argument("bundle", type=click.Path(path_type=Path))
-trust_option = click.option(
-    "--trust", is_flag=True, help="Let a bundle made elsewhere run its code and use its keys."
-)
-
-
-def concurrency_option(command: Command) -> Command:
-    return click.option(
-        "--concurrency",
-        type=CONCURRENCY,
-        default=8,
-        show_default=True,
-        metavar="N",
-        help="The most trials under way at once.",
-    )(command)
-
-
-def cluster_options(command: Command) -> Command:
-    command = click.option(
-        "--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."
-    )(command)
-    return click.option(
-        "--workers", type=COUNT, metavar="N", help="Run the trials in N local processes."
-    )(command)
 
 
 class Terminal(Progress):

@@ -1,7 +1,6 @@
 """How every command prints, fails and exits."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -9,7 +8,8 @@ from typing import Any, NoReturn
 
 import click
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from evalpact_runner.report.printable import printable
+
 _JSON = "evalpact.json"
 
 
@@ -34,19 +34,11 @@ json_option = click.option(
     callback=_remember_json,
     help="Print one JSON document.",
 )
-set_option = click.option(
-    "--set",
-    "overrides",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Override one key of the contract, such as route.base_url=URL.",
-)
 
 
 def say(text: str = "", *, err: bool = False, color: str | None = None, nl: bool = True) -> None:
     """Print text. It may come from a model, so a control character is shown, not obeyed."""
-    shown = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-    click.secho(shown, err=err, fg=color, nl=nl)
+    click.secho(printable(text), err=err, fg=color, nl=nl)
 
 
 def say_json(document: Any) -> None:

@@ -15,21 +15,21 @@ from evalpact.preflight.plan import Planned, plan
 from evalpact.rig import Reply, Request
 from evalpact_runner.assemble import assemble
 from evalpact_runner.cli import output
-from evalpact_runner.cli.contracts import load_contract
 from evalpact_runner.cli.live import attended
+from evalpact_runner.cli.options import PATH, flag, load_contract, option, set_option
 from evalpact_runner.report.findings import findings_text, plan_text, spend_text, verdict_text
 
 _CARD_CAP = 1024
 
 
 @click.command("preflight")
-@click.argument("path", metavar="[CONTRACT]", required=False, type=click.Path(path_type=Path))
-@click.option("--plan", "only_plan", is_flag=True, help="List the probes, and send none.")
-@click.option("--base-url", metavar="URL", help="Without a contract: the route to describe.")
-@click.option("--model", metavar="ID", help="Without a contract: the model to ask for.")
-@click.option("--api", metavar="API", help="Without a contract: its API. [default: openai-chat]")
-@click.option("--api-key-env", metavar="NAME", help="Without a contract: the key's variable.")
-@output.set_option
+@click.argument("path", metavar="[CONTRACT]", required=False, type=PATH)
+@flag("--plan only_plan", help="List the probes, and send none.")
+@option("--base-url", "URL", "Without a contract: the route to describe.")
+@option("--model", "ID", "Without a contract: the model to ask for.")
+@option("--api", "API", "Without a contract: its API. [default: openai-chat]")
+@option("--api-key-env", "NAME", "Without a contract: the key's variable.")
+@set_option
 @output.json_option
 def command(
     path: Path | None,

@@ -11,8 +11,16 @@ from evalpact.resources import Json
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.trust import is_own, require_trust, require_trusted_work
 from evalpact_runner.cli import live
-from evalpact_runner.cli.contracts import load_contract
-from evalpact_runner.cli.output import json_option, say, set_option
+from evalpact_runner.cli.options import (
+    PATH,
+    bundle_argument,
+    concurrency_option,
+    load_contract,
+    out_option,
+    set_option,
+    trust_option,
+)
+from evalpact_runner.cli.output import json_option, say
 from evalpact_runner.run.execute import free_folder
 from evalpact_runner.run.regrade import regrade
 
@@ -20,17 +28,12 @@ _SHOWN = 20
 
 
 @click.command("regrade")
-@live.bundle_argument
-@click.argument("contract", type=click.Path(path_type=Path), required=False)
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A new folder for the bundle.  [default: runs/NAME-0001]",
-)
+@bundle_argument
+@click.argument("contract", type=PATH, required=False)
+@out_option
 @set_option
-@live.concurrency_option
-@live.trust_option
+@concurrency_option
+@trust_option
 @json_option
 def command(
     bundle: Path,

@@ -10,6 +10,7 @@ from evalpact.phrases import plural
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.cli import live
+from evalpact_runner.cli.options import bundle_argument, concurrency_option, trust_option
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
 from evalpact_runner.cli.regrade import verdict_text
 from evalpact_runner.run.replay import Correction, Difference, Replayed, replay
@@ -18,9 +19,9 @@ _SHOWN = 10
 
 
 @click.command("replay")
-@live.bundle_argument
-@live.concurrency_option
-@live.trust_option
+@bundle_argument
+@concurrency_option
+@trust_option
 @json_option
 def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
     """Run BUNDLE's scaffold, environment and grader again on its recorded replies.

@@ -6,23 +6,17 @@ import click
 
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.cli.options import PATH, force_option, path_option
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
 from evalpact_runner.interchange.destination import write_file
 from evalpact_runner.report.page import reading, run_page
 from evalpact_runner.report.text import shortened, summary_text, with_interval
 from evalpact_runner.stats.summary import gates_missed
 
-force_option = click.option("--force", is_flag=True, help="Replace the file if it exists.")
-
 
 @click.command("report")
-@click.argument("path", type=click.Path(path_type=Path), metavar="BUNDLE")
-@click.option(
-    "--html",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Also write the page to this file, outside the bundle.",
-)
+@click.argument("path", type=PATH, metavar="BUNDLE")
+@path_option("--html", "FILE", "Also write the page to this file, outside the bundle.")
 @force_option
 @json_option
 def command(path: Path, html: Path | None, force: bool, as_json: bool) -> None:

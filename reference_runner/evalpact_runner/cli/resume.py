@@ -7,27 +7,31 @@ import click
 
 from evalpact.phrases import plural
 from evalpact_runner.cli import live
-from evalpact_runner.cli.output import json_option, say, set_option
+from evalpact_runner.cli.options import (
+    bundle_argument,
+    cluster_option,
+    concurrency,
+    flag,
+    set_option,
+    trust_option,
+    workers_option,
+)
+from evalpact_runner.cli.output import json_option, say
 from evalpact_runner.cli.regrade import say_changes
 from evalpact_runner.run.resume import ResumeOptions, resume
 
 
 @click.command("resume")
-@live.bundle_argument
-@click.option(
-    "--concurrency",
-    type=live.CONCURRENCY,
-    metavar="N",
-    help="Trials under way at once.  [default: the run's own]",
-)
-@click.option(
+@bundle_argument
+@concurrency("Trials under way at once.  [default: the run's own]")
+@flag(
     "--second-pass",
-    is_flag=True,
     help="Run the trials that the route failed again, and report them beside the first pass.",
 )
 @set_option
-@live.cluster_options
-@live.trust_option
+@workers_option
+@cluster_option
+@trust_option
 @json_option
 def command(bundle: Path, as_json: bool, **asked: Any) -> None:
     """Run BUNDLE's pending trials, and mend its unscored ones.

@@ -5,13 +5,14 @@ import click
 from evalpact.contract.editor import for_editors
 from evalpact.resources import SPEC, schema
 from evalpact_runner.cli import output
+from evalpact_runner.cli.options import flag
 
 _NAMES = sorted(path.name.partition(".")[0] for path in SPEC.glob("schemas/*.schema.json"))
 
 
 @click.command("schema")
 @click.argument("name", type=click.Choice(_NAMES), default="contract")
-@click.option("--editor", is_flag=True, help="Print a looser form that editors can complete from.")
+@flag("--editor", help="Print a looser form that editors can complete from.")
 @output.json_option
 def command(name: str, editor: bool, as_json: bool) -> None:
     """Print a JSON Schema as one file. It is always JSON."""

@@ -13,6 +13,7 @@ from evalpact.phrases import plural
 from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.bundle.writer import require_free
+from evalpact_runner.cli.options import bundle_argument, option, path_option
 from evalpact_runner.cli.output import json_option, say, say_json
 from evalpact_runner.report.story import story
 from evalpact_runner.results import Trial
@@ -22,21 +23,15 @@ _COLORS = {"error": "red", "check": "yellow", "assistant": "green", "call": "cya
 
 
 @click.command("show")
-@click.argument("bundle", type=click.Path(path_type=Path))
+@bundle_argument
 @click.argument("task")
-@click.option(
-    "--trial",
-    "number",
+@option(
+    "--trial number",
+    "N",
+    "Counted from 0.  [default: the first that did not pass]",
     type=click.IntRange(min=0),
-    metavar="N",
-    help="Counted from 0.  [default: the first that did not pass]",
 )
-@click.option(
-    "--files",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Also write the files that the agent handed in to this new folder.",
-)
+@path_option("--files", "DIR", "Also write the files that the agent handed in to this new folder.")
 @json_option
 def command(bundle: Path, task: str, number: int | None, files: Path | None, as_json: bool) -> None:
     """Print one trial of TASK: its stages, messages, calls and checks."""

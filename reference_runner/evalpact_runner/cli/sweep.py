@@ -15,7 +15,16 @@ from evalpact_runner.assemble import build_route
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for
 from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli import live
-from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json, set_option
+from evalpact_runner.cli.options import (
+    COUNT,
+    PATH,
+    concurrency_option,
+    option,
+    path_option,
+    repeatable,
+    set_option,
+)
+from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
 from evalpact_runner.report.comparison_text import sweep_text
 from evalpact_runner.report.text import shortened
 from evalpact_runner.run.execute import encoder_for, execute, free_folder
@@ -26,22 +35,16 @@ _STOPS_THE_SWEEP = ("run.interrupted", "run.write-failed")
 
 
 @click.command("sweep")
-@click.argument("contract", type=click.Path(path_type=Path))
-@click.option(
+@click.argument("contract", type=PATH)
+@repeatable(
     "--vary",
-    multiple=True,
+    "KEY=A,B",
+    "A key, and its values as --set takes them. The first is the baseline.",
     required=True,
-    metavar="KEY=A,B",
-    help="A key, and its values as --set takes them. The first is the baseline. Repeatable.",
 )
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A new folder for the bundles.  [default: runs/NAME-sweep-0001]",
-)
-@live.concurrency_option
-@click.option("--limit", type=live.COUNT, metavar="N", help="Run only the first N tasks.")
+@path_option("--out", "DIR", "A new folder for the bundles.  [default: runs/NAME-sweep-0001]")
+@concurrency_option
+@option("--limit", "N", "Run only the first N tasks.", type=COUNT)
 @set_option
 @json_option
 def command(

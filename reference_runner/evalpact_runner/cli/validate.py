@@ -8,14 +8,13 @@ import click
 from evalpact import ContractError, Diagnostic, load
 from evalpact.resources import Json
 from evalpact_runner.cli import output
+from evalpact_runner.cli.options import PATH, flag, set_option
 
 
 @click.command("validate")
-@click.argument(
-    "contracts", metavar="CONTRACT...", nargs=-1, required=True, type=click.Path(path_type=Path)
-)
-@click.option("--strict", is_flag=True, help="Fail on a warning that is not waived.")
-@output.set_option
+@click.argument("contracts", metavar="CONTRACT...", nargs=-1, required=True, type=PATH)
+@flag("--strict", help="Fail on a warning that is not waived.")
+@set_option
 @output.json_option
 def command(
     contracts: tuple[Path, ...], strict: bool, overrides: tuple[str, ...], as_json: bool

@@ -8,14 +8,15 @@ from attrs import asdict
 from evalpact.phrases import plural
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.verify import verify
+from evalpact_runner.cli.options import bundle_argument, option
 from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
 
 _SHOWN = 20
 
 
 @click.command("verify")
-@click.argument("bundle", type=click.Path(path_type=Path))
-@click.option("--digest", metavar="SHA256", help="The digest that the bundle must have.")
+@bundle_argument
+@option("--digest", "SHA256", "The digest that the bundle must have.")
 @json_option
 def command(bundle: Path, digest: str | None, as_json: bool) -> None:
     """Check every file of BUNDLE, and recompute its summary. None of its code is run."""

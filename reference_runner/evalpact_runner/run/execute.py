@@ -55,7 +55,7 @@ async def execute(
                 for number in range(contract.budget.trials)
             )
             progress.started(folder, len(tasks) * contract.budget.trials)
-            return await sitting.carry_out(sitting.execute(jobs))
+            return await sitting.carry_out(jobs)
 
 
 def free_folder(name: str) -> Path:

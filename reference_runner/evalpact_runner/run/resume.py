@@ -171,8 +171,8 @@ class _Resumption:
             left = self._left()
             total = len(left.grade_again) + sum(1 for _ in self._jobs(left, report))
             self._progress.started(bundle.folder, total)
-            trials = sitting.execute(self._jobs_then_forget(left, report))
-            result = await sitting.carry_out(self._regrade(runner, left), trials)
+            jobs = self._jobs_then_forget(left, report)
+            result = await sitting.carry_out(jobs, self._regrade(runner, left))
             return evolve(result, preflight=report)
 
     async def _preflight(self, rig: Rig, tasks: Sequence[Task]) -> PreflightReport:

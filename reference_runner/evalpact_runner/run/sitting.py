@@ -63,23 +63,19 @@ class Sitting:
     options: RunOptions
     progress: Progress
 
-    async def execute(self, jobs: Iterator[Job]) -> Results:
+    def _executor(self, jobs: Iterator[Job]) -> Results:
         options = self.options
         options = evolve(options, concurrency=concurrency_for(self.runner.rig, options.concurrency))
-        yield LogEntry("start", {"options": asdict(options), "host": provenance.host()})
+        self.writer.log("start", options=asdict(options), host=provenance.host())
         if options.workers or options.cluster:
             from evalpact_runner.run.cluster import run_on_cluster
 
-            results = run_on_cluster(self.runner, jobs, options)
-        else:
-            make_room()
-            results = LocalExecutor(self.runner, options.concurrency).run(jobs)
-        async with aclosing(results):
-            async for result in results:
-                yield result
+            return run_on_cluster(self.runner, jobs, options)
+        make_room()
+        return LocalExecutor(self.runner, options.concurrency).run(jobs)
 
-    async def _write(self, streams: Sequence[Results]) -> None:
-        for results in streams:
+    async def _write(self, jobs: Iterator[Job], first: Sequence[Results]) -> None:
+        for results in (*first, self._executor(jobs)):
             async with aclosing(results):
                 async for result in results:
                     match result:
@@ -91,12 +87,12 @@ class Sitting:
                         case Notice():
                             self.progress.notice(result.text)
 
-    async def carry_out(self, *streams: Results) -> RunResult:
-        """Write the results until they end or the run must halt, then seal the bundle."""
+    async def carry_out(self, jobs: Iterator[Job], *first: Results) -> RunResult:
+        """Write the `first` results, then run the jobs until they end or halt, then seal."""
         meter, folder = self.runner.meter, self.writer.folder
         halted = None
         try:
-            halted = await self._supervise(self._write(streams))
+            halted = await self._supervise(self._write(jobs, first))
             self.writer.log(
                 "halt" if halted else "end",
                 cause=halted and halted.code,

@@ -65,7 +65,7 @@ async def grade_work(context: TrialContext, work: Work) -> Graded:
     verdicts = await rig.grade(Case(task, rig.contract.gold[task.id], work, rig.environment, ask))
     if not verdicts:
         raise Failure("grader.crashed", "no check had a verdict on this task")
-    checks = tuple(_result(name, verdict) for name, verdict in verdicts.items())
+    checks = tuple(CheckResult.of(name, verdict) for name, verdict in verdicts.items())
     return Graded(
         checks, tuple(_told(verdicts)) if rig.contract.budget.feedback == "detail" else ()
     )
@@ -80,12 +80,6 @@ async def _ask_judge(context: TrialContext, prompt: Prompt) -> Reply:
         if failure.cause.outcome == "pending":
             context.meter.close(Failure(failure.code, f"judge: {failure.detail}"))
         raise Failure("grader.judge-failed", str(failure)) from failure
-
-
-def _result(name: str, v: Verdict) -> CheckResult:
-    return CheckResult(
-        name, v.passed, v.cause, v.detail, v.share, v.reward, v.label, v.predicted, v.data, v.answer
-    )
 
 
 def _told(verdicts: Mapping[str, Verdict]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
+from attrs import asdict
 
 from evalpact.resources import Json
 from evalpact.rig import (
@@ -21,13 +22,6 @@ from evalpact.rig import (
 )
 
 ReadBlob = Callable[[str], bytes]
-_USAGE = (
-    "input_tokens",
-    "output_tokens",
-    "cached_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-)
 
 
 class Trace:
@@ -49,20 +43,7 @@ class Trace:
         self.events.append({"event": "note", "kind": kind, "details": details})
 
     def call(self, call: Call) -> None:
-        self.events.append(
-            {
-                "event": "call",
-                "step": call.step,
-                "tool": call.tool,
-                "arguments": call.arguments,
-                "result": call.result,
-                "status": call.status,
-                "wrote": call.wrote,
-                "recoverable": call.recoverable,
-                "injected": call.injected,
-                "inside": call.inside,
-            }
-        )
+        self.events.append({"event": "call", **vars(call)})
 
     def work(self, work: Work) -> None:
         event: Json = {"event": "work", "answer": work.answer}
@@ -106,14 +87,13 @@ class Channel:
     def reply(self, reply: Reply, seconds: float) -> None:
         number = self._number(reply.message)
         self._conversation = (*self._conversation, reply.message)
-        usage = reply.usage
         self._trace.events.append(
             {
                 "event": "reply",
                 "to": self._role,
                 "message": number,
                 "stop": reply.stop,
-                "usage": {name: getattr(usage, name) for name in _USAGE},
+                "usage": vars(reply.usage).copy(),
                 "model": reply.model,
                 "id": reply.id,
                 "provider": reply.provider,
@@ -159,10 +139,7 @@ class Channel:
         if message.images:
             event["images"] = self._trace.images(message.images)
         if message.calls:
-            event["calls"] = [
-                {"id": call.id, "name": call.name, "arguments": call.arguments}
-                for call in message.calls
-            ]
+            event["calls"] = [asdict(call) for call in message.calls]
         for name in ("call_id", "is_error", "reasoning", "wire"):
             if value := getattr(message, name):
                 event[name] = value

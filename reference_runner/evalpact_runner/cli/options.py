@@ -1,0 +1,46 @@
+"""The arguments and options that several commands share."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalpact import Contract, load
+from evalpact_runner.cli.output import say
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
+
+
+def option(names: str, metavar: str | None, help: str, **more: Any) -> Decorator:
+    return click.option(*names.split(), metavar=metavar, help=help, **more)
+
+
+def repeatable(names: str, metavar: str, help: str, **more: Any) -> Decorator:
+    return option(names, metavar, f"{help} Repeatable.", multiple=True, **more)
+
+
+path_option = partial(option, type=PATH)
+flag = partial(option, metavar=None, is_flag=True)
+concurrency = partial(option, "--concurrency", "N", type=click.IntRange(1, 20_000))
+
+bundle_argument = click.argument("bundle", type=PATH)
+out_option = path_option("--out", "DIR", "A new folder for the bundle.  [default: runs/NAME-0001]")
+force_option = flag("--force", help="Replace the file if it exists.")
+trust_option = flag("--trust", help="Let a bundle made elsewhere run its code and use its keys.")
+concurrency_option = concurrency("The most trials under way at once.", default=8, show_default=True)
+workers_option = option("--workers", "N", "Run the trials in N local processes.", type=COUNT)
+cluster_option = option("--cluster", "ADDRESS", "Run the trials on this Dask scheduler's workers.")
+_SET = "Override one key of the contract, such as route.base_url=URL."
+set_option = option("--set overrides", "KEY=VALUE", _SET, multiple=True)
+
+
+def load_contract(path: Path | str, overrides: Sequence[str] = ()) -> Contract:
+    contract = load(path, overrides)
+    for warning in contract.warnings:
+        say(f"{warning}\n", err=True)
+    return contract
