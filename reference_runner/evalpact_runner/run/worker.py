@@ -12,9 +12,10 @@ from distributed import Worker, WorkerPlugin, get_worker
 from evalpact.contract.types import Contract, Gold
 from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
+from evalpact.preflight.checking import self_checks
 from evalpact.preflight.host import host_findings
 from evalpact.resources import Json
-from evalpact.rig import Failure, Rig, SelfChecking
+from evalpact.rig import Failure, Rig
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import provenance
 from evalpact_runner.run.executor import Result
@@ -85,15 +86,7 @@ class RunPlugin(WorkerPlugin):
             (root / name).chmod(mode)
         contract = evolve(self._contract, root=root, gold=self._gold)
         rig = await self._stack.enter_async_context(assemble(contract))
-        findings = list(host_findings(contract.environment.requires))
-        for part in (
-            rig.environment,
-            rig.scaffold,
-            *rig.checks.values(),
-            *rig.extra_tools.values(),
-        ):
-            if isinstance(part, SelfChecking):
-                findings += await part.preflight(None)
+        findings = [*host_findings(contract.environment.requires), *await self_checks(rig, None)]
         self._about["findings"] = [asdict(finding) for finding in findings]
         for finding in findings:
             if finding.required and finding.verdict == "unsupported":

@@ -45,7 +45,7 @@ async def preflight(
         return partial(_ask, judge, capability) if judge and judge.usable else None
 
     if not _refuses(own):
-        own += await _self_checks(rig, asking("self-check"))
+        own += await self_checks(rig, asking("self-check"))
     soundness = Soundness(rig)
     if not _refuses(own):
         is_unfit = _refuses([finding for finding in findings if finding.role == "judge"])
@@ -95,7 +95,7 @@ async def _lists_tools(rig: Rig) -> list[Finding]:
     return []
 
 
-async def _self_checks(rig: Rig, ask_judge: Ask | None) -> list[Finding]:
+async def self_checks(rig: Rig, ask_judge: Ask | None) -> list[Finding]:
     parts: list[tuple[Component, object]] = [("environment", rig.environment)]
     parts += [("environment", tool) for tool in rig.extra_tools.values()]
     parts += [("scaffold", rig.scaffold), *(("grader", check) for check in rig.checks.values())]

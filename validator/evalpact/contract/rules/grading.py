@@ -200,13 +200,3 @@ def _hopeless(draft: Draft, gate: Json) -> tuple[Key, str, str] | None:
                 suggestion(gate["tag"], known),
             )
     return None
-
-
-RULES = (
-    checks_exist,
-    checks_have_their_needs,
-    every_task_is_checked,
-    criteria_have_their_values,
-    feedback_keeps_the_gold,
-    gates_can_pass,
-)

@@ -68,6 +68,3 @@ def costs_have_prices(draft: Draft) -> None:
                 f"budget.{limit} cannot be kept without {dotted((*counted[0], 'route', 'price'))}"
             )
             draft.report("no-price", ("budget", limit), message)
-
-
-RULES = (floating_models, keys_in_the_clear, own_judge, trials_can_differ, costs_have_prices)

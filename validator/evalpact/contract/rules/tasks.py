@@ -126,13 +126,3 @@ def gold_is_out_of_reach(draft: Draft) -> None:
     if isinstance(folder, Link) and isinstance(tasks, Link) and folder.path in tasks.path.parents:
         message = f"the folder that the agent works in holds {tasks.path.name}"
         draft.report("gold-in-workspace", ("environment", "setup"), message)
-
-
-RULES = (
-    tasks_are_ready,
-    same_input_same_gold,
-    tags_are_spelled_alike,
-    answers_are_hidden,
-    prompts_come_from_the_right_columns,
-    gold_is_out_of_reach,
-)

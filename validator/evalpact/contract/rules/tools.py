@@ -139,12 +139,3 @@ def _uses(draft: Draft, declared: set[str]) -> Iterator[tuple[Key, str, Json | N
     for use in agent_uses:
         if use[1] in declared or not (others or use[1] in ("submit", "finish")):
             yield use
-
-
-RULES = (
-    one_turn_is_enough,
-    trial_can_end,
-    program_is_stopped,
-    schemas_are_valid,
-    calls_are_possible,
-)

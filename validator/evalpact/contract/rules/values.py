@@ -67,6 +67,3 @@ def waivers(draft: Draft) -> None:
         elif code not in known:
             message = f"there is no warning {quoted(code)}"
             draft.report("bad-waiver", (*key, "code"), message, suggestion(code, known))
-
-
-RULES = (template_variables, prompt_is_sent, placeholders, open_questions, waivers)

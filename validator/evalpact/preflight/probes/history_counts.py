@@ -2,11 +2,10 @@
 
 from attrs import evolve
 
-from evalpact.preflight.counting import COUNTS_FIX, FILLER, count, loop_count, rate, user_slot
-from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, unsupported
+from evalpact.preflight.counting import COUNTS_FIX, FILLER, count, rate, user_slot
+from evalpact.preflight.prober import Findings, Prober, inconclusive, probe
 from evalpact.preflight.report import Counts
-from evalpact.preflight.sending import Rejected
-from evalpact.preflight.synthetic import CODES, NOTE, after_call, filler, invented_calls
+from evalpact.preflight.synthetic import CODES, filler
 from evalpact.rig import Message
 
 _NOISE = 24
@@ -28,27 +27,3 @@ async def history_counts(route: Prober) -> Findings:
     else:
         exact = again > first and route.scale.growth == route.scale.words
         route.counts = Counts(slack=0 if exact else _NOISE)
-
-
-@probe(
-    "tools-after-results",
-    when=lambda needs: needs.tools,
-    after=("tools", "counted-tools", "second-turn", "tool-results"),
-    fix="serve a chat template that always renders the tools, if a task takes several calls",
-)
-async def tools_after_results(route: Prober) -> Findings:
-    """Some templates write the tools into the last message only, and only if it is the user's."""
-    if route.counts is None:
-        return
-    words = max(FILLER, 2 * route.step)
-    tool = evolve(NOTE, description=f"{NOTE.description} {filler(words)}")
-    try:
-        before = await loop_count(route) or 0
-        after = await count(
-            route, evolve(after_call(route.call or invented_calls()), tools=(tool,))
-        )
-    except Rejected:
-        return
-    if after - before < words * rate(route) / 2:
-        route.counts = evolve(route.counts, tools_leave=True)
-        yield unsupported("after a tool's result, the model is not shown the tools", required=False)
