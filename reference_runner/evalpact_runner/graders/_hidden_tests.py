@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 from evalpact.contract.templates import render, variables
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Finding, Observation, Verdict
-from evalpact.rig.reference import answer_text, reference_work
+from evalpact.rig.reference import reference_work
 from evalpact_runner.graders._controls import END, OTHER_WORD, Control, Result, controls_for
 from evalpact_runner.graders._per_task import values_of
 from evalpact_runner.sandbox.changes import lay_over
@@ -181,10 +181,9 @@ class HiddenTests:
     def verdict(self, failure: Failure, case: Case, reward: float | None = None) -> Verdict:
         """The agent may be shown the tests' output only if none of the gold can be in it."""
         gold = case.gold
-        secret = [
-            answer_text(each).strip() for each in (gold.answer, gold.solution) if each is not None
-        ]
-        is_safe = not self._uses_gold and not any(text in failure.detail for text in secret if text)
+        # A test may print an answer in any form, so no search of its output could rule that out.
+        is_safe = not self._uses_gold and gold.answer is None
+        is_safe = is_safe and not (gold.solution and gold.solution.strip() in failure.detail)
         feedback = failure.detail if is_safe else ""
         return Verdict(failure.code, failure.detail, reward=reward, feedback=feedback)
 
