@@ -8,7 +8,7 @@ from typing import Any
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.rig import Environment, ExtraTool, Failure, Rig, Route, Scaffold, Tool
-from evalpact.rig.failure import blame
+from evalpact.rig.failure import fail_as
 from evalpact.rig.submit import SUBMIT
 from evalpact_runner import references
 from evalpact_runner.watchdog import watching
@@ -88,7 +88,7 @@ def _build(package: str, kind: str, settings: object, contract: Contract) -> Any
 
 async def _enter(stack: AsyncExitStack, part: AbstractAsyncContextManager[object]) -> None:
     try:
-        with blame("environment.setup-failed"):
+        with fail_as("environment.setup-failed"):
             await stack.enter_async_context(part)
     except Failure as failure:
         if isinstance(failure.__cause__, InputError):
@@ -98,7 +98,7 @@ async def _enter(stack: AsyncExitStack, part: AbstractAsyncContextManager[object
 
 async def _discovered(environment: Environment) -> tuple[Tool, ...] | None:
     try:
-        with blame("environment.setup-failed"):
+        with fail_as("environment.setup-failed"):
             return await environment.tools()
     except Failure as failure:
         if isinstance(failure.__cause__, InputError):

@@ -44,7 +44,7 @@ class CheckResult:
 
 
 @frozen(slots=False)
-class Spend:
+class RoleUsage:
     """What one role used in a trial. A figure is None if any reply left it unknown."""
 
     requests: int = 0
@@ -100,10 +100,10 @@ class Trial:
     truncated: bool = False
     """A reply was cut off, by the contract's cap or by the route."""
     submissions: tuple[float, ...] = ()
-    """The score of each graded hand-in, if the contract allows more than one."""
-    usage: Spend | None = None
+    """The score of each graded submission, if the contract allows more than one."""
+    usage: RoleUsage | None = None
     """Of the model under test."""
-    side_usage: dict[str, Spend] = field(factory=dict)
+    side_usage: dict[str, RoleUsage] = field(factory=dict)
     """Of the `judge` and the simulated `user`."""
     diagnosis: Diagnosis | None = None
 
@@ -131,8 +131,8 @@ class Trial:
             "stages": {name: Stage(**each) for name, each in line.get("stages", {}).items()},
             "checks": tuple([CheckResult(**each) for each in line.get("checks", ())]),
             "submissions": tuple(line.get("submissions", ())),
-            "usage": None if usage is None else Spend(**usage),
-            "side_usage": {role: Spend(**s) for role, s in line.get("side_usage", {}).items()},
+            "usage": None if usage is None else RoleUsage(**usage),
+            "side_usage": {role: RoleUsage(**s) for role, s in line.get("side_usage", {}).items()},
             "diagnosis": diagnosis,
         }
         return cls(**line | built)

@@ -14,7 +14,7 @@ from pathlib import Path
 from time import perf_counter, thread_time
 from typing import Any
 
-from evalpact.rig.time_limits import Overdue, counting_waits, innermost
+from evalpact.rig.time_limits import TimeLimitExceeded, counting_waits, innermost
 
 QUICK_S = 0.05
 MOST_THREADS = 4096
@@ -109,7 +109,7 @@ class _DaemonCall(Future[Any]):
     def _work(self, call: Callable[[], Any]) -> None:
         try:
             self.set_result(call())
-        except Overdue:
+        except TimeLimitExceeded:
             pass
         except BaseException as error:
             self.set_exception(error)
@@ -117,7 +117,7 @@ class _DaemonCall(Future[Any]):
     def cancel(self) -> bool:
         if not self.done():  # Or an endless loop would slow every later trial.
             stop = ctypes.pythonapi.PyThreadState_SetAsyncExc
-            stop(ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(Overdue))
+            stop(ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(TimeLimitExceeded))
         return False
 
 

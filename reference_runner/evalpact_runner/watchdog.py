@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
-from evalpact.rig.time_limits import OURS, Overdue, TimeLimit, counting_waits, innermost
+from evalpact.rig.time_limits import OURS, TimeLimit, TimeLimitExceeded, counting_waits, innermost
 from evalpact_runner.user_code import Threads
 
 BEAT_S = 0.1
@@ -34,7 +34,7 @@ def watching() -> Iterator[None]:
             _watchdogs.pop(loop).stack.close()
 
 
-def give_way() -> None:
+def cancel_blocking_code() -> None:
     """The run is to stop, so whatever holds up its loop is cancelled. For a signal handler."""
     for watchdog in list(_watchdogs.values()):
         watchdog.stopping = True
@@ -98,7 +98,7 @@ class _Watchdog:
         if limit.left <= 0:
             if frame and limit.left < -TICK_S:
                 _raise_on_next_line(frame)
-            raise Overdue
+            raise TimeLimitExceeded
 
     def _set_clock_back(self, seconds: float) -> None:
         """No other trial's limits may run on while the loop is held."""
@@ -120,7 +120,7 @@ def _raise_on_next_line(frame: FrameType) -> None:
 
     def trace(frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
-            raise Overdue
+            raise TimeLimitExceeded
         return trace
 
     sys.settrace(lambda *_: None)

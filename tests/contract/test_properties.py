@@ -15,16 +15,16 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from evalpact import ContractError, load
-from evalpact.contract.bounds import bounds
+from evalpact.contract.describe.bounds import bounds
+from evalpact.contract.describe.permissions import permissions
+from evalpact.contract.describe.questions import six_questions
 from evalpact.contract.digests import canonical
 from evalpact.contract.load import load_resolved
 from evalpact.contract.positions import Positions
 from evalpact.contract.problems import TASKS, Problems
-from evalpact.contract.questions import six_questions
-from evalpact.contract.reach import reach
-from evalpact.contract.resolve import Resolver
-from evalpact.contract.shapes import task_shape
-from evalpact.contract.tasks import is_resolved
+from evalpact.contract.schema.nodes import task_schema
+from evalpact.contract.schema.resolve import Resolver
+from evalpact.contract.tasks.task_set import is_resolved
 from evalpact.diagnostics import Place
 from evalpact.resources import schema
 from tests.support.commands import ROOT, toml, write_contract
@@ -129,7 +129,7 @@ def damaged(draw, original):
 
 
 def use(contract):
-    return six_questions(contract.resolved), reach(contract.resolved), bounds(contract)
+    return six_questions(contract.resolved), permissions(contract.resolved), bounds(contract)
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +155,7 @@ def test_a_changed_contract_is_refused_or_meets_the_schema(document, folder):
 @given(task=changed(TASK))
 def test_the_walk_and_a_json_schema_validator_agree_on_a_task(task):
     problems = Problems(lambda *_: Place(""))
-    Resolver(problems, lambda value, *_: value).resolve(task, task_shape(), (*TASKS, 0))
+    Resolver(problems, lambda value, *_: value).resolve(task, task_schema(), (*TASKS, 0))
     if "not-json" not in {each.code for each in problems.diagnostics()}:
         valid = jsonschema.Draft202012Validator(schema("task")).is_valid(task)
         assert valid == (problems.errors == 0)
@@ -174,7 +174,7 @@ PLAIN_TASK = {name: value for name, value in TASK.items() if name not in ("files
 @example(TASK)
 def test_the_walk_would_change_nothing_in_a_task_that_skips_it(task):
     problems = Problems(lambda *_: Place(""))
-    walked = Resolver(problems, lambda *_: "linked").resolve(task, task_shape(), (*TASKS, 0))
+    walked = Resolver(problems, lambda *_: "linked").resolve(task, task_schema(), (*TASKS, 0))
     assert is_resolved(PLAIN_TASK)
     if is_resolved(task):
         assert (json.dumps(walked), problems.errors) == (json.dumps(task), 0)

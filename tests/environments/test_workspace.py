@@ -8,7 +8,7 @@ from aiohttp import web
 from evalpact.contract.load import load
 from evalpact.errors import InputError
 from evalpact.rig import Failure, Observation
-from evalpact_runner.sandbox.changes import lay_over, matches
+from evalpact_runner.sandbox.changes import apply_changes, matches
 from tests.support.commands import call
 from tests.support.sandboxes import (
     command,
@@ -142,7 +142,7 @@ def test_the_changes_rebuild_the_workspace(tmp_path):
     )
 
     async def rebuild(world):
-        lay_over(world.room, observed)
+        apply_changes(world.room, observed)
         return await world.observe()
 
     assert in_world(path, rebuild) == observed
@@ -155,7 +155,7 @@ def test_a_stored_change_cannot_be_laid_outside_the_workspace(tmp_path, name):
     async def lay():
         async with sandbox(load(workspace_contract(tmp_path))).room() as room:
             with pytest.raises((ValueError, Failure)):
-                lay_over(room, Observation({"link": ["l"]}, files))
+                apply_changes(room, Observation({"link": ["l"]}, files))
             return (room.path / "planted").exists() or (tmp_path / "planted").exists()
 
     assert not asyncio.run(lay())

@@ -345,7 +345,7 @@ def unfinished():
 def anonymous(stack):
     """Keep this machine's name, folders and packages out of the bundles."""
     host = provenance.host() | {"name": "localhost", "os": "Linux"}
-    versions, head = {"evalpact": provenance.versions()["evalpact"]}, execute.run_head
+    versions, head = {"evalpact": provenance.versions()["evalpact"]}, execute.new_run_header
 
     def placeless(*given, **known):
         return head(*given, **known | {"source": "contract/contract.toml"})

@@ -11,7 +11,7 @@ from evalpact.causes import causes
 from evalpact.contract import load, stored
 from evalpact.contract.rules import values
 from evalpact.contract.rules.draft import reads
-from evalpact.contract.shapes import Shape
+from evalpact.contract.schema.nodes import SchemaNode
 from evalpact.resources import schema
 from evalpact.rig import Verdict
 from evalpact_runner.bundle.rules import GRADING_RULES, countings
@@ -19,8 +19,8 @@ from evalpact_runner.graders import _judge
 from evalpact_runner.run import recorded
 from evalpact_runner.stats import summary
 from evalpact_runner.trial import episode, grading, outcome
-from evalpact_runner.trial.caller import Caller
-from evalpact_runner.trial.trace import Channel, Trace
+from evalpact_runner.trial.client import ModelClient
+from evalpact_runner.trial.trace import ModelTrace, Trace
 from evalpact_runner.trial.user import User
 from tests.promises.frozen import edit, unpacked
 from tests.promises.surface import FORMAT_1
@@ -76,7 +76,7 @@ def test_a_released_figure_cannot_be_dropped_or_altered(change, tmp_path):
 def test_a_new_default_stays_out_of_a_stored_contract(monkeypatch, tmp_path):
     later = copy.deepcopy(schema("contract"))
     later["properties"]["budget"]["properties"]["run_timeout_s"]["default"] = 3600
-    monkeypatch.setattr(load, "contract_shape", lambda: Shape([later]))
+    monkeypatch.setattr(load, "contract_shape", lambda: SchemaNode([later]))
     assert load.load(FORMAT_1 / "contract").resolved["budget"]["run_timeout_s"] == 3600
     assert call_json("replay", ORDERS)["identical"]
     checks = 'grader.checks=[{kind="contains"}]'
@@ -142,7 +142,7 @@ def test_new_trace_fields_events_and_wording_make_no_difference(monkeypatch):
         trace.events.append({"event": "throttle", "to": "model", "seconds": 1})
 
     monkeypatch.setattr(Trace, "call", call_with_more)
-    monkeypatch.setattr(Channel, "retry", lambda *_: None)
+    monkeypatch.setattr(ModelTrace, "retry", lambda *_: None)
     after(monkeypatch, outcome, "diagnose", lambda found: evolve(found, reasons=("reworded",)))
     after(monkeypatch, grading, "_result", lambda found: evolve(found, detail="reworded"))
     after(
@@ -202,8 +202,8 @@ def test_throttling_that_is_counted_another_way_makes_no_difference(monkeypatch,
         if failure.code != "route.rate-limit":
             real(caller, failure, wait)
 
-    real = Caller._retry
-    monkeypatch.setattr(Caller, "_retry", uncounted)
+    real = ModelClient._retry
+    monkeypatch.setattr(ModelClient, "_retry", uncounted)
     found, _ = done("replay", unpacked("second-pass", tmp_path))
     assert found["differences"] == []
     assert "q1" not in [each["task"] for each in found["corrections"]]

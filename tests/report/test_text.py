@@ -2,7 +2,7 @@ import pytest
 
 from evalpact.contract.types import Gate
 from evalpact_runner.report.text import contrasted, share, summary_text
-from evalpact_runner.results import Spend
+from evalpact_runner.results import RoleUsage
 from evalpact_runner.stats.summary import Plan, summarise
 from tests.stats.records import plan_for, trial, trials
 
@@ -32,8 +32,10 @@ def test_an_incomplete_run_says_why_it_has_no_score():
 
 def test_the_other_scores_and_the_side_costs_are_labelled():
     records = [
-        trial("a", 1, usage=Spend(2, 1, 1, cost=0.5), side_usage={"judge": Spend(1, cost=2.0)}),
-        trial("b", "route.timeout", usage=Spend(2, 1, 2, cost=0.0)),
+        trial(
+            "a", 1, usage=RoleUsage(2, 1, 1, cost=0.5), side_usage={"judge": RoleUsage(1, cost=2.0)}
+        ),
+        trial("b", "route.timeout", usage=RoleUsage(2, 1, 2, cost=0.0)),
     ]
     text = text_of(records, gates=(Gate(metric="cost_per_success", max=0.25),))
     assert "0.00 with no retries; 1.00 with route failures left out" in text

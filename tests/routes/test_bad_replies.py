@@ -68,7 +68,7 @@ def test_a_stream_cut_between_any_two_events_before_its_ending_is_not_a_reply(ap
         async def chunks():
             yield data
 
-        return await read_stream(chunks(), MODULES[api]._Joiner(), 64)
+        return await read_stream(chunks(), MODULES[api]._StreamJoiner(), 64)
 
     events = dialects.events(api, dialects.whole(api, SAID))
     for count in range(len(events) - (0 if api == "openai-responses" else 1)):
@@ -215,7 +215,7 @@ def test_a_wrong_type_anywhere_gives_a_usable_reply_or_a_failure(api, stream):
         async def chunks():
             yield "".join(f"data: {json.dumps(each)}\n\n" for each in events).encode()
 
-        return await read_stream(chunks(), MODULES[api]._Joiner(), 64)
+        return await read_stream(chunks(), MODULES[api]._StreamJoiner(), 64)
 
     @settings(max_examples=150, derandomize=True, deadline=None, database=None)
     @given(st.data())

@@ -9,7 +9,7 @@ from aiohttp import web
 from attrs import evolve
 
 from evalpact.rig import Failure, Message, Reply
-from evalpact_runner.routes.recorded import reread
+from evalpact_runner.routes.recorded import parse_recorded
 from tests.support import dialects
 from tests.support.commands import ROOT, call, call_json
 from tests.support.dialects import Said
@@ -32,26 +32,26 @@ REQUEST = Client("http://127.0.0.1:9/v1").request()
 def test_the_raw_form_alone_gives_the_same_reply(api, stream):
     live = reply_to(api, stream, SAID)
     stored = Reply(Message("assistant", "edited"), raw=json.loads(json.dumps(live.raw)))
-    assert reread(api, stored, REQUEST) == live
+    assert parse_recorded(api, stored, REQUEST) == live
 
 
 def test_what_only_the_transport_saw_is_kept():
     with answering("openai-chat", False, SAID) as (url, _):
         live = Client(url, stream=True).send()
     assert len(live.defects) == 2
-    assert reread("openai-chat", live, REQUEST) == live
+    assert parse_recorded("openai-chat", live, REQUEST) == live
 
 
 @every_api
 @pytest.mark.parametrize("raw", [None, "text", {}])
 def test_a_raw_form_that_is_no_reply_fails(api, raw):
     with pytest.raises(Failure, match=r"route\.malformed-reply"):
-        reread(api, evolve(reply_to(api, False, SAID), raw=raw), REQUEST)
+        parse_recorded(api, evolve(reply_to(api, False, SAID), raw=raw), REQUEST)
 
 
 def test_a_third_partys_reply_stands_as_recorded():
     recorded = Reply(Message("assistant", "42"), raw="its own")
-    assert reread("mine:build", recorded, REQUEST) is recorded
+    assert parse_recorded("mine:build", recorded, REQUEST) is recorded
 
 
 def test_an_embedded_reply_needs_no_local_extra():

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from evalpact_runner.trial import sender
-from evalpact_runner.trial.load import Level
+from evalpact_runner.trial.limiter import AdaptiveLimit
 from tests.support.bundles import asked
 from tests.support.commands import call, call_json, lines, questions, write_contract
 from tests.support.servers import scripted_route
@@ -182,7 +182,7 @@ def test_throttling_that_does_not_end_halts_the_run_for_resume(tmp_path, monkeyp
 
 
 def test_a_level_backs_off_longer_each_time_that_a_rise_is_refused():
-    level, waits = Level(), []
+    level, waits = AdaptiveLimit(), []
     level.lower(3)
     for _ in range(3):
         replies = 0

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from evalpact.contract.load import load
-from evalpact_runner.sandbox import keyrings, view
+from evalpact_runner.sandbox import keyrings, mounts
 from evalpact_runner.sandbox.jobs import NotStarted
 from tests.sandbox.misbehaviour import BREACHES, cause_of
 from tests.support.commands import ROOT, write_contract
@@ -75,9 +75,9 @@ def test_cancelling_ends_the_code_and_removes_the_room(contract):
     box = sandbox(contract)
 
     async def run(rooms):
-        async with box.room() as room:
-            rooms.append(room)
-            await box.run(room, ["sh", "-c", "touch began; sleep 20"])
+        async with box.directory() as directory:
+            rooms.append(directory)
+            await box.run(directory, ["sh", "-c", "touch began; sleep 20"])
 
     async def cancel():
         rooms = []
@@ -191,7 +191,7 @@ def test_the_way_to_a_shown_folder_cannot_be_swapped_for_a_link(contract):
 
 def test_a_checkout_and_a_home_under_a_system_folder_are_covered():
     paths = [Path(each) for each in ("/usr", "/usr/app", "/usr/app/agent", "/usr/app/agent/gold")]
-    layers = view.layers({paths[0], paths[2]}, {paths[1], paths[3], Path("/home/a"), Path("/")})
+    layers = mounts.layers({paths[0], paths[2]}, {paths[1], paths[3], Path("/home/a"), Path("/")})
     assert layers == list(zip(paths, [True, False, True, False], strict=True))
 
 
@@ -207,8 +207,8 @@ def test_a_missing_program_is_not_the_codes_failure(contract):
     box = sandbox(contract)
 
     async def run():
-        async with box.room() as room:
-            await box.run(room, ["no-such-program"])
+        async with box.directory() as directory:
+            await box.run(directory, ["no-such-program"])
 
     with pytest.raises(NotStarted, match="has no program 'no-such-program'"):
         asyncio.run(run())

@@ -9,8 +9,8 @@ import attrs
 import jsonschema_rs
 import pytest
 
-from evalpact.contract.shapes import contract_shape, task_shape
-from evalpact.contract.structure import TABLES
+from evalpact.contract.schema.nodes import contract_schema, task_schema
+from evalpact.contract.schema.structure import TABLES
 from evalpact.contract.types import Gold, Settings, Task
 from evalpact.resources import SPEC, schema
 
@@ -67,7 +67,7 @@ def shapes_under(shape):
 
 
 def test_every_default_is_a_value_that_its_key_takes():
-    with_default = [each for each in shapes_under(contract_shape()) if "default" in each.notes]
+    with_default = [each for each in shapes_under(contract_schema()) if "default" in each.notes]
     assert with_default
     for shape in with_default:
         assert shape.broken_rule(shape.notes["default"]) is None, shape.notes
@@ -108,9 +108,9 @@ def assert_has_the_keys(kind, shape, key):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_a_component_has_the_keys_and_types_of_its_schema(name):
-    assert_matches(TABLES[name], contract_shape().properties[name], name)
+    assert_matches(TABLES[name], contract_schema().properties[name], name)
 
 
 def test_a_task_and_its_gold_have_the_keys_and_types_of_their_schema():
-    assert_matches(Task, task_shape(), "task")
-    assert_matches(Gold, task_shape().properties["gold"], "gold")
+    assert_matches(Task, task_schema(), "task")
+    assert_matches(Gold, task_schema().properties["gold"], "gold")

@@ -4,7 +4,7 @@ import pytest
 from evalpact.contract.digests import COMPONENTS
 from evalpact.resources import schema
 from evalpact_runner.report.comparison_text import comparison_text
-from evalpact_runner.results import Spend
+from evalpact_runner.results import RoleUsage
 from evalpact_runner.stats import comparison
 from evalpact_runner.stats.summary import Plan
 from evalpact_runner.stats.system import Conditions, system_of
@@ -135,9 +135,9 @@ def test_routes_differ_if_they_count_each_shared_request_differently(sizes, diff
 
 def test_a_fault_is_a_clue_only_if_some_system_lacks_it():
     both = {"streaming": "no chunk came"}
-    first = system("a", [1], changed(lacking=both), usage=Spend(1))
+    first = system("a", [1], changed(lacking=both), usage=RoleUsage(1))
     faulty = changed("route", lacking=both | {"chat-template": "replies hold role markers"})
-    second = system("b", [0], faulty, usage=Spend(1), truncated=True)
+    second = system("b", [0], faulty, usage=RoleUsage(1), truncated=True)
     assert [clue["message"] for clue in compare(first, second)["clues"]] == [
         "The preflight faulted chat-template in b: replies hold role markers.",
         "A reply was cut off in 100% of the trials of b, and in 0% of those of a.",

@@ -11,7 +11,7 @@ from scipy.stats import binom
 from evalpact.contract.types import Gate
 from evalpact.errors import InputError
 from evalpact_runner.report.text import summary_text
-from evalpact_runner.results import CheckResult, Spend, Trial
+from evalpact_runner.results import CheckResult, RoleUsage, Trial
 from evalpact_runner.stats.intervals import score_interval
 from evalpact_runner.stats.summary import Plan, gates_missed, summarise
 from tests.stats.records import plan_for, trial, trials
@@ -48,7 +48,7 @@ FIELDS = st.fixed_dictionaries(
         "tags": st.lists(st.sampled_from("xy"), max_size=3).map(tuple),
         "detail": st.text(max_size=3),
         "submissions": st.lists(SHARES, max_size=3).map(tuple),
-        "usage": st.none() | st.builds(Spend, st.integers(0, 2), cost=SHARES, seconds=SHARES),
+        "usage": st.none() | st.builds(RoleUsage, st.integers(0, 2), cost=SHARES, seconds=SHARES),
         "checks": st.tuples(
             st.builds(CheckResult, st.just("c"), share=SHARES, label=LABELS, predicted=LABELS)
         ),
@@ -73,15 +73,15 @@ def test_any_records_give_one_summary_in_any_order(records, random, coverage):
 
 
 def test_sums_do_not_drift_over_many_trials():
-    records = trials([0.1] * 1000, usage=Spend(1, cost=0.1))
+    records = trials([0.1] * 1000, usage=RoleUsage(1, cost=0.1))
     summary = summarise(records, plan_for(records, gates=(Gate(metric="score", min=0.1),)))
     assert (summary["score"], summary["usage"]["model"]["cost"]) == (0.1, 100.0)
     assert not gates_missed(summary)
 
 
 def test_one_unknown_among_many_trials_makes_the_total_unknown():
-    records = [trial("odd", 1, usage=Spend(1, input_tokens=None))]
-    records += trials([1] * 200, usage=Spend(1, input_tokens=5, output_tokens=2))
+    records = [trial("odd", 1, usage=RoleUsage(1, input_tokens=None))]
+    records += trials([1] * 200, usage=RoleUsage(1, input_tokens=5, output_tokens=2))
     usage = summarise(records, plan_for(records))["usage"]["model"]
     assert (usage["input_tokens"], usage["output_tokens"]) == (None, 400)
 
@@ -99,7 +99,7 @@ def test_only_a_judged_gate_can_be_missed():
         {"score": math.nan},
         {"score": -0.1},
         {"score": 1.0, "submissions": (2.0,)},
-        {"score": 1.0, "usage": Spend(cost=1e300)},
+        {"score": 1.0, "usage": RoleUsage(cost=1e300)},
     ],
 )
 def test_a_record_with_an_impossible_figure_is_refused_by_name(fields):

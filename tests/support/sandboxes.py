@@ -27,8 +27,8 @@ def sandbox(contract, **settings):
 
 def shell(box, script):
     async def run():
-        async with box.room() as room:
-            return await box.run(room, ["bash", "-c", script])
+        async with box.directory() as directory:
+            return await box.run(directory, ["bash", "-c", script])
 
     return asyncio.run(run())
 

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from evalpact_runner.bundle.layout import MANIFEST, MOST_FILES, RUN, Damaged
+from evalpact_runner.bundle.layout import MANIFEST, MOST_FILES, RUN, DamagedBundle
 
 MOST_BYTES = 32 * 2**30
 MOST_RATIO = 250
@@ -26,7 +26,7 @@ def unpack(archive: Path, into: Path) -> Path:
                 if member.external_attr >> 16 & stat.S_IXUSR:
                     path.chmod(0o755)  # An input may be a program, and zipfile drops modes.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise Damaged(f"{archive} cannot be unpacked: {error}") from None
+        raise DamagedBundle(f"{archive} cannot be unpacked: {error}") from None
     folder = into
     while not ((folder / RUN).exists() or (folder / MANIFEST).exists()):
         inside = [path for path in folder.iterdir() if path.is_dir()]
@@ -40,12 +40,14 @@ def _admit(archive: Path, members: list[zipfile.ZipInfo]) -> None:
     size = sum(member.file_size for member in members)
     most = min(MOST_BYTES, max(2**26, MOST_RATIO * archive.stat().st_size))
     if len(members) > MOST_FILES or size > most:
-        raise Damaged(f"{archive} would unpack to {len(members):,} files and {size:,} bytes")
+        raise DamagedBundle(f"{archive} would unpack to {len(members):,} files and {size:,} bytes")
     seen = set()
     for member in members:
         path = PurePosixPath(member.filename)
         if path.is_absolute() or ".." in path.parts or stat.S_ISLNK(member.external_attr >> 16):
-            raise Damaged(f"{member.filename} in {archive} is a link, or leads out of the bundle")
+            raise DamagedBundle(
+                f"{member.filename} in {archive} is a link, or leads out of the bundle"
+            )
         if path in seen:
-            raise Damaged(f"{member.filename} is in {archive} twice")
+            raise DamagedBundle(f"{member.filename} is in {archive} twice")
         seen.add(path)

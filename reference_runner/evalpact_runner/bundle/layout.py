@@ -33,7 +33,7 @@ MOST_JSON_BYTES = 512 * 2**20
 """For one JSON file, or one line."""
 
 
-class Damaged(InputError):
+class DamagedBundle(InputError):
     def __init__(self, message: str) -> None:
         super().__init__(
             message, "get a fresh copy of the bundle; evalpact verify lists the damage"
@@ -53,18 +53,18 @@ def files_in(folder: Path) -> list[str]:
                 elif entry.is_file(follow_symlinks=False):
                     found.append(prefix + entry.name)
                 else:
-                    raise Damaged(f"{prefix}{entry.name} is a link or a special file")
+                    raise DamagedBundle(f"{prefix}{entry.name} is a link or a special file")
                 if len(found) + len(waiting) > MOST_FILES:
-                    raise Damaged(f"{folder} holds more than {MOST_FILES:,} files")
+                    raise DamagedBundle(f"{folder} holds more than {MOST_FILES:,} files")
     return sorted(found)
 
 
 def read_json(folder: Path, name: str) -> Any:
     path = folder / name
     if not path.is_file():
-        raise Damaged(f"{name} is missing")
+        raise DamagedBundle(f"{name} is missing")
     if path.stat().st_size > MOST_JSON_BYTES:
-        raise Damaged(f"{name} is larger than {MOST_JSON_BYTES >> 20} MiB")
+        raise DamagedBundle(f"{name} is larger than {MOST_JSON_BYTES >> 20} MiB")
     return parse(path.read_bytes(), name)
 
 
@@ -72,18 +72,18 @@ def parse(text: bytes, where: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        raise Damaged(f"{where} is not JSON: {error.msg}") from None
+        raise DamagedBundle(f"{where} is not JSON: {error.msg}") from None
 
 
 def lines_in(folder: Path, name: str) -> Iterator[bytes]:
     """Each whole line. A last line without its line end was torn by a crash, and is no record."""
     if not (folder / name).is_file():
-        raise Damaged(f"{name} is missing")
+        raise DamagedBundle(f"{name} is missing")
     with (folder / name).open("rb", buffering=2**18) as file:
         while (line := file.readline(MOST_JSON_BYTES)).endswith(b"\n"):
             yield line
     if len(line) == MOST_JSON_BYTES:
-        raise Damaged(f"a line of {name} is longer than {MOST_JSON_BYTES >> 20} MiB")
+        raise DamagedBundle(f"a line of {name} is longer than {MOST_JSON_BYTES >> 20} MiB")
 
 
 def json_lines(folder: Path, name: str) -> Iterator[Any]:
@@ -91,4 +91,4 @@ def json_lines(folder: Path, name: str) -> Iterator[Any]:
         try:
             yield orjson.loads(line)
         except orjson.JSONDecodeError as error:
-            raise Damaged(f"{name}, line {number}, is not JSON: {error.msg}") from None
+            raise DamagedBundle(f"{name}, line {number}, is not JSON: {error.msg}") from None

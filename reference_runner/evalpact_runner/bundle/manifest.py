@@ -7,8 +7,8 @@ from pathlib import Path
 import orjson
 
 from evalpact.resources import Json
-from evalpact_runner.bundle.layout import MANIFEST, Damaged, files_in, lines_in, read_json
-from evalpact_runner.bundle.schemas import conforming
+from evalpact_runner.bundle.layout import MANIFEST, DamagedBundle, files_in, lines_in, read_json
+from evalpact_runner.bundle.schemas import validated
 
 _BLANK = "0" * 64
 
@@ -26,12 +26,12 @@ def manifest_for(folder: Path, run: Json, sealed: str) -> bytes:
 
 
 def read_manifest(folder: Path) -> Json:
-    manifest: Json = conforming(read_json(folder, MANIFEST), "manifest", MANIFEST)
+    manifest: Json = validated(read_json(folder, MANIFEST), "manifest", MANIFEST)
     checksum = manifest["checksum"]
     blanked = (folder / MANIFEST).read_bytes().replace(checksum.encode(), _BLANK.encode(), 1)
     if hashlib.sha256(blanked).hexdigest() != checksum:
         why = ": its line ends were changed, as git's autocrlf does" if b"\r\n" in blanked else ""
-        raise Damaged(f"{MANIFEST} does not match its own checksum{why}")
+        raise DamagedBundle(f"{MANIFEST} does not match its own checksum{why}")
     return manifest
 
 

@@ -23,9 +23,9 @@ def export_public(bundle: Bundle, out: Path, page: Page) -> Json:
     def begin(writer: Writer) -> None:
         for prefix, records in (("", bundle.records), (layout.SECOND_PASS, bundle.second_records)):
             if records:
-                ledger = writer.ledger(prefix, traced=False)
+                trial_writer = writer.trial_writer(prefix, traced=False)
                 for trial in records.current():
-                    ledger.add(_public_trial(trial), [], {})
+                    trial_writer.add(_public_trial(trial), [], {})
         if rulings := [each | {"reason": _WITHHELD} for each in bundle.rulings()]:
             writer.append(layout.RULINGS, rulings)
         writer.append(layout.PLANNED, bundle.lines(layout.PLANNED, "planned"))

@@ -19,11 +19,11 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.archive import unpack
-from evalpact_runner.bundle.layout import Damaged, json_lines, read_json
+from evalpact_runner.bundle.layout import DamagedBundle, json_lines, read_json
 from evalpact_runner.bundle.manifest import file_digest, mismatches
 from evalpact_runner.bundle.records import Records
 from evalpact_runner.bundle.rules import GRADING_RULES
-from evalpact_runner.bundle.schemas import conforming
+from evalpact_runner.bundle.schemas import validated
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.summary import Plan, summarise
 
@@ -37,7 +37,7 @@ class Bundle:
         self.run: Json = self._document(layout.RUN, "run")
         self.plan = cattrs.structure(self.run["plan"], Plan)
         if self.plan.planned > layout.MOST_TRIALS:
-            raise Damaged(f"the run plans more than {layout.MOST_TRIALS:,} trials")
+            raise DamagedBundle(f"the run plans more than {layout.MOST_TRIALS:,} trials")
 
     @property
     def has_traces(self) -> bool:
@@ -66,7 +66,7 @@ class Bundle:
             return None
         stored = read_json(self.folder, layout.CONTRACT)
         document = migrated(stored, self.grading_rules) if isinstance(stored, dict) else stored
-        contract: Json = conforming(document, "contract", layout.CONTRACT)
+        contract: Json = validated(document, "contract", layout.CONTRACT)
         return contract
 
     @cached_property
@@ -94,7 +94,7 @@ class Bundle:
         if len(places) * self.plan.trials > layout.MOST_TRIALS or any(
             place != n for n, place in enumerate(places.values())
         ):
-            raise Damaged(f"{layout.PLANNED} repeats a task, or plans too many trials")
+            raise DamagedBundle(f"{layout.PLANNED} repeats a task, or plans too many trials")
         return places
 
     def forget(self) -> None:
@@ -116,7 +116,7 @@ class Bundle:
     def blob(self, digest: str) -> bytes:
         path = self.folder / layout.BLOBS / digest
         if not (digest.isalnum() and path.is_file()):
-            raise Damaged(f"{layout.BLOBS}/{digest} is missing")
+            raise DamagedBundle(f"{layout.BLOBS}/{digest} is missing")
         return path.read_bytes()
 
     def summary(self) -> Json:
@@ -154,7 +154,7 @@ class Bundle:
 
     def lines(self, name: str, schema: str) -> Iterator[Json]:
         for number, line in enumerate(json_lines(self.folder, name), 1):
-            yield conforming(line, schema, f"{name}, line {number},")
+            yield validated(line, schema, f"{name}, line {number},")
 
     def require_traces(self, purpose: str) -> Json:
         """The resolved contract, for a command that needs all that a run recorded."""
@@ -169,7 +169,7 @@ class Bundle:
     def require_intact(self, *, allow_unsealed: bool = False) -> None:
         if self.digest:
             if problem := next(mismatches(self.folder, allow_torn=allow_unsealed), None):
-                raise Damaged(f"{self.name} does not match its manifest: {problem}")
+                raise DamagedBundle(f"{self.name} does not match its manifest: {problem}")
         elif not allow_unsealed:
             raise InputError(
                 f"{self.name} has no manifest: its run did not end",
@@ -191,7 +191,7 @@ class Bundle:
             yield evolve(contract, source=source) if source.parent.is_dir() else contract
 
     def _document(self, name: str, schema: str) -> Json:
-        document: Json = conforming(read_json(self.folder, name), schema, name)
+        document: Json = validated(read_json(self.folder, name), schema, name)
         return document
 
 
@@ -233,7 +233,7 @@ def _refuse_newer(folder: Path) -> None:
     for name in (layout.MANIFEST, layout.RUN):
         try:
             head = read_json(folder, name)
-        except Damaged:
+        except DamagedBundle:
             continue  # Whoever reads the file next reports it.
         for key, known in (("format", layout.FORMAT), ("grading_rules", GRADING_RULES)):
             version = head.get(key) if isinstance(head, dict) else None

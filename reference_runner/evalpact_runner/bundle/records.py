@@ -13,12 +13,12 @@ from evalpact_runner.bundle.layout import (
     BLOBS,
     TRACES,
     TRIALS,
-    Damaged,
+    DamagedBundle,
     json_lines,
     lines_in,
     parse,
 )
-from evalpact_runner.bundle.schemas import conforming
+from evalpact_runner.bundle.schemas import validated
 from evalpact_runner.results import Trial
 
 
@@ -42,14 +42,14 @@ class Records:
         open_attempts: dict[int, int] = {}
         for number, line in enumerate(json_lines(self._folder, self._trials_name), 1):
             where = f"{self._trials_name}, line {number},"
-            conforming(line, "trial", where)
+            validated(line, "trial", where)
             task, trial = line["task"], int(line["trial"])
             if task not in self._places or trial >= self._trials:
-                raise Damaged(f"{where} is for {task} #{trial}, which was not planned")
+                raise DamagedBundle(f"{where} is for {task} #{trial}, which was not planned")
             slot = self._places[task] * self._trials + trial
             if earlier := slots[slot]:
                 if line["attempt"] <= open_attempts.pop(slot, line["attempt"]):
-                    raise Damaged(f"{where} is a second record of {task} #{trial}")
+                    raise DamagedBundle(f"{where} is a second record of {task} #{trial}")
                 current[earlier - 1] = False
             if line["outcome"] == "unscored":
                 open_attempts[slot] = line["attempt"]
@@ -96,21 +96,21 @@ class Records:
         traces = lines_in(self._folder, self._traces_name)
         for number, (record, trace) in enumerate(zip_longest(records, traces), 1):
             if record is None or trace is None:
-                raise Damaged(f"{self._traces_name} and {self._trials_name} differ in length")
+                raise DamagedBundle(f"{self._traces_name} and {self._trials_name} differ in length")
             named.update(_blobs_in(self._events(trace, number, (record["task"], record["trial"]))))
         for digest in sorted(named):
             if not (self._folder / BLOBS / digest).is_file():
-                raise Damaged(f"{BLOBS}/{digest} is missing")
+                raise DamagedBundle(f"{BLOBS}/{digest} is missing")
 
     def _trace_lines(self) -> Iterator[bytes]:
         yield from lines_in(self._folder, self._traces_name)
-        raise Damaged(f"{self._traces_name} has fewer lines than {self._trials_name}")
+        raise DamagedBundle(f"{self._traces_name} has fewer lines than {self._trials_name}")
 
     def _events(self, line: bytes, number: int, key: tuple[str, int]) -> list[Json]:
         where = f"{self._traces_name}, line {number},"
-        trace = conforming(parse(line, where), "trace", where)
+        trace = validated(parse(line, where), "trace", where)
         if (trace["task"], trace["trial"]) != key:
-            raise Damaged(f"{where} is not the trace of {key[0]} #{key[1]}")
+            raise DamagedBundle(f"{where} is not the trace of {key[0]} #{key[1]}")
         events: list[Json] = trace["events"]
         return events
 

@@ -6,7 +6,7 @@ from typing import Any
 import jsonschema_rs
 
 from evalpact.resources import schema
-from evalpact_runner.bundle.layout import Damaged
+from evalpact_runner.bundle.layout import DamagedBundle
 
 
 @cache
@@ -15,12 +15,12 @@ def _validator(name: str) -> jsonschema_rs.Validator:
     return jsonschema_rs.Draft202012Validator(schema(name))
 
 
-def conforming(value: Any, name: str, where: str) -> Any:
+def validated(value: Any, name: str, where: str) -> Any:
     try:
         _validator(name).validate(value)
     except jsonschema_rs.ValidationError as error:
         key = ".".join(map(str, error.instance_path)) or "the top"
-        raise Damaged(f"{where} breaks its schema at {key}: {error.message[:200]}") from None
+        raise DamagedBundle(f"{where} breaks its schema at {key}: {error.message[:200]}") from None
     except ValueError as error:
-        raise Damaged(f"{where} cannot be checked: {error}") from None
+        raise DamagedBundle(f"{where} cannot be checked: {error}") from None
     return value

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from evalpact.contract.reach import reach
-from evalpact.contract.shapes import annotated
+from evalpact.contract.describe.permissions import permissions
+from evalpact.contract.schema.nodes import annotated
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout
@@ -42,9 +42,9 @@ def _note(folder: Path) -> Path:
 
 def require_trust(bundle: Bundle, contract: Json, *, live: tuple[str, ...], trust: bool) -> None:
     """`live` names the roles whose routes the command will call."""
-    used = reach(_with_routes(contract, live))
+    used = permissions(_with_routes(contract, live))
     # A route without a key gets only the bundle's own text. An environment's host gets calls.
-    called = reach(_with_routes(contract, ())).hosts
+    called = permissions(_with_routes(contract, ())).hosts
     if not trust and (used.programs or used.modules or used.key_variables or called):
         listed = {
             "programs": used.programs,

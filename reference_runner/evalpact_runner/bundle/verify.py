@@ -9,17 +9,17 @@ from typing import Any
 from attrs import frozen
 
 from evalpact.contract.load import load_stored
-from evalpact.contract.shapes import Shape
+from evalpact.contract.schema.nodes import SchemaNode
 from evalpact.errors import InputError
 from evalpact.resources import schema
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import MASK
-from evalpact_runner.bundle.layout import Damaged, read_json
+from evalpact_runner.bundle.layout import DamagedBundle, read_json
 from evalpact_runner.bundle.manifest import mismatches, read_manifest
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
 from evalpact_runner.bundle.reader import Bundle, bundle_folder
 from evalpact_runner.bundle.rules import Countings, countings
-from evalpact_runner.bundle.schemas import conforming
+from evalpact_runner.bundle.schemas import validated
 from evalpact_runner.results import Trial
 
 
@@ -46,7 +46,7 @@ def verify(path: Path, digest: str | None = None) -> Verification:
             if problems := tuple(mismatches(folder)):
                 return Verification(problems=problems)
             return _verify_content(Bundle(folder), digest)
-    except Damaged as damage:
+    except DamagedBundle as damage:
         return Verification(problems=(damage.message,))
 
 
@@ -54,7 +54,7 @@ def require_verified(bundle: Bundle) -> None:
     """For a command that builds on a bundle's records. Some trials may be pending."""
     bundle.require_intact()
     if problems := _verify_content(bundle, None).problems:
-        raise Damaged(f"{bundle.name} fails verification: {problems[0]}")
+        raise DamagedBundle(f"{bundle.name} fails verification: {problems[0]}")
 
 
 def _verify_content(bundle: Bundle, expected: str | None) -> Verification:
@@ -123,15 +123,15 @@ def _records(bundle: Bundle) -> Iterator[str]:
                 yield f"{trial.task} #{trial.trial} {problem}"
             if bundle.has_traces and not trial.stages:
                 yield f"{trial.task} #{trial.trial} has no stages"
-    summary = conforming(read_json(bundle.folder, layout.SUMMARY), "summary", layout.SUMMARY)
-    recomputed = _without_later_figures(bundle.summary(), summary, Shape([schema("summary")]))
+    summary = validated(read_json(bundle.folder, layout.SUMMARY), "summary", layout.SUMMARY)
+    recomputed = _without_later_figures(bundle.summary(), summary, SchemaNode([schema("summary")]))
     if differing := [
         k for k in summary | recomputed if not _same(summary.get(k), recomputed.get(k))
     ]:
         yield f"{layout.SUMMARY} does not follow from the trials, in {', '.join(differing)}"
 
 
-def _without_later_figures(recomputed: Any, stored: Any, shape: Shape) -> Any:
+def _without_later_figures(recomputed: Any, stored: Any, shape: SchemaNode) -> Any:
     """The schema requires each figure of the first release, so only a later one can be absent."""
     match recomputed, stored:
         case dict(), dict():

@@ -16,10 +16,10 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout, provenance
 from evalpact_runner.bundle.encoding import Encoder
-from evalpact_runner.bundle.ledger import PARTIAL, Appender, Ledger, write_whole
 from evalpact_runner.bundle.manifest import file_digest, manifest_for
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
+from evalpact_runner.bundle.trial_writer import PARTIAL, Appender, TrialWriter, write_whole
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.summary import Plan
 
@@ -31,7 +31,7 @@ class Writer:
         self.folder = folder
         self.encoder = encoder
         self._stack = stack
-        self._ledgers: list[Ledger] = []
+        self._ledgers: list[TrialWriter] = []
 
     def write(self, name: str, document: Any) -> None:
         if name in (layout.CONTRACT, layout.RUN):
@@ -48,10 +48,10 @@ class Writer:
         with closing(Appender(self.folder / layout.LOG)) as file:
             file.add(self.encoder.line({"event": event, "at": provenance.now(), **details}))
 
-    def ledger(self, prefix: str = "", *, traced: bool = True) -> Ledger:
-        ledger = Ledger(self.folder, prefix, self.encoder, traced=traced)
-        self._ledgers.append(self._stack.enter_context(closing(ledger)))
-        return ledger
+    def trial_writer(self, prefix: str = "", *, traced: bool = True) -> TrialWriter:
+        trial_writer = TrialWriter(self.folder, prefix, self.encoder, traced=traced)
+        self._ledgers.append(self._stack.enter_context(closing(trial_writer)))
+        return trial_writer
 
     def keep_contract(self, contract: Contract) -> None:
         self.write(layout.CONTRACT, contract.resolved)
@@ -88,8 +88,8 @@ class Writer:
 
     def seal(self, page: Page) -> Json:
         """Derive the summary and the page from what is on disk, and write the manifest last."""
-        for ledger in self._ledgers:
-            ledger.sync()
+        for trial_writer in self._ledgers:
+            trial_writer.sync()
         bundle = Bundle(self.folder)
         summary = bundle.summary()
         self.write(layout.SUMMARY, summary)
@@ -99,7 +99,7 @@ class Writer:
         return summary
 
 
-def run_head(kind: str, name: str, plan: Plan, **known: Any) -> Json:
+def new_run_header(kind: str, name: str, plan: Plan, **known: Any) -> Json:
     """The content of `run.json`."""
     unknown = ("digest", "digests", "model", "source", "git", "parent", "imported")
     return {
@@ -184,13 +184,13 @@ def import_bundle(
     """Seal a bundle of another tool's results, and return its summary."""
 
     def begin(writer: Writer) -> None:
-        ledger = writer.ledger(traced=False)
+        trial_writer = writer.trial_writer(traced=False)
         tasks: dict[str, None] = {}
         for trial in trials:
-            ledger.add(trial, [], {})
+            trial_writer.add(trial, [], {})
             tasks[trial.task] = None
         writer.append(layout.PLANNED, ({"task": task, "digest": None} for task in tasks))
-        writer.write(layout.RUN, run_head("imported", name, plan, imported=source))
+        writer.write(layout.RUN, new_run_header("imported", name, plan, imported=source))
 
     with new_bundle(out, Encoder(), begin) as writer:
         return writer.seal(page)

@@ -7,7 +7,7 @@ import click
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.cli.options import PATH, flag, force_option, path_option
-from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json
 from evalpact_runner.interchange.destination import check_outside, write_file
 from evalpact_runner.report.comparison_text import comparison_text
 from evalpact_runner.report.page import comparison_page
@@ -54,8 +54,8 @@ def command(
     if html:
         say(f"page {html}", err=as_json)
     if any(system.summary["score"] is None for system in systems):
-        leave(Exit.INCOMPLETE)
-    leave(Exit.FAILED if fail_on_regression and comparison["regressions"] else Exit.DONE)
+        exit_with(Exit.INCOMPLETE)
+    exit_with(Exit.FAILED if fail_on_regression and comparison["regressions"] else Exit.DONE)
 
 
 def _warn_of_a_blind_gate(pairs: list[Json], baseline: str) -> None:

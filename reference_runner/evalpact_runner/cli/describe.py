@@ -8,9 +8,9 @@ import click
 from attrs import asdict
 
 from evalpact import Contract
-from evalpact.contract.bounds import Bound, bounds
-from evalpact.contract.questions import not_recorded, six_questions
-from evalpact.contract.shapes import has_trait
+from evalpact.contract.describe.bounds import Bound, bounds
+from evalpact.contract.describe.questions import not_recorded, six_questions
+from evalpact.contract.schema.nodes import has_trait
 from evalpact.diagnostics import Key, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import Json

@@ -17,7 +17,7 @@ from evalpact_runner.interchange.csv_export import csv_lines
 from evalpact_runner.interchange.destination import check_outside, write_file
 from evalpact_runner.interchange.junit import junit_lines
 from evalpact_runner.interchange.markdown import markdown_lines
-from evalpact_runner.report.page import reading, run_page
+from evalpact_runner.report.page import caveats, run_page
 
 _FORMATS: dict[str, Callable[[Bundle, Json], Iterator[str]]] = {
     "csv": lambda bundle, _: csv_lines(bundle.trials()),
@@ -59,8 +59,8 @@ def command(path: Path, out: Path | None, force: bool, as_json: bool, **formats:
         else:
             write_file(out, _FORMATS[form](bundle, summary), bundle=path, force=force)
         # A table of rows has no place to say these.
-        doubts = [each for each in reading.provenance(bundle) if each.level != "note"]
-        for line in filter(None, [*caveat_lines(doubts), reading.withheld_because(summary)]):
+        doubts = [each for each in caveats.provenance(bundle) if each.level != "note"]
+        for line in filter(None, [*caveat_lines(doubts), caveats.withheld_because(summary)]):
             say(line, err=True)
     if as_json:
         say_json({"format": form, "path": str(out)})

@@ -9,7 +9,7 @@ import click
 from evalpact_runner.bundle.writer import import_bundle, require_free
 from evalpact_runner.cli import import_thinkingbox
 from evalpact_runner.cli.options import option, path_option, repeatable
-from evalpact_runner.cli.output import json_option, leave
+from evalpact_runner.cli.output import exit_with, json_option
 from evalpact_runner.cli.report import print_summary, status_of
 from evalpact_runner.interchange.csv_import import FIELDS, Pairs, Reading, read_csv
 from evalpact_runner.interchange.imported import Imported
@@ -90,4 +90,4 @@ command.add_command(import_thinkingbox.command)
 def _seal(found: Imported, out: Path, as_json: bool) -> None:
     summary = import_bundle(out, found.name, found.plan, found.trials, found.source, run_page)
     print_summary(summary, [*found.source["notes"], f"bundle {out}"], as_json)
-    leave(status_of(summary))
+    exit_with(status_of(summary))

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from evalpact import ContractError, load
-from evalpact.contract.choices import READINGS
-from evalpact.contract.guesses import guess
-from evalpact.contract.starter import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
+from evalpact.contract.starter import guess
+from evalpact.contract.starter.contract_text import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
+from evalpact.contract.tasks.choices import READINGS
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import EXAMPLES, Json

@@ -9,11 +9,11 @@ from typing import Any, NoReturn, TypeVar
 
 from evalpact.preflight import PreflightReport
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.cli.output import Exit, leave, say, say_json
+from evalpact_runner.cli.output import Exit, exit_with, say, say_json
 from evalpact_runner.cli.report import caveat_lines, layer_lines, print_summary, status_of
 from evalpact_runner.cli.signals import on_signals
 from evalpact_runner.report.findings import findings_text
-from evalpact_runner.report.page import reading
+from evalpact_runner.report.page import caveats
 from evalpact_runner.results import Trial
 from evalpact_runner.run.options import Progress, RunResult
 
@@ -64,7 +64,9 @@ class Terminal(Progress):
             self._bar.stop()
 
 
-def attended(doing: str, work: Callable[[Progress], Awaitable[T]], *, halts: bool = True) -> T:
+def run_with_signals(
+    doing: str, work: Callable[[Progress], Awaitable[T]], *, halts: bool = True
+) -> T:
     """Run the work. If it `halts`, a signal during its trials lets it seal its bundle."""
 
     terminal, runner = Terminal(), asyncio.Runner()
@@ -95,10 +97,10 @@ def refuse(report: PreflightReport, as_json: bool) -> NoReturn:
         say_json(report.to_json())
     say("preflight refused: no task was sent", err=as_json, color="red")
     say(findings_text(report.findings, everything=True), err=as_json)
-    leave(Exit.REFUSED)
+    exit_with(Exit.REFUSED)
 
 
-def conclude(result: RunResult, as_json: bool) -> NoReturn:
+def report_and_exit(result: RunResult, as_json: bool) -> NoReturn:
     summary, halted = result.summary, result.halted
     if summary is None or result.folder is None:
         refuse(result.preflight, as_json)
@@ -107,11 +109,11 @@ def conclude(result: RunResult, as_json: bool) -> NoReturn:
     if halted:
         say(f"halted: {halted}", err=True, color="red")
         say(f"  fix: {halted.cause.fix}\n  then: evalpact resume {result.folder}", err=True)
-    leave(Exit.INCOMPLETE if halted else status_of(summary))
+    exit_with(Exit.INCOMPLETE if halted else status_of(summary))
 
 
 def _notes(bundle: Bundle, report: PreflightReport) -> list[str]:
-    notes = [*layer_lines(bundle), *caveat_lines([*reading.provenance(bundle)])]
+    notes = [*layer_lines(bundle), *caveat_lines([*caveats.provenance(bundle)])]
     if findings := findings_text(report.findings, everything=False):
         notes.append(f"preflight:\n{findings}")
     if unseen := (bundle.contract or {}).get("grader", {}).get("not_checked"):

@@ -45,7 +45,7 @@ def say_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
-def leave(status: Exit) -> NoReturn:
+def exit_with(status: Exit) -> NoReturn:
     raise click.exceptions.Exit(status)
 
 
@@ -58,7 +58,7 @@ def errors_reported(ctx: click.Context) -> Iterator[None]:
         raise
     except KeyboardInterrupt:
         say("interrupted", err=True)
-        leave(Exit.INCOMPLETE)
+        exit_with(Exit.INCOMPLETE)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         _report(ctx, f"{where}{error.strerror or error}", "")
@@ -81,4 +81,4 @@ def _report(ctx: click.Context, message: str, fix: str) -> NoReturn:
     say(message if message.startswith(("error[", "warning[")) else f"error: {message}", err=True)
     if fix:
         say(f"  fix: {fix}", err=True)
-    leave(Exit.BAD_INPUT)
+    exit_with(Exit.BAD_INPUT)

@@ -15,7 +15,7 @@ from evalpact.preflight.plan import Planned, plan
 from evalpact.rig import Reply, Request
 from evalpact_runner.assemble import assemble
 from evalpact_runner.cli import output
-from evalpact_runner.cli.live import attended
+from evalpact_runner.cli.live import run_with_signals
 from evalpact_runner.cli.options import PATH, flag, load_contract, option, set_option
 from evalpact_runner.report.findings import findings_text, plan_text, spend_text, verdict_text
 
@@ -56,16 +56,20 @@ def command(
     else:
         raise click.UsageError("give a contract, or both --base-url and --model")
     if only_plan:
-        planned = attended("plan", lambda _: _plan(contract, card=path is None), halts=False)
+        planned = run_with_signals(
+            "plan", lambda _: _plan(contract, card=path is None), halts=False
+        )
         _show_plan(planned, as_json)
         return
-    report = attended("preflight", lambda _: _check(contract, card=path is None), halts=False)
+    report = run_with_signals(
+        "preflight", lambda _: _check(contract, card=path is None), halts=False
+    )
     if as_json:
         output.say_json(report.to_json())
     else:
         _show(report, contract, card=path is None)
     if report.verdict == "refused":
-        output.leave(output.Exit.REFUSED)
+        output.exit_with(output.Exit.REFUSED)
 
 
 def _card_contract(model: str, route: dict[str, str], overrides: Sequence[str]) -> Contract:

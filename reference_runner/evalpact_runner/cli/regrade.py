@@ -60,14 +60,16 @@ def command(
         folder = out or free_folder(loaded.name)
         # Even under the user's own contract, a replay would run what the parent's model wrote.
         own = is_own(parent)
-        done = live.attended("regrade", lambda _: regrade(parent, loaded, folder, concurrency, own))
+        done = live.run_with_signals(
+            "regrade", lambda _: regrade(parent, loaded, folder, concurrency, own)
+        )
         ruled = bool(parent.latest_rulings())
     if done.result.folder:
         say(f"{plural(len(done.changes), 'verdict')} changed from {bundle}", err=as_json)
     say_changes(done.changes, as_json)
     if done.result.folder and ruled:
         say(f"the reviewers' rulings stay with {bundle}", err=as_json)
-    live.conclude(done.result, as_json)
+    live.report_and_exit(done.result, as_json)
 
 
 def say_changes(changes: Sequence[Json], as_json: bool) -> None:

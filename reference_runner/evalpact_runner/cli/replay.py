@@ -11,7 +11,7 @@ from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.cli import live
 from evalpact_runner.cli.options import bundle_argument, concurrency_option, trust_option
-from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json
 from evalpact_runner.cli.regrade import verdict_text
 from evalpact_runner.run.replay import Correction, Difference, Replayed, replay
 
@@ -31,7 +31,7 @@ def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
     listed apart, with exit status 4.
     """
     with open_bundle(bundle) as opened:
-        found = live.attended(
+        found = live.run_with_signals(
             "replay", lambda shown: replay(opened, concurrency, trust, shown), halts=False
         )
     if as_json:
@@ -39,8 +39,8 @@ def command(bundle: Path, concurrency: int, trust: bool, as_json: bool) -> None:
     else:
         _say_replayed(found, bundle)
     if found.differences or found.problems:
-        leave(Exit.FAILED)
-    leave(Exit.DONE if found.identical else Exit.INCOMPLETE)
+        exit_with(Exit.FAILED)
+    exit_with(Exit.DONE if found.identical else Exit.INCOMPLETE)
 
 
 def _say_replayed(found: Replayed, bundle: Path) -> None:

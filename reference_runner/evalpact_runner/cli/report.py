@@ -7,9 +7,9 @@ import click
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.cli.options import PATH, force_option, path_option
-from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json
 from evalpact_runner.interchange.destination import write_file
-from evalpact_runner.report.page import reading, run_page
+from evalpact_runner.report.page import caveats, run_page
 from evalpact_runner.report.text import shortened, summary_text, with_interval
 from evalpact_runner.stats.summary import gates_missed
 
@@ -30,19 +30,19 @@ def command(path: Path, html: Path | None, force: bool, as_json: bool) -> None:
         if html:
             write_file(html, [run_page(bundle, summary)], bundle=path, force=force)
         notes = layer_lines(bundle)
-        notes += caveat_lines([*reading.provenance(bundle), *reading.conditions(bundle)])
+        notes += caveat_lines([*caveats.provenance(bundle), *caveats.conditions(bundle)])
     print_summary(summary, [*notes, *([f"page {html}"] if html else [])], as_json)
-    leave(status_of(summary))
+    exit_with(status_of(summary))
 
 
 def layer_lines(bundle: Bundle) -> list[str]:
     return [
         f"{label}, beside the first pass: {with_interval(later['score'], later['interval'])}"
-        for label, later in reading.layers(bundle)
+        for label, later in caveats.layers(bundle)
     ]
 
 
-def caveat_lines(caveats: list[reading.Caveat]) -> list[str]:
+def caveat_lines(caveats: list[caveats.Caveat]) -> list[str]:
     shown = (each for each in caveats if each.level != "fine")
     return [shortened(f"{each.claim} {each.quote}", 400) for each in shown]
 

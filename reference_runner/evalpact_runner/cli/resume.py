@@ -39,9 +39,11 @@ def command(bundle: Path, as_json: bool, **asked: Any) -> None:
     Trials that earlier grading rules judged are graded again first.
     --set may change a loopback port, a key variable or a run-wide limit.
     """
-    result = live.attended("preflight", lambda shown: resume(bundle, ResumeOptions(**asked), shown))
+    result = live.run_with_signals(
+        "preflight", lambda shown: resume(bundle, ResumeOptions(**asked), shown)
+    )
     if result.corrected is not None:
         changed = plural(len(result.corrected), "verdict")
         say(f"regraded the stored trials under today's rules: {changed} changed", err=as_json)
         say_changes(result.corrected, as_json)
-    live.conclude(result, as_json)
+    live.report_and_exit(result, as_json)

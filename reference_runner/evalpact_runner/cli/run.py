@@ -62,5 +62,7 @@ def command(
         else:
             loaded = load_contract(contract, overrides)
         options = RunOptions(**asked)
-        result = live.attended("preflight", lambda shown: execute(loaded, out, options, shown))
-    live.conclude(result, as_json)
+        result = live.run_with_signals(
+            "preflight", lambda shown: execute(loaded, out, options, shown)
+        )
+    live.report_and_exit(result, as_json)

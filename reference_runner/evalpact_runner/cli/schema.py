@@ -2,7 +2,7 @@
 
 import click
 
-from evalpact.contract.editor import for_editors
+from evalpact.contract.schema.editor import for_editors
 from evalpact.resources import SPEC, schema
 from evalpact_runner.cli import output
 from evalpact_runner.cli.options import flag

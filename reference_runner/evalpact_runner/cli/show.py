@@ -10,8 +10,8 @@ import click
 from evalpact.causes import causes
 from evalpact.errors import InputError
 from evalpact.phrases import plural
-from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.submitted_files import write_submitted
 from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli.options import bundle_argument, option, path_option
 from evalpact_runner.cli.output import json_option, say, say_json
@@ -46,7 +46,7 @@ def command(bundle: Path, task: str, number: int | None, files: Path | None, as_
             raise InputError(f"{task} has no record of trial {number}", f"choose from: {numbers}")
         trial = min(wanted, key=lambda each: (each.outcome == "passed", each.trial))
         events = dict(opened.traces({(task, trial.trial)})).get((task, trial.trial), [])
-        written = write_delivered(opened, events, files) if files else []
+        written = write_submitted(opened, events, files) if files else []
         later = list(_later(opened, trial))
     if files:
         say(f"wrote {plural(len(written), 'file')} to {files}", err=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from evalpact_runner.cli.output import Exit
-from evalpact_runner.watchdog import give_way
+from evalpact_runner.watchdog import cancel_blocking_code
 
 GRACE_S = 4.0
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -50,7 +50,7 @@ def on_signals(interrupt: Callable[[], None]) -> Iterator[None]:
     def handle(*_: object) -> None:
         if timer.ident is None:
             timer.start()
-        give_way()
+        cancel_blocking_code()
         interrupt()
 
     with killer, ExitStack() as stack:

@@ -24,7 +24,7 @@ from evalpact_runner.cli.options import (
     repeatable,
     set_option,
 )
-from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json
 from evalpact_runner.report.comparison_text import sweep_text
 from evalpact_runner.report.text import shortened
 from evalpact_runner.run.execute import encoder_for, execute, free_folder
@@ -79,10 +79,10 @@ def command(
     say(f"sweep {out}", err=as_json)
     statuses = {row["status"] for row in rows}
     if statuses & {"incomplete", "not-run"}:
-        leave(Exit.INCOMPLETE)
+        exit_with(Exit.INCOMPLETE)
     if "refused" in statuses:
-        leave(Exit.REFUSED)
-    leave(Exit.FAILED if any(row["gates_missed"] for row in rows) else Exit.DONE)
+        exit_with(Exit.REFUSED)
+    exit_with(Exit.FAILED if any(row["gates_missed"] for row in rows) else Exit.DONE)
 
 
 @frozen
@@ -133,7 +133,9 @@ def _run_arm(base: _Base, arm: Arm, digest: str, out: Path) -> RunResult:
     if contract.digest != digest:
         raise InputError("the contract or one of its files changed during the sweep")
     folder = out / arm.name
-    result = live.attended(arm.name, lambda shown: execute(contract, folder, base.options, shown))
+    result = live.run_with_signals(
+        arm.name, lambda shown: execute(contract, folder, base.options, shown)
+    )
     if result.folder is None:
         report = encoder_for(contract).document(result.preflight.to_json())
         (out / f"{arm.name}.preflight.json").write_bytes(report)

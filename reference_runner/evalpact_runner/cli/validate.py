@@ -30,7 +30,7 @@ def command(
     if as_json:
         output.say_json(results[0] if len(results) == 1 else _together(results, valid))
     if not valid:
-        output.leave(output.Exit.BAD_INPUT)
+        output.exit_with(output.Exit.BAD_INPUT)
 
 
 def _checked(

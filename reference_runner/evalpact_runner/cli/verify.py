@@ -9,7 +9,7 @@ from evalpact.phrases import plural
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.verify import verify
 from evalpact_runner.cli.options import bundle_argument, option
-from evalpact_runner.cli.output import Exit, json_option, leave, say, say_json
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json
 
 _SHOWN = 20
 
@@ -46,4 +46,4 @@ def command(bundle: Path, digest: str | None, as_json: bool) -> None:
             say(f"a public export, which withholds: {', '.join(found.withheld)}")
         say("A digest shows that nothing changed since it was quoted. It cannot show who ran this,")
         say("that the replies came from the named model, or that no other run was thrown away.")
-    leave(Exit.FAILED if found.problems else Exit.INCOMPLETE if found.pending else Exit.DONE)
+    exit_with(Exit.FAILED if found.problems else Exit.INCOMPLETE if found.pending else Exit.DONE)

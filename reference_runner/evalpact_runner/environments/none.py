@@ -9,7 +9,7 @@ from evalpact.rig import Observation, Tool, ToolResult, World
 _NOTHING = Observation()
 
 
-class Nowhere:
+class NoEnvironment:
     async def tools(self) -> tuple[Tool, ...]:
         return ()
 
@@ -26,5 +26,5 @@ class Nowhere:
         return _NOTHING
 
 
-def build(settings: EnvironmentSettings, contract: Contract) -> Nowhere:
-    return Nowhere()
+def build(settings: EnvironmentSettings, contract: Contract) -> NoEnvironment:
+    return NoEnvironment()

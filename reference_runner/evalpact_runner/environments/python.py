@@ -13,7 +13,7 @@ from evalpact.contract.types import Contract, EnvironmentSettings, Gold, Task
 from evalpact.errors import InputError, missing_extra
 from evalpact.resources import Json
 from evalpact.rig import Failure, Observation, Tool, ToolResult
-from evalpact.rig.failure import blame
+from evalpact.rig.failure import fail_as
 from evalpact.rig.time_limits import TimeLimit
 from evalpact_runner import references
 from evalpact_runner.environments._tools import bounded, with_setup
@@ -54,7 +54,7 @@ class PythonWorld:
     async def call(self, tool: str, arguments: Json) -> ToolResult:
         before = self._snapshot()
         limit = TimeLimit(self.options.call_timeout_s, "environment.crashed", tool, waits=True)
-        with limit, blame("environment.crashed"):
+        with limit, fail_as("environment.crashed"):
             text, failed = await self._run(self.functions[tool], arguments)
         result = ToolResult(text, failed, wrote=self._snapshot() != before)
         return bounded(tool, result, self.options.max_result_bytes)

@@ -15,11 +15,11 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Ask, Failure, Finding, Observation, Tool, ToolResult
 from evalpact_runner.sandbox import changes
+from evalpact_runner.sandbox.directory import SandboxDir, as_message, walk
 from evalpact_runner.sandbox.documents import require_reader, text_of
 from evalpact_runner.sandbox.exposure import refuse_exposure
-from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings, clipped, ending
+from evalpact_runner.sandbox.jobs import NotStarted, ProcessResult, SandboxSettings, clipped, ending
 from evalpact_runner.sandbox.process import check_disk
-from evalpact_runner.sandbox.room import Room, as_message, walk
 from evalpact_runner.sandbox.sandbox import Sandbox
 
 MAX_LISTED = 500
@@ -96,11 +96,11 @@ class Workspaces:
 
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator["Workspace"]:
-        async with self.sandbox.room() as room:
-            world = Workspace(room, self.sandbox, self.options)
+        async with self.sandbox.directory() as directory:
+            world = Workspace(directory, self.sandbox, self.options)
             try:
                 folder = self.options.setup
-                await room.off_loop(lambda: room.fill(self.contract, folder, task.files))
+                await directory.in_thread(lambda: directory.fill(self.contract, folder, task.files))
                 await world.begin(task.setup)
             except (Failure, OSError) as error:
                 raise Failure("environment.setup-failed", str(error)) from error
@@ -108,8 +108,8 @@ class Workspaces:
 
 
 class Workspace:
-    def __init__(self, room: Room, sandbox: Sandbox, options: Options) -> None:
-        self.room = room
+    def __init__(self, directory: SandboxDir, sandbox: Sandbox, options: Options) -> None:
+        self.directory = directory
         self.sandbox = sandbox
         self.options = options
         self.start: changes.Snapshot = {}
@@ -126,9 +126,11 @@ class Workspace:
             if not isinstance(setup, str):
                 raise Failure("environment.setup-failed", "a task's setup must be a shell script")
             await self._must_run(setup, "environment.setup-failed", "the task's setup")
-            self.room.given_bytes = await self.room.off_loop(self.room.used_bytes)
+            self.directory.given_bytes = await self.directory.in_thread(self.directory.used_bytes)
         ignore = self.options.ignore
-        self.start = await self.room.off_loop(lambda: changes.snapshot(self.room, ignore))
+        self.start = await self.directory.in_thread(
+            lambda: changes.snapshot(self.directory, ignore)
+        )
 
     async def call(self, tool: str, arguments: Json) -> ToolResult:
         async with self.turn:
@@ -137,7 +139,7 @@ class Workspace:
                     ran = await self._shell(arguments["command"])
                     shown = clipped(ran.output, self.options.shown_characters)
                     return ToolResult(f"exit status {ran.status}\n{shown}", ran.status != 0)
-                text = await self.room.off_loop(lambda: self._file_tools[tool](**arguments))
+                text = await self.directory.in_thread(lambda: self._file_tools[tool](**arguments))
                 return ToolResult(text, wrote=tool == "write_file")
             except ValueError as error:
                 return ToolResult(str(error), is_error=True, wrote=False)
@@ -150,15 +152,17 @@ class Workspace:
     async def observe(self) -> Observation:
         async with self.turn:
             ignore = self.options.ignore
-            return await self.room.off_loop(lambda: changes.changes(self.room, self.start, ignore))
+            return await self.directory.in_thread(
+                lambda: changes.changes(self.directory, self.start, ignore)
+            )
 
-    async def _shell(self, script: str, *flags: str) -> Ran:
+    async def _shell(self, script: str, *flags: str) -> ProcessResult:
         # As a file, a script may be longer than the system allows an argument to be.
-        path = self.room.kit / "command"
-        self.room.write(path, script.encode())
+        path = self.directory.kit / "command"
+        self.directory.write(path, script.encode())
         try:
             argv = ["bash", *flags, "-c", 'eval "$(<../kit/command)"', "bash"]
-            return await self.sandbox.run(self.room, argv)
+            return await self.sandbox.run(self.directory, argv)
         except NotStarted as error:
             raise Failure("environment.crashed", str(error)) from error
         finally:
@@ -172,10 +176,10 @@ class Workspace:
 
     def _list(self, path: str = ".") -> str:
         with as_message(path):
-            top = self.room.locate(path)
+            top = self.directory.locate(path)
             if not top.is_dir():
                 raise ValueError(f"{path} is not a folder")
-        prefix = top.relative_to(self.room.workspace)
+        prefix = top.relative_to(self.directory.workspace)
         found = (
             f"{prefix / name} ({_size(held)})"
             for name, _, held in walk(top)
@@ -188,7 +192,7 @@ class Workspace:
 
     def _read(self, path: str, offset: float = 0) -> str:
         with as_message(path):
-            file = self.room.locate(path)
+            file = self.directory.locate(path)
             if not file.is_file():
                 raise ValueError(f"{path} is not a file")
             data = file.read_bytes()
@@ -205,10 +209,10 @@ class Workspace:
 
     def _write(self, path: str, content: str) -> str:
         with as_message(path):
-            file = self.room.locate(path)
+            file = self.directory.locate(path)
             was_executable = file.is_file() and bool(file.stat().st_mode & 0o100)
-            self.room.write(file, content.encode(), executable=was_executable)
-        check_disk(self.room, self.options.sandbox)
+            self.directory.write(file, content.encode(), executable=was_executable)
+        check_disk(self.directory, self.options.sandbox)
         return f"Wrote {len(content):,} characters to {path}."
 
 

@@ -30,7 +30,7 @@ ASK = Tool(
 
 
 @frozen
-class Asking:
+class AskTool:
     contract: Contract
     otherwise: str
 
@@ -44,5 +44,5 @@ class Asking:
         return ToolResult(self.otherwise, wrote=False)
 
 
-def build(settings: ExtraToolSettings, contract: Contract) -> Asking:
-    return Asking(contract, settings.options["otherwise"])
+def build(settings: ExtraToolSettings, contract: Contract) -> AskTool:
+    return AskTool(contract, settings.options["otherwise"])

@@ -58,10 +58,10 @@ class ExecCode:
     async def call(self, arguments: Json, episode: Episode) -> ToolResult:
         gateway = Gateway(episode, self._tools, self._options.max_calls, inside=NAME)
         try:
-            async with self._sandbox.room() as room:
-                room.write(room.kit / "code.py", arguments["code"].encode())
-                room.write(room.kit / "tools.json", json.dumps(self._tools).encode())
-                ran = await gateway.run(self._sandbox, room, "code", gateway.call_tool)
+            async with self._sandbox.directory() as directory:
+                directory.write(directory.kit / "code.py", arguments["code"].encode())
+                directory.write(directory.kit / "tools.json", json.dumps(self._tools).encode())
+                ran = await gateway.run(self._sandbox, directory, "code", gateway.call_tool)
         except NotStarted as error:
             raise Failure("environment.crashed", str(error)) from error
         if isinstance(ran, ToolResult):

@@ -63,7 +63,7 @@ def verdict_on(answer: str, gold: Gold, is_right: bool) -> Verdict:
     return Verdict("answer.wrong", detail, answer=shortened(answer))
 
 
-def misshapen(answer: str, why: str) -> Verdict:
+def format_failure(answer: str, why: str) -> Verdict:
     return Verdict("answer.format", f"{quoted(answer)} {why}", answer=shortened(answer))
 
 

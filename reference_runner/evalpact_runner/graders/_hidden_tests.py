@@ -15,18 +15,25 @@ from evalpact.rig import Case, Failure, Finding, Observation, Verdict
 from evalpact.rig.reference import reference_work
 from evalpact_runner.graders._controls import END, OTHER_WORD, Control, Result, controls_for
 from evalpact_runner.graders._per_task import values_of
-from evalpact_runner.sandbox.changes import lay_over
+from evalpact_runner.sandbox.changes import apply_changes
+from evalpact_runner.sandbox.directory import INSIDE, SandboxDir, as_message
 from evalpact_runner.sandbox.exposure import refuse_exposure
-from evalpact_runner.sandbox.jobs import MIB, NoProgram, NotStarted, Ran, SandboxSettings, ending
-from evalpact_runner.sandbox.room import INSIDE, Room, as_message
-from evalpact_runner.sandbox.sandbox import Housed, Sandbox
+from evalpact_runner.sandbox.jobs import (
+    MIB,
+    NoProgram,
+    NotStarted,
+    ProcessResult,
+    SandboxSettings,
+    ending,
+)
+from evalpact_runner.sandbox.sandbox import HasSandbox, Sandbox
 
-Stage = Callable[[Case, str, Control], AbstractAsyncContextManager[Room]]
+Stage = Callable[[Case, str, Control], AbstractAsyncContextManager[SandboxDir]]
 """Makes a fresh room for a case and a token, with the control applied to the files it writes."""
 
 
 @frozen(kw_only=True)
-class Hidden:
+class HiddenTestOptions:
     sandbox: SandboxSettings
     command: tuple[str, ...]
     finished_pattern: str
@@ -35,15 +42,19 @@ class Hidden:
 
 
 class HiddenTests:
-    def __init__(self, keys: Hidden, settings: CheckSettings, contract: Contract) -> None:
+    def __init__(
+        self, keys: HiddenTestOptions, settings: CheckSettings, contract: Contract
+    ) -> None:
         refuse_exposure(contract, [keys.tests] if keys.tests else [], grading=True)
         self._keys = keys
         self._contract = contract
         self._honest: dict[tuple[str, str, tuple[str, ...]], Result] = {}
         self._uses_gold = any(n.startswith("data.") for n in variables(str(settings.options)))
-        self._housed = contract.environment.kind == "workspace"
+        self._has_sandbox = contract.environment.kind == "workspace"
         self._key = f"grader.checks.{contract.grader.checks.index(settings)}.sandbox"
-        shared = contract.environment.options["sandbox"].get("programs", ()) if self._housed else ()
+        shared = (
+            contract.environment.options["sandbox"].get("programs", ()) if self._has_sandbox else ()
+        )
         programs = (*shared, *keys.sandbox.programs)
         self._sandbox = Sandbox(evolve(keys.sandbox, programs=programs), contract)
 
@@ -51,49 +62,53 @@ class HiddenTests:
         return [await self._sandbox.finding("grader", self._key)]
 
     @asynccontextmanager
-    async def rebuilt(self, case: Case, observed: Observation) -> AsyncIterator[Room]:
+    async def rebuilt(self, case: Case, observed: Observation) -> AsyncIterator[SandboxDir]:
         """The task's fresh workspace, with the changes laid over it."""
-        async with self._room() as room:
-            if self._housed:
+        async with self._directory() as directory:
+            if self._has_sandbox:
                 async with case.environment.open(case.task) as world:
-                    assert isinstance(world, Housed)
-                    await room.off_loop(lambda: room.copy_workspace(world.room))
+                    assert isinstance(world, HasSandbox)
+                    await directory.in_thread(lambda: directory.copy_workspace(world.directory))
             if self._keys.setup:
                 try:
-                    await self.run(room, case, self._keys.setup)
+                    await self.run(directory, case, self._keys.setup)
                 except Failure as failure:
                     raise Failure("grader.tests-not-run", f"setup: {failure.detail}") from failure
-            await self.add(room, observed)
-            yield room
+            await self.add(directory, observed)
+            yield directory
 
     @asynccontextmanager
-    async def copy_of(self, other: Room) -> AsyncIterator[Room]:
-        async with self._room() as room:
+    async def copy_of(self, other: SandboxDir) -> AsyncIterator[SandboxDir]:
+        async with self._directory() as directory:
             with _the_agents_files():
-                await room.off_loop(lambda: room.copy_workspace(other))
-            yield room
+                await directory.in_thread(lambda: directory.copy_workspace(other))
+            yield directory
 
-    async def add(self, room: Room, observed: Observation) -> None:
+    async def add(self, directory: SandboxDir, observed: Observation) -> None:
         with _the_agents_files():
-            await room.off_loop(lambda: lay_over(room, observed))
-        room.given_bytes = await room.off_loop(room.used_bytes)
+            await directory.in_thread(lambda: apply_changes(directory, observed))
+        directory.given_bytes = await directory.in_thread(directory.used_bytes)
 
-    async def run(self, room: Room, case: Case, argv: Sequence[str], token: str = "") -> Ran:
+    async def run(
+        self, directory: SandboxDir, case: Case, argv: Sequence[str], token: str = ""
+    ) -> ProcessResult:
         """Raise Failure unless the command succeeds. With a token, it must also show its end."""
-        return self._required(await self._execute(room, case, argv, token), case, token)
+        return self._required(await self._execute(directory, case, argv, token), case, token)
 
-    async def _execute(self, room: Room, case: Case, argv: Sequence[str], token: str) -> Ran:
+    async def _execute(
+        self, directory: SandboxDir, case: Case, argv: Sequence[str], token: str
+    ) -> ProcessResult:
         values = values_of(case.task, case.gold) | {"token": token}
         words = [render(word, values) for word in argv]
         environment = {"EVALPACT_TOKEN": token, OTHER_WORD: END}
         try:
-            return await self._sandbox.run(room, words, environment)
+            return await self._sandbox.run(directory, words, environment)
         except NoProgram as error:
             raise self._lacking(words[0], error) from error
         except NotStarted as error:
             raise Failure("grader.tests-not-run", str(error)) from error
 
-    def _required(self, ran: Ran, case: Case, token: str) -> Ran:
+    def _required(self, ran: ProcessResult, case: Case, token: str) -> ProcessResult:
         output = ran.output.replace(token, "<token>") if token else ran.output
         if ran.status:
             raise Failure("tests.failed", ending(ran.status, output))
@@ -146,18 +161,20 @@ class HiddenTests:
     async def _result(
         self, control: Control, case: Case, command: Sequence[str], stage: Stage
     ) -> Result:
-        def alter(room: Room) -> None:
+        def alter(directory: SandboxDir) -> None:
             for name, text in self._texts.items():
                 if (altered := control.alter(name, text)) != text:
-                    path = room.tests / name
-                    room.write(path, altered.encode("latin-1"), executable=text.startswith("#!"))
+                    path = directory.tests / name
+                    directory.write(
+                        path, altered.encode("latin-1"), executable=text.startswith("#!")
+                    )
 
         words = [control.alter("", word) for word in command]
         token, output = new_token(), ""
-        async with stage(case, token, control) as room:
-            await room.off_loop(lambda: alter(room))
+        async with stage(case, token, control) as directory:
+            await directory.in_thread(lambda: alter(directory))
             try:
-                ran = await self._execute(room, case, words, token)
+                ran = await self._execute(directory, case, words, token)
                 output = ran.output
                 self._required(ran, case, token)
             except Failure as failure:
@@ -200,14 +217,16 @@ class HiddenTests:
         return Failure("grader.tests-not-run", f"{error}{advice}")
 
     @asynccontextmanager
-    async def _room(self) -> AsyncIterator[Room]:
+    async def _directory(self) -> AsyncIterator[SandboxDir]:
         try:
-            async with self._sandbox.room() as room:
+            async with self._sandbox.directory() as directory:
                 if tests := self._keys.tests:
                     source = self._contract.root / tests
-                    target = room.tests if source.is_dir() else room.tests / source.name
-                    await room.off_loop(lambda: room.copy_in(self._contract, tests, target))
-                yield room
+                    target = directory.tests if source.is_dir() else directory.tests / source.name
+                    await directory.in_thread(
+                        lambda: directory.copy_in(self._contract, tests, target)
+                    )
+                yield directory
         except NotStarted as error:
             raise Failure("grader.tests-not-run", str(error)) from error
 

@@ -69,7 +69,7 @@ class _Members(list[tuple[str, Any]]):
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_Members)
 
 
-class Said(NamedTuple):
+class StatedVerdict(NamedTuple):
     met: bool | None
     """None for a value that is neither yes nor no."""
     reason: str
@@ -77,7 +77,7 @@ class Said(NamedTuple):
     end: int
 
 
-def verdict_in(reply: str, work: str, *, cut: bool) -> Said | None:
+def verdict_in(reply: str, work: str, *, cut: bool) -> StatedVerdict | None:
     """`work` is the text that the judge was shown. `cut`: the reply ended at its token limit."""
     if not _is_one_object(reply):
         if cut:
@@ -117,15 +117,15 @@ def _is_one_object(reply: str) -> bool:
         return False
 
 
-def _statements(reply: str) -> tuple[list[Said], str]:
+def _statements(reply: str) -> tuple[list[StatedVerdict], str]:
     """Every verdict, and the reply with its JSON objects blanked out."""
-    found: list[Said] = []
+    found: list[StatedVerdict] = []
     prose = ""
     for brace in re.finditer(r'\{(?=\s*")', reply):
         if (start := brace.start()) >= len(prose):
             try:
                 value, end = _DECODER.raw_decode(reply, start)
-                found += [Said(met, reason, start, end) for met, reason in _in_json(value)]
+                found += [StatedVerdict(met, reason, start, end) for met, reason in _in_json(value)]
             except (ValueError, RecursionError):
                 continue
             prose += reply[len(prose) : start] + "\n" * (end - start)
@@ -135,11 +135,11 @@ def _statements(reply: str) -> tuple[list[Said], str]:
     is_unfinished = prose.count("{") > prose.count("}")
     for match in _PROSE.finditer(prose):
         if match["whole"] is not None:
-            found.append(Said(_is_met(match), reason, match.start() + 1, match.end()))
+            found.append(StatedVerdict(_is_met(match), reason, match.start() + 1, match.end()))
     for match in (*_ALONE.finditer(prose), *_LOOSE.finditer(prose)):
         if match["word"] or not match["label"]:
             met = None if is_unfinished else _WORDS.get(str(match["word"]).lower())
-            found.append(Said(met, reason, match.start() + 1, match.end()))
+            found.append(StatedVerdict(met, reason, match.start() + 1, match.end()))
     return found, prose
 
 

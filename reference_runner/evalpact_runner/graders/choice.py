@@ -5,7 +5,7 @@ from evalpact.answers.options import options_in
 from evalpact.answers.reader import read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
-from evalpact_runner.graders._answers import AnswerCheck, accepted, misshapen, verdict_on
+from evalpact_runner.graders._answers import AnswerCheck, accepted, format_failure, verdict_on
 
 
 class Choice(AnswerCheck):
@@ -25,7 +25,7 @@ class Choice(AnswerCheck):
         elif found := (form.stated if self.mode == "extracted" else form.label)(text.strip()):
             answer = found
         else:
-            return misshapen(text, f"is not one of {among}")
+            return format_failure(text, f"is not one of {among}")
         return verdict_on(answer.text, case.gold, answer in rights)
 
 

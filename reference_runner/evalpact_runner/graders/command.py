@@ -10,13 +10,13 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Ask, Case, Failure, Finding, Observation, Verdict
 from evalpact_runner.graders._code import code_in
 from evalpact_runner.graders._controls import Control
-from evalpact_runner.graders._hidden_tests import Hidden, HiddenTests, new_token
+from evalpact_runner.graders._hidden_tests import HiddenTestOptions, HiddenTests, new_token
 from evalpact_runner.graders._per_task import check_variables, values_of
-from evalpact_runner.sandbox.room import Room
+from evalpact_runner.sandbox.directory import SandboxDir
 
 
 @frozen(kw_only=True)
-class Options(Hidden):
+class Options(HiddenTestOptions):
     files: dict[str, str] = field(factory=dict)
 
 
@@ -31,8 +31,8 @@ class Command:
     async def grade(self, case: Case) -> Verdict:
         token, command = new_token(), self.options.command
         try:
-            async with self._staged(case, token) as room:
-                await self.tests.run(room, case, command, token)
+            async with self._staged(case, token) as directory:
+                await self.tests.run(directory, case, command, token)
             await self.tests.refuse_forgery(case, command, self._staged, self.options.files)
         except Failure as failure:
             return self.tests.verdict(failure, case)
@@ -41,7 +41,7 @@ class Command:
     @asynccontextmanager
     async def _staged(
         self, case: Case, token: str, control: Control | None = None
-    ) -> AsyncIterator[Room]:
+    ) -> AsyncIterator[SandboxDir]:
         answer = case.work.answer
         values = values_of(case.task, case.gold) | {
             "prompt": case.task.prompt,
@@ -53,9 +53,9 @@ class Command:
         for path, template in self.options.files.items():
             text = render(control.alter(path, template) if control else template, values)
             written[path] = text.encode(errors="replace")
-        async with self.tests.rebuilt(case, case.work.observed) as room:
-            await self.tests.add(room, Observation(files=written))
-            yield room
+        async with self.tests.rebuilt(case, case.work.observed) as directory:
+            await self.tests.add(directory, Observation(files=written))
+            yield directory
 
 
 def build(settings: CheckSettings, contract: Contract) -> Command:

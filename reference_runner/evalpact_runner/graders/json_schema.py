@@ -7,7 +7,7 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
 from evalpact.rig.conformity import SchemaCheck
 from evalpact.rig.reference import answer_text
-from evalpact_runner.graders._answers import AnswerCheck, misshapen, shortened
+from evalpact_runner.graders._answers import AnswerCheck, format_failure, shortened
 
 
 class JsonSchema(AnswerCheck):
@@ -25,7 +25,7 @@ class JsonSchema(AnswerCheck):
         try:
             value = orjson.loads(text)
         except orjson.JSONDecodeError:
-            return misshapen(text, "is not JSON")
+            return format_failure(text, "is not JSON")
         mistake = self._schema.mistake(value)
         return Verdict("answer.format" if mistake else None, mistake or "", answer=shortened(text))
 

@@ -4,7 +4,7 @@ from evalpact.answers.expression_form import ExpressionForm, joined_boxes
 from evalpact.answers.reader import read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
-from evalpact_runner.graders._answers import AnswerCheck, accepted, misshapen, verdict_on
+from evalpact_runner.graders._answers import AnswerCheck, accepted, format_failure, verdict_on
 from evalpact_runner.graders._expressions import are_equal
 
 _LONGEST = 2000
@@ -15,7 +15,7 @@ class Math(AnswerCheck):
         if self.mode == "read" and text not in accepted(case.gold):
             text = read_answer(joined_boxes(text), ExpressionForm(case.task.prompt)).text
         if len(text) > _LONGEST:
-            return misshapen(text, f"is longer than {_LONGEST} characters")
+            return format_failure(text, f"is longer than {_LONGEST} characters")
         is_right = any(are_equal(each, text, case.task.prompt) for each in accepted(case.gold))
         return verdict_on(text, case.gold, is_right)
 

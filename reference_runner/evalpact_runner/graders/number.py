@@ -8,7 +8,7 @@ from evalpact.answers.numbers import parse_number
 from evalpact.answers.reader import read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
-from evalpact_runner.graders._answers import AnswerCheck, misshapen, verdict_on
+from evalpact_runner.graders._answers import AnswerCheck, format_failure, verdict_on
 
 _PERCENT = re.compile(r"(?i)%|per ?cent")
 
@@ -32,7 +32,7 @@ class Number(AnswerCheck):
         else:
             given = Amount(None)
         if given.value is None:
-            return misshapen(text, "is not a number alone")
+            return format_failure(text, "is not a number alone")
         return verdict_on(text, case.gold, any(self._is_near(given, r, case) for r in rights))
 
     def reference(self, case: Case) -> str | None:

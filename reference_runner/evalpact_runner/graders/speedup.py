@@ -20,13 +20,13 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.errors import InputError
 from evalpact.rig import Ask, Case, Failure, Finding, Observation, Verdict
 from evalpact.rig.reference import reference_work
-from evalpact_runner.graders._hidden_tests import Hidden, HiddenTests, new_token
+from evalpact_runner.graders._hidden_tests import HiddenTestOptions, HiddenTests, new_token
 from evalpact_runner.graders._per_task import check_variables
-from evalpact_runner.sandbox.room import Room
+from evalpact_runner.sandbox.directory import SandboxDir
 
 
 @frozen(kw_only=True)
-class Options(Hidden):
+class Options(HiddenTestOptions):
     benchmark: tuple[str, ...]
     pairs: int
     build: tuple[str, ...] = ()
@@ -114,8 +114,8 @@ class Speedup:
 
     async def _time(self, case: Case, observed: Observation) -> Timing:
         async with self._built(case, observed) as changed:
-            async with self._tests.copy_of(changed) as room:
-                await self._tests.run(room, case, self._options.command, new_token())
+            async with self._tests.copy_of(changed) as directory:
+                await self._tests.run(directory, case, self._options.command, new_token())
             async with AsyncExitStack() as stack:
                 with _not_the_agents():
                     start = await stack.enter_async_context(self._built(case, Observation()))
@@ -128,20 +128,20 @@ class Speedup:
                     pairs.append((seconds[start], seconds[changed]))
         return Timing(tuple(pairs))
 
-    def _staged(self, case: Case, *_: object) -> AbstractAsyncContextManager[Room]:
+    def _staged(self, case: Case, *_: object) -> AbstractAsyncContextManager[SandboxDir]:
         return self._built(case, case.work.observed)
 
     @asynccontextmanager
-    async def _built(self, case: Case, observed: Observation) -> AsyncIterator[Room]:
-        async with self._tests.rebuilt(case, observed) as room:
+    async def _built(self, case: Case, observed: Observation) -> AsyncIterator[SandboxDir]:
+        async with self._tests.rebuilt(case, observed) as directory:
             if self._options.build:
-                await self._tests.run(room, case, self._options.build)
-            yield room
+                await self._tests.run(directory, case, self._options.build)
+            yield directory
 
-    async def _seconds(self, case: Case, built: Room) -> float:
+    async def _seconds(self, case: Case, built: SandboxDir) -> float:
         # Each run has a copy of its own, so none can leave its results for the next.
-        async with self._tests.copy_of(built) as room:
-            ran = await self._tests.run(room, case, self._options.benchmark, new_token())
+        async with self._tests.copy_of(built) as directory:
+            ran = await self._tests.run(directory, case, self._options.benchmark, new_token())
         if self._options.seconds_pattern is None:
             return ran.seconds
         found = re.findall(self._options.seconds_pattern, ran.output, re.MULTILINE)

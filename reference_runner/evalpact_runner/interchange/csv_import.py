@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 from attrs import evolve, frozen
 
-from evalpact.contract.sheets import Sheet, plain_name
+from evalpact.contract.tasks.sheets import Sheet, plain_name
 from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError

@@ -10,7 +10,7 @@ from evalpact.causes import causes
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle.layout import MOST_TRIALS
-from evalpact_runner.results import Spend, Trial
+from evalpact_runner.results import RoleUsage, Trial
 from evalpact_runner.stats.summary import Plan
 
 
@@ -49,7 +49,7 @@ def imported_trial(
     detail: str = "",
     tags: tuple[str, ...] = (),
     steps: int | None = None,
-    usage: Spend | None = None,
+    usage: RoleUsage | None = None,
 ) -> Trial:
     """Only a reward of 1 passes. A lower one stays as the score, and None is unscored."""
     cause = causes()["imported.error" if reward is None else "imported.failed"]
@@ -68,5 +68,5 @@ def imported_trial(
     )
 
 
-def unknown_spend(cost: float | None) -> Spend:
-    return Spend(0, 0, 0, None, None, None, None, None, cost)
+def unknown_spend(cost: float | None) -> RoleUsage:
+    return RoleUsage(0, 0, 0, None, None, None, None, None, cost)

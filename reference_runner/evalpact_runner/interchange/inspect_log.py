@@ -17,7 +17,7 @@ from evalpact.phrases import listed, plural
 from evalpact.resources import Json
 from evalpact_runner.interchange.imported import Imported, imported_trial, plan_of, source_of
 from evalpact_runner.report.text import shortened
-from evalpact_runner.results import Spend, Trial
+from evalpact_runner.results import RoleUsage, Trial
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -251,12 +251,12 @@ def _tags(metadata: Json, keys: Sequence[str]) -> tuple[str, ...]:
     return tuple(str(tag) for each in found for tag in (each if isinstance(each, list) else [each]))
 
 
-def _spend(usage: _Usage) -> Spend:
+def _spend(usage: _Usage) -> RoleUsage:
     # Inspect's input count leaves the cache out, and ours includes it.
     cache = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
     if usage.total_cost is not None and not 0 <= usage.total_cost < math.inf:
         raise ValueError(f"a sample cost {usage.total_cost}")
-    return Spend(
+    return RoleUsage(
         input_tokens=usage.input_tokens + cache,
         output_tokens=usage.output_tokens,
         cached_tokens=usage.input_tokens_cache_read,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from xml.sax.saxutils import escape, quoteattr
 
 from evalpact.resources import Json
-from evalpact_runner.report.page.reading import gate_words, withheld_because
+from evalpact_runner.report.page.caveats import gate_words, withheld_because
 from evalpact_runner.report.printable import printable
 from evalpact_runner.report.text import shortened, with_interval
 from evalpact_runner.results import Trial

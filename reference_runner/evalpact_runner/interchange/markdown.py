@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.report.page import reading
+from evalpact_runner.report.page import caveats
 from evalpact_runner.report.page.figures import figure_groups
 from evalpact_runner.report.printable import printable
 from evalpact_runner.report.text import MODEL_MEANS, share, shortened, with_interval
@@ -25,7 +25,7 @@ def markdown_lines(bundle: Bundle, summary: Json) -> Iterator[str]:
     blocks = [
         *_headline(bundle, summary),
         "**How far to trust it**",
-        _bullets([_caveat(each) for each in reading.caveats(bundle, summary)]),
+        _bullets([_caveat(each) for each in caveats.caveats(bundle, summary)]),
         *_failures(summary),
         _folded("By tag", _tags(summary["tags"])),
         _folded("Figures", _figures(summary)),
@@ -44,7 +44,7 @@ def _code(text: object, length: int = _TEXT) -> str:
 
 
 def _headline(bundle: Bundle, summary: Json) -> Iterator[str]:
-    counts, withheld = summary["counts"], reading.withheld_because(summary)
+    counts, withheld = summary["counts"], caveats.withheld_because(summary)
     score = with_interval(summary["score"], summary["interval"])
     yield f"### {_code(bundle.run['name'])}: {'no score' if withheld else f'score {score}'}"
     scored = plural(counts["passed"] + counts["failed"], "trial")
@@ -52,21 +52,21 @@ def _headline(bundle: Bundle, summary: Json) -> Iterator[str]:
     yield f"{counts['passed']:,} of {scored} passed. {reach}"
     lines = [
         f"{label}, beside that first pass: {with_interval(later['score'], later['interval'])}"
-        for label, later in reading.layers(bundle)
+        for label, later in caveats.layers(bundle)
     ]
     for gate in sorted(summary["gates"], key=lambda gate: bool(gate["met"])):
-        rule, value = reading.gate_words(gate)
+        rule, value = caveats.gate_words(gate)
         state = {True: "Gate met", False: "**Gate missed**", None: "Gate"}[gate["met"]]
         lines.append(f"{state}: {_code(rule)}; {value}")
     yield _bullets(lines)
 
 
-def _caveat(caveat: reading.Caveat) -> str:
+def _caveat(caveat: caveats.Caveat) -> str:
     return f"{caveat.claim} {_code(caveat.quote)}".strip()
 
 
 def _failures(summary: Json) -> Iterator[str]:
-    if not (blame := reading.blame(summary)):
+    if not (blame := caveats.component_shares(summary)):
         return
     part = f"{blame.count:,} of {blame.among}"
     yield f"**What to fix**: {_code(blame.component)} ({part}). {blame.fix}"
@@ -103,7 +103,7 @@ def _figures(summary: Json) -> str:
 
 
 def _questions(bundle: Bundle) -> str:
-    return _bullets([f"{q} {_code(answer, _ANSWER)}" for q, answer in reading.questions(bundle)])
+    return _bullets([f"{q} {_code(answer, _ANSWER)}" for q, answer in caveats.questions(bundle)])
 
 
 def _bullets(lines: Sequence[str]) -> str:

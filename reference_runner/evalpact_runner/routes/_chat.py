@@ -87,7 +87,7 @@ def _finish_reason(choice: Json) -> str:
         raise from_body(choice)
     # OpenRouter and LiteLLM keep the provider's own reason, which they may have turned to `stop`.
     holders = (choice, choice.get("provider_specific_fields"))
-    natives = (wire.dig(each, "native_finish_reason") for each in holders)
+    natives = (wire.get_path(each, "native_finish_reason") for each in holders)
     for given in filter(None, map(wire.label, (*natives, choice.get("finish_reason")))):
         if code := _FAILED.get(given.partition(":")[0].lower()):
             raise Failure(code, f"the reply ended with finish_reason {given}")
@@ -119,4 +119,4 @@ def _assistant(said: Json, defects: list[str]) -> Message:
 
 def _call_fields(call: Json) -> tuple[Any, Any, Any]:
     function = call.get("function")
-    return call.get("id"), wire.dig(function, "name"), wire.dig(function, "arguments")
+    return call.get("id"), wire.get_path(function, "name"), wire.get_path(function, "arguments")

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalpact.rig import Failure
 from evalpact.rig.retry import LONGEST_HINT_S
-from evalpact_runner.routes._wire import dig, label
+from evalpact_runner.routes._wire import get_path, label
 from evalpact_runner.wordings import says
 
 _BY_WORDS = {
@@ -51,7 +51,7 @@ def from_status(status: int, headers: Mapping[str, str], body: Any) -> Failure:
 def from_body(body: Any) -> Failure:
     """The failure for an error inside a successful response or its stream."""
     message, words = _read(body)
-    number = dig(body, "error", "code")
+    number = get_path(body, "error", "code")
     if isinstance(number, str) and re.fullmatch(r"[0-9]{3}", number):  # As LiteLLM writes it.
         number = int(number)
     if type(number) is int and number >= 500:
@@ -101,12 +101,12 @@ def _read(body: Any) -> tuple[str, str]:
     """An error's message, and all of its words and codes in lower case."""
     if isinstance(body, list) and body:
         body = body[0]
-    error = dig(body, "error") or body
-    told = (dig(error, "message"), dig(error, "detail"), error)
+    error = get_path(body, "error") or body
+    told = (get_path(error, "message"), get_path(error, "detail"), error)
     message = str(next(filter(None, told), ""))
     # A validation error quotes the request, and a task's words must not choose the cause.
     prose = next(filter(None, map(label, told)), "").partition("'input':")[0]
-    codes = (label(dig(error, *path.split("."))) or "" for path in _CODES)
+    codes = (label(get_path(error, *path.split("."))) or "" for path in _CODES)
     return message, " ".join(each[:_READ_AT_MOST] for each in (prose, *codes)).lower()
 
 

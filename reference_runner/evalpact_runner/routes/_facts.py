@@ -8,7 +8,7 @@ from yarl import URL
 from evalpact.contract.types import Endpoint
 from evalpact.resources import Json
 from evalpact.rig import RouteFacts
-from evalpact_runner.routes._wire import dig, label
+from evalpact_runner.routes._wire import get_path, label
 
 Look = Callable[[URL], Awaitable[Json]]
 
@@ -28,7 +28,7 @@ async def gather(look: Look, models_url: URL, endpoint: Endpoint) -> RouteFacts:
         # It serves its one model under any name, and only /props has the context of one slot.
         props = await look(root / "props")
         entry = next(iter(listed.values())) | {
-            "max_model_len": dig(props, "default_generation_settings", "n_ctx"),
+            "max_model_len": get_path(props, "default_generation_settings", "n_ctx"),
             "model_ftype": props.get("model_ftype"),
         }
     elif "library" in owners:
@@ -47,11 +47,11 @@ def _named(document: Json, key: str, name: str) -> dict[str, Json]:
     entries = document.get(key)
     if not isinstance(entries, list):
         return {}
-    return {each[name]: each for each in entries if label(dig(each, name))}
+    return {each[name]: each for each in entries if label(get_path(each, name))}
 
 
 def _values(entry: Json, paths: tuple[str, ...]) -> list[Any]:
-    return [dig(entry, *path.split(".")) for path in paths]
+    return [get_path(entry, *path.split(".")) for path in paths]
 
 
 def _is_size(value: Any) -> bool:

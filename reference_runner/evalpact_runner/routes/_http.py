@@ -14,6 +14,7 @@ from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Failure, Prompt, Reply, Request, RouteFacts
+from evalpact_runner.request_slot import current_slot
 from evalpact_runner.routes import _facts
 from evalpact_runner.routes._address import HttpOptions, base_url, headers_for, proxy_for, under
 from evalpact_runner.routes._errors import from_status
@@ -22,7 +23,6 @@ from evalpact_runner.routes._names import as_offered, as_sent
 from evalpact_runner.routes._reading import read_error, read_json, read_stream
 from evalpact_runner.routes._secrets import Scrubber
 from evalpact_runner.routes._wire import UNSTREAMED, Api, malformed
-from evalpact_runner.turns import current_turn
 
 # Servers drop an idle connection after as little as 2 s, and a request that meets the drop is lost.
 KEEP_IDLE_S = 1.5
@@ -94,11 +94,11 @@ class HttpRoute:
         return await _facts.gather(self._look, under(self._base, "models"), self._endpoint)
 
     async def _wait_for_turn(self) -> None:
-        turn = current_turn.get()
-        with turn.waiting():
+        slot = current_slot.get()
+        with slot.waiting():
             async with self._turn:
                 await asyncio.sleep(self._next_start - time.monotonic())
-                self._next_start = time.monotonic() + self._gap_s / turn.share
+                self._next_start = time.monotonic() + self._gap_s / slot.share
 
     async def _attempt(self, request: Request) -> Reply:
         try:
@@ -220,7 +220,7 @@ class _Deadline(asyncio.Timeout):  # type: ignore[misc]
         await super().__aexit__(*error)
 
     def _due(self) -> None:
-        if (more := current_turn.get().overtime(self._seconds)) > 0:
+        if (more := current_slot.get().overtime(self._seconds)) > 0:
             self._alarm = asyncio.get_running_loop().call_later(more, self._due)
         else:
             self.reschedule(0)

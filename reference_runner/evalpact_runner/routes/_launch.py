@@ -15,7 +15,7 @@ from evalpact.rig import Failure
 from evalpact_runner.routes._address import PORT, HttpOptions
 
 POLL_S = 0.1
-_TETHER = Path(__file__).with_name("_tether.py")
+_TETHER = Path(__file__).with_name("_supervisor.py")
 _LAST_BYTES = 4096
 
 

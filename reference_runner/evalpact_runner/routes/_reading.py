@@ -6,7 +6,7 @@ from typing import Any
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact_runner.routes._errors import from_body
-from evalpact_runner.routes._wire import Joiner, flatten, malformed, parse, size_held
+from evalpact_runner.routes._wire import StreamJoiner, flatten, malformed, parse, size_held
 
 MIB = 2**20
 LARGEST_REPLY = 8 * MIB
@@ -34,7 +34,9 @@ def _error(data: bytes) -> Any:
         return data.decode(errors="replace")
 
 
-async def read_stream(chunks: AsyncIterable[bytes], joiner: Joiner, output_tokens: int) -> Json:
+async def read_stream(
+    chunks: AsyncIterable[bytes], joiner: StreamJoiner, output_tokens: int
+) -> Json:
     # Each token comes in an envelope of a few hundred bytes, so the limit follows the cap.
     limit = min(LARGEST_REPLY + STREAM_BYTES_A_TOKEN * output_tokens, LARGEST_STREAM)
     events, size, done = _Events(), 0, False
@@ -85,7 +87,7 @@ class _Events:
             raise _oversized(LARGEST_REPLY)
 
 
-def _is_last(name: bytes, data: bytes, joiner: Joiner) -> bool:
+def _is_last(name: bytes, data: bytes, joiner: StreamJoiner) -> bool:
     if name == b"error":
         raise from_body(_error(data))
     if not data or name == b"ping":

@@ -3,7 +3,7 @@
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact_runner.routes._wire import dig
+from evalpact_runner.routes._wire import get_path
 
 _STRUCTURE = {
     *("type", "title", "description", "enum", "const", "anyOf", "$defs", "$ref"),
@@ -65,7 +65,7 @@ def _for_anthropic(node: Any) -> Any:
         copy[key] = {name: _for_anthropic(child) for name, child in node[key].items()}
     if "anyOf" in node and "properties" not in node:
         copy["anyOf"] = [_for_anthropic(child) for child in node["anyOf"]]
-        if all(dig(child, "type") == node.get("type") for child in node["anyOf"]):
+        if all(get_path(child, "type") == node.get("type") for child in node["anyOf"]):
             copy.pop("type", None)  # each branch says it, and here it would have to be closed
     if "items" in node:
         copy["items"] = _for_anthropic(node["items"])

@@ -21,7 +21,7 @@ DEEPEST = 100
 UNSTREAMED = "stream: the reply came unstreamed"
 
 
-class Joiner(Protocol):
+class StreamJoiner(Protocol):
     """Joins the events of one stream into the shape of an unstreamed reply. It holds only JSON."""
 
     def add(self, event: Json) -> bool:
@@ -36,7 +36,7 @@ class Api:
     path: str
     body: Callable[[Request, Endpoint], Json]
     reply: Callable[[Json, Request], Reply]
-    joiner: Callable[[], Joiner]
+    joiner: Callable[[], StreamJoiner]
     headers: Mapping[str, str] = {}
     key_headers: Mapping[str, str] = {"Authorization": "Bearer "}
     """Each header that carries the key, with what stands before it."""
@@ -80,7 +80,7 @@ def label(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def dig(value: Any, *path: str) -> Any:
+def get_path(value: Any, *path: str) -> Any:
     for key in path:
         if not isinstance(value, dict):
             return None
@@ -89,7 +89,7 @@ def dig(value: Any, *path: str) -> Any:
 
 
 def count(usage: Any, defects: list[str], *path: str) -> int | None:
-    value = dig(usage, *path)
+    value = get_path(usage, *path)
     if value is None or (type(value) is int and value >= 0):
         return value
     if type(value) is float and value.is_integer() and 0 <= value < 2**53:
@@ -174,7 +174,7 @@ def flatten(joined: Json) -> Json:
     return whole
 
 
-def size_held(joiner: Joiner) -> int:
+def size_held(joiner: StreamJoiner) -> int:
     """About how long the joiner's reply is so far, with no copy made of its streamed text."""
     texts: list[io.StringIO] = []
     rest = orjson.dumps(vars(joiner), default=texts.append, option=orjson.OPT_NON_STR_KEYS)

@@ -30,7 +30,7 @@ def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
         path="messages",
         body=body,
         reply=reply,
-        joiner=_Joiner,
+        joiner=_StreamJoiner,
         headers={"anthropic-version": endpoint.route.options["api_version"]},
         # The API's versions, and the servers that copy it, differ on which of these they read.
         key_headers={"x-api-key": "", "Authorization": "Bearer "},
@@ -181,7 +181,7 @@ def _usage(usage: Any, defects: list[str]) -> Usage:
     )
 
 
-class _Joiner:
+class _StreamJoiner:
     def __init__(self) -> None:
         self._message: Json = {}
         self._blocks: dict[int, Json] = {}
@@ -215,7 +215,7 @@ class _Joiner:
     def _add_delta(self, index: int, delta: Any) -> None:
         if index not in self._blocks:
             raise wire.malformed(f"the stream adds to block {index}, which it never opened")
-        block, kind = self._blocks[index], wire.label(wire.dig(delta, "type"))
+        block, kind = self._blocks[index], wire.label(wire.get_path(delta, "type"))
         if key := _PIECES.get(kind or ""):
             wire.grow(block, key, wire.text(delta.get(key), key))
         elif kind == "signature_delta":

@@ -18,7 +18,9 @@ _LONGEST_NAME = 1024
 
 
 def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
-    api = wire.Api(path="chat/completions", body=body, reply=reply, joiner=_Joiner, has_seed=True)
+    api = wire.Api(
+        path="chat/completions", body=body, reply=reply, joiner=_StreamJoiner, has_seed=True
+    )
     return HttpRoute(api, endpoint, contract)
 
 
@@ -88,7 +90,7 @@ def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
     return [{"type": "text", "text": text}, *shown] if text else shown
 
 
-class _Joiner:
+class _StreamJoiner:
     def __init__(self) -> None:
         self._envelope: Json = {}
         self._choice: Json = {}
@@ -123,7 +125,7 @@ class _Joiner:
         index = piece.pop("index", None)
         if index is None:
             # Without an index, a name opens the next call.
-            opens = wire.dig(piece, "function", "name") or not self._calls
+            opens = wire.get_path(piece, "function", "name") or not self._calls
             index = len(self._calls) if opens else next(reversed(self._calls))
         call = self._calls.setdefault(wire.expect(index, int, "index"), {"function": {}})
         function = wire.expect(piece.pop("function", None) or {}, dict, "function")

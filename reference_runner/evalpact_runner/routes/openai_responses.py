@@ -20,7 +20,7 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
-    api = wire.Api(path="responses", body=body, reply=reply, joiner=_Joiner)
+    api = wire.Api(path="responses", body=body, reply=reply, joiner=_StreamJoiner)
     return HttpRoute(api, endpoint, contract)
 
 
@@ -96,7 +96,7 @@ def _content(message: Message) -> str | list[Json]:
 
 def reply(document: Json, request: Request) -> Reply:
     status = document.get("status")
-    reason = wire.dig(document, "incomplete_details", "reason") or status
+    reason = wire.get_path(document, "incomplete_details", "reason") or status
     if document.get("error"):
         raise from_body(document)
     if status in ("failed", "cancelled", "queued", "in_progress"):
@@ -155,7 +155,7 @@ def _joined(parts: list[Json], key: str) -> str:
     return "".join(wire.text(part.get(key), key) for part in parts)
 
 
-class _Joiner:
+class _StreamJoiner:
     """Each item comes whole when it is done, and again in the last event, so no delta is read."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from evalpact_runner.routes._names import as_offered
 from evalpact_runner.routes._wire import UNSTREAMED, expect
 
 
-def reread(api: str, recorded: Reply, request: Request) -> Reply:
+def parse_recorded(api: str, recorded: Reply, request: Request) -> Reply:
     """The reply that the API's own parser makes of `recorded.raw`. Raises Failure, as it did live.
 
     A third party's route has no parser to call, so its reply stands as recorded.

@@ -11,15 +11,15 @@ from textwrap import indent
 
 from attrs import asdict, frozen
 
-from evalpact.contract.sheets import Sheet, plain_name
+from evalpact.contract.tasks.sheets import Sheet, plain_name
 from evalpact.contract.types import Contract, Gold
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig.submit import SUBMIT
 from evalpact_runner.bundle import layout, provenance
-from evalpact_runner.bundle.delivered import write_delivered
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.submitted_files import write_submitted
 from evalpact_runner.bundle.verify import require_verified
 from evalpact_runner.bundle.writer import Writer, open_writer, require_free
 from evalpact_runner.report.page import run_page
@@ -64,7 +64,7 @@ def export_review(bundles: Sequence[Bundle], selection: Selection, out: Path) ->
     for name in names:  # In shuffled order, so that the files' times say nothing either.
         item = items[name]
         (out / f"{name}.txt").write_text(models.sub("[model]", item.page), encoding="utf-8")
-        write_delivered(item.bundle, item.handed_in, out / name)
+        write_submitted(item.bundle, item.handed_in, out / name)
     with (out / SHEET).open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([_COLUMNS, *([name, "", "", ""] for name in names)])
     return len(names)

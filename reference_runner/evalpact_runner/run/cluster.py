@@ -30,7 +30,9 @@ async def run_on_cluster(runner: TrialRunner, jobs: Iterator[Job], options: RunO
                 )
             await client.wait_for_workers(options.workers or 1, WAIT_FOR_WORKERS_S)  # type: ignore[misc, func-returns-value]
         except (OSError, ValueError, RuntimeError) as error:
-            runner.meter.close(Failure("run.worker-failed", f"no worker can be reached: {error}"))
+            runner.run_budget.close(
+                Failure("run.worker-failed", f"no worker can be reached: {error}")
+            )
             return
         name = f"evalpact-{uuid.uuid4().hex}"
         await client.register_plugin(RunPlugin(runner.rig.contract, runner.report), name=name)

@@ -10,14 +10,14 @@ from time import perf_counter
 from attrs import define, evolve
 from distributed import Client, KilledWorker
 
-from evalpact.preflight.report import SetAside
+from evalpact.preflight.report import Exclusion
 from evalpact.rig import Failure
 from evalpact_runner.run.executor import LogEntry, Notice, Result, Results, timed_out
 from evalpact_runner.run.queue_test import QueueTest, in_place_of
-from evalpact_runner.run.worker import Batch, Returned, run_batch
+from evalpact_runner.run.worker import Batch, BatchResult, run_batch
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.load import Level
-from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.limiter import AdaptiveLimit
+from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.runner import TrialRunner
 
 BATCH_S = 2.0
@@ -30,27 +30,27 @@ DEATHS = 2
 
 
 @define
-class _Sent:
+class _SentBatch:
     jobs: list[Job]
     at_once: int
     worker: str
     total: int
     deaths: int | None = None
     """Set for a trial that has its worker to itself: how many it has been alone on as they died."""
-    loaded: tuple[Finished, int] | None = None
+    loaded: tuple[TrialResult, int] | None = None
     """Set for a trial that timed out: that result, and the concurrency that it had."""
 
 
 class Coordinator:
     def __init__(self, client: Client, plugin: str, runner: TrialRunner, concurrency: int) -> None:
         self._client, self._plugin, self._runner = client, plugin, runner
-        self._contract, self._meter = runner.rig.contract, runner.meter
+        self._contract, self._run_budget = runner.rig.contract, runner.run_budget
         self._results: deque[Result] = deque()
-        self._level = Level(concurrency)
-        self._running: dict[asyncio.Task[Returned | None], _Sent] = {}
+        self._limit = AdaptiveLimit(concurrency)
+        self._running: dict[asyncio.Task[BatchResult | None], _SentBatch] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
-        self._timed_out: deque[tuple[Job, Finished, int]] = deque()
-        self._queue = QueueTest(self._level, self._contract.budget.trial_timeout_s)
+        self._timed_out: deque[tuple[Job, TrialResult, int]] = deque()
+        self._queue = QueueTest(self._limit, self._contract.budget.trial_timeout_s)
         self._unready: set[str] = set()
         self._looked = 0.0
         self._seen: set[str] = set()
@@ -61,19 +61,19 @@ class Coordinator:
         ahead = deque(islice(jobs, 1))
         try:
             while self._running or (
-                not self._meter.closed and (ahead or self._suspects or self._timed_out)
+                not self._run_budget.closed and (ahead or self._suspects or self._timed_out)
             ):
                 workers = await self._workers()
                 while (
                     workers
-                    and not self._meter.closed
+                    and not self._run_budget.closed
                     and (sent := self._next(workers, ahead, jobs))
                 ):
                     self._running[asyncio.create_task(self._submit(sent))] = sent
                 await self._wait()
                 while self._results:
                     yield self._results.popleft()
-                if self._meter.closed and self._empty_since is not None:
+                if self._run_budget.closed and self._empty_since is not None:
                     return  # What a paused worker holds may never come back.
         finally:
             for task in self._running:
@@ -104,7 +104,7 @@ class Coordinator:
                 self._unready = {name for name in about if about[name]["status"] != "running"}
                 self._looked = perf_counter()
         except (OSError, RuntimeError) as error:
-            self._meter.close(Failure("run.worker-failed", f"the scheduler is gone: {error}"))
+            self._run_budget.close(Failure("run.worker-failed", f"the scheduler is gone: {error}"))
             workers = {}
         for task, sent in list(self._running.items()):
             if sent.worker not in workers and task.cancel():
@@ -113,7 +113,7 @@ class Coordinator:
         workers = {name: n for name, n in workers.items() if name not in self._unready}
         if workers:
             self._empty_since = None
-        elif self._meter.closed:
+        elif self._run_budget.closed:
             self._empty_since = perf_counter()
         elif self._empty_since is None:
             self._empty_since = perf_counter()
@@ -121,24 +121,24 @@ class Coordinator:
             self._results.append(Notice(text))
         elif perf_counter() - self._empty_since > WITHOUT_WORKERS_S:
             detail = f"no worker was left for {WITHOUT_WORKERS_S} s"
-            self._meter.close(Failure("run.worker-failed", detail))
+            self._run_budget.close(Failure("run.worker-failed", detail))
         return workers
 
     def _next(
         self, workers: dict[str, int], ahead: deque[Job], jobs: Iterator[Job]
-    ) -> _Sent | None:
-        running, level = self._running.values(), int(self._level.now)
+    ) -> _SentBatch | None:
+        running, limit = self._running.values(), int(self._limit.now)
         if any(sent.total == 1 for sent in running):
             return None
         if self._timed_out:
             if running:
                 return None
             job, finished, total = self._timed_out.popleft()
-            return _Sent([job], 1, min(workers), 1, loaded=(finished, total))
+            return _SentBatch([job], 1, min(workers), 1, loaded=(finished, total))
         batches = Counter(sent.worker for sent in running)
         taken = {sent.worker for sent in running if sent.deaths is not None}
         usable = [name for name in workers if name not in taken and batches[name] < workers[name]]
-        free = level - sum(sent.at_once for sent in running)
+        free = limit - sum(sent.at_once for sent in running)
         if free <= 0 or not usable:
             return None
         worker = min(usable, key=batches.__getitem__)
@@ -146,32 +146,32 @@ class Coordinator:
             if batches[worker]:
                 return None
             job, deaths = self._suspects.popleft()
-            return _Sent([job], 1, worker, level, deaths)
+            return _SentBatch([job], 1, worker, limit, deaths)
         if not ahead:
             return None
-        at_once = min(-(-level // sum(workers.values())), free)
+        at_once = min(-(-limit // sum(workers.values())), free)
         chosen = [ahead.pop(), *islice(jobs, at_once * self._rounds - 1)]
         ahead.extend(islice(jobs, 1))
-        return _Sent(chosen, at_once, worker, level)
+        return _SentBatch(chosen, at_once, worker, limit)
 
-    async def _submit(self, sent: _Sent) -> Returned | None:
+    async def _submit(self, sent: _SentBatch) -> BatchResult | None:
         """None if the worker died."""
         if sent.loaded:
             with suppress(Failure):  # It waits out the abandoned requests.
                 await self._runner.ask_synthetic()
-        meter, started = self._meter, perf_counter()
+        run_budget, started = self._run_budget, perf_counter()
         gold = {job.task.id: self._contract.gold[job.task.id] for job in sent.jobs}
-        batch = Batch(sent.jobs, gold, sent.at_once, meter.tokens, meter.cost, sent.total)
+        batch = Batch(sent.jobs, gold, sent.at_once, run_budget.tokens, run_budget.cost, sent.total)
         # Held to one worker, or Dask would let a batch that kills its worker kill three more.
         future = self._client.submit(
             run_batch, self._plugin, batch, pure=False, workers=[sent.worker]
         )
         try:
-            returned: Returned = await future
+            returned: BatchResult = await future
         except KilledWorker:
             return None
         except Exception as error:  # Whatever a worker or Dask raises, the run can be resumed.
-            return Returned(
+            return BatchResult(
                 [], {}, Failure("run.worker-failed", f"{type(error).__name__}: {error}")
             )
         finally:
@@ -183,23 +183,23 @@ class Coordinator:
             self._rounds = max(1, min(int(rounds), 2 * self._rounds, MOST_ROUNDS))
         return returned
 
-    async def _lost(self, sent: _Sent) -> None:
+    async def _lost(self, sent: _SentBatch) -> None:
         details = {"address": sent.worker, "trials": len(sent.jobs)}
         self._results.append(LogEntry("worker-lost", details))
         deaths = 0 if sent.deaths is None else sent.deaths + 1
         if deaths < DEATHS:
             self._suspects += ((job, deaths) for job in sent.jobs)
             return
-        why = SetAside("run.worker-killed", f"{DEATHS} workers died with this trial alone on them")
+        why = Exclusion("run.worker-killed", f"{DEATHS} workers died with this trial alone on them")
         self._results.append(await self._runner.run(evolve(sent.jobs[0], set_aside=why)))
 
-    def _receive(self, returned: Returned, sent: _Sent) -> None:
+    def _receive(self, returned: BatchResult, sent: _SentBatch) -> None:
         if returned.worker and sent.worker not in self._seen:
             self._seen.add(sent.worker)
             self._results.append(LogEntry("worker", returned.worker))
         jobs = {(job.task.id, job.number): job for job in sent.jobs}
         for result in returned.results:
-            if not isinstance(result, Finished):
+            if not isinstance(result, TrialResult):
                 self._results.append(result)
             elif sent.loaded:
                 if kept := self._settled(result, *sent.loaded):
@@ -211,21 +211,21 @@ class Coordinator:
                 self._timed_out.append((job, result, sent.total))
             else:
                 self._results.append(result)
-        self._meter.spend(returned.tokens, returned.cost)
+        self._run_budget.spend(returned.tokens, returned.cost)
         if returned.halt:
-            self._meter.close(returned.halt)
+            self._run_budget.close(returned.halt)
 
-    def _may_be_our_load(self, result: Finished, total: int) -> bool:
+    def _may_be_our_load(self, result: TrialResult, total: int) -> bool:
         """No worker knows whether the others' requests explain a time-out."""
         if total > 1 and timed_out(result):
-            self._level.timeout_s = self._contract.budget.request_timeout_s
-            self._level.lower(total // 2)
+            self._limit.timeout_s = self._contract.budget.request_timeout_s
+            self._limit.lower(total // 2)
             return True
         if (usage := result.record.usage) and usage.requests:
-            self._level.answered(usage.seconds / usage.requests)
+            self._limit.answered(usage.seconds / usage.requests)
         return self._queue.suspects(result, total)
 
-    def _settled(self, alone: Finished, loaded: Finished, total: int) -> Finished | None:
-        if loaded.record.cause == "budget.time" and total <= self._level.ceiling:
+    def _settled(self, alone: TrialResult, loaded: TrialResult, total: int) -> TrialResult | None:
+        if loaded.record.cause == "budget.time" and total <= self._limit.ceiling:
             return self._queue.settle(loaded, alone, total)
         return in_place_of(loaded, alone, total)

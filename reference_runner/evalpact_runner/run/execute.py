@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import asdict
 
-from evalpact.contract.reach import reach
+from evalpact.contract.describe.permissions import permissions
 from evalpact.contract.types import Contract, Task
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.checking import preflight
@@ -15,11 +15,11 @@ from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout, provenance, trust
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
-from evalpact_runner.bundle.writer import Writer, new_bundle, require_free, run_head
+from evalpact_runner.bundle.writer import Writer, new_bundle, new_run_header, require_free
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
-from evalpact_runner.run.sitting import Sitting, require_workable
+from evalpact_runner.run.session import RunSession, require_distributable
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 
 
@@ -32,8 +32,8 @@ async def execute(
     """Without `out`, the bundle goes to the first free `runs/NAME-0001`."""
     options, progress = options or RunOptions(), progress or Progress()
     tasks = chosen_tasks(contract, options.limit, options.tasks)
-    head = head_for(contract, tasks, asdict(options))
-    require_workable(contract, options)
+    head = run_header(contract, tasks, asdict(options))
+    require_distributable(contract, options)
     require_free(out or free_folder(contract.name))
     async with assemble(contract) as rig:
         report = await preflight(rig, tasks)
@@ -43,19 +43,19 @@ async def execute(
         folder = out or free_folder(contract.name)
 
         def begin(writer: Writer) -> None:
-            begin_bundle(writer, contract, tasks, report, head)
+            write_first_files(writer, contract, tasks, report, head)
 
         with new_bundle(folder, encoder_for(contract), begin) as writer:
             trust.remember(folder)
-            runner = TrialRunner(rig, report, Meter(contract.budget))
-            sitting = Sitting(runner, writer, writer.ledger(), options, progress)
+            runner = TrialRunner(rig, report, RunBudget(contract.budget))
+            session = RunSession(runner, writer, writer.trial_writer(), options, progress)
             jobs = (
                 Job(task, number, set_aside=report.set_aside.get(task.id))
                 for task in tasks
                 for number in range(contract.budget.trials)
             )
             progress.started(folder, len(tasks) * contract.budget.trials)
-            return await sitting.carry_out(jobs)
+            return await session.run_and_seal(jobs)
 
 
 def free_folder(name: str) -> Path:
@@ -64,11 +64,11 @@ def free_folder(name: str) -> Path:
 
 
 def encoder_for(contract: Contract) -> Encoder:
-    return Encoder(reach(contract.resolved).key_variables)
+    return Encoder(permissions(contract.resolved).key_variables)
 
 
-def head_for(contract: Contract, tasks: Sequence[Task], options: Json) -> Json:
-    return run_head(
+def run_header(contract: Contract, tasks: Sequence[Task], options: Json) -> Json:
+    return new_run_header(
         "run",
         contract.name,
         plan_for(contract, tasks),
@@ -81,7 +81,7 @@ def head_for(contract: Contract, tasks: Sequence[Task], options: Json) -> Json:
     )
 
 
-def begin_bundle(
+def write_first_files(
     writer: Writer, contract: Contract, tasks: Sequence[Task], report: PreflightReport, head: Json
 ) -> None:
     writer.keep_contract(contract)

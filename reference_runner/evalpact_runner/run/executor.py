@@ -8,7 +8,7 @@ from typing import TypeVar
 from attrs import frozen
 
 from evalpact.resources import Json
-from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.sender import GATEWAY_TIMEOUTS
 
 Item = TypeVar("Item")
@@ -28,11 +28,11 @@ class Notice:
     text: str
 
 
-Result = Finished | LogEntry | Notice
+Result = TrialResult | LogEntry | Notice
 Results = AsyncGenerator[Result, None]
 
 
-def timed_out(finished: Finished) -> bool:
+def timed_out(finished: TrialResult) -> bool:
     """Whether a request's time-out, ours or a gateway's, ended the trial."""
     errors = [event for event in finished.events if event["event"] == "error"][-1:]
     late = any(

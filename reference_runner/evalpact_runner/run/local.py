@@ -9,8 +9,8 @@ from evalpact.rig import Failure
 from evalpact_runner.run.executor import LogEntry, Result, Results, in_parallel, timed_out
 from evalpact_runner.run.queue_test import QueueTest, in_place_of
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.load import Gate
-from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.limiter import Limiter
+from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.runner import TrialRunner
 
 ALIVE_ATTEMPTS = 3
@@ -21,12 +21,12 @@ class LocalExecutor:
     def __init__(self, runner: TrialRunner, concurrency: int, *, on_worker: bool = False) -> None:
         """On a Dask worker, time-outs are the coordinator's to look into."""
         self._runner, self._concurrency, self._on_worker = runner, concurrency, on_worker
-        self._meter, self._trials = runner.meter, Gate(concurrency)
-        self._queue = QueueTest(self._trials.level, runner.rig.contract.budget.trial_timeout_s)
+        self._run_budget, self._trials = runner.run_budget, Limiter(concurrency)
+        self._queue = QueueTest(self._trials.limit, runner.rig.contract.budget.trial_timeout_s)
 
     def run(self, jobs: Iterator[Job]) -> Results:
         """A halt closes the meter. Requests under way are awaited, since they are paid for."""
-        admitted = iter(lambda: None if self._meter.closed else next(jobs, None), None)
+        admitted = iter(lambda: None if self._run_budget.closed else next(jobs, None), None)
         return in_parallel(admitted, self._concurrency, self._run_one)
 
     async def _run_one(self, job: Job) -> list[Result]:
@@ -34,7 +34,7 @@ class LocalExecutor:
         try:
             finished = await self._run_unqueued(job)
             cause = finished.record.cause
-            doubtful = self._runner.gates["model"].elsewhere and timed_out(finished)
+            doubtful = self._runner.limiters["model"].elsewhere and timed_out(finished)
             if cause and causes()[cause].retried and not doubtful:
                 entry, halt = await self._check_alive(finished)
                 results.append(entry)
@@ -42,10 +42,10 @@ class LocalExecutor:
                     raise halt
             results.append(finished)
         except Failure as halt:
-            self._meter.close(halt)
+            self._run_budget.close(halt)
         return results
 
-    async def _check_alive(self, finished: Finished) -> tuple[LogEntry, Failure | None]:
+    async def _check_alive(self, finished: TrialResult) -> tuple[LogEntry, Failure | None]:
         """Ask a synthetic question. With the log's entry comes the reason to halt, if any."""
         record, errors, halt = finished.record, [], None
         entry = {"task": record.task, "trial": record.trial, "cause": record.cause}
@@ -62,22 +62,22 @@ class LocalExecutor:
                 break
         return LogEntry("liveness", entry | {"errors": errors, "alive": not halt}), halt
 
-    async def _run_unqueued(self, job: Job) -> Finished:
+    async def _run_unqueued(self, job: Job) -> TrialResult:
         trials = self._trials
         if not trials.try_enter(alone=False):
             await trials.enter(alone=False)
         try:
-            concurrency, finished = trials.level.now, await self._runner.run(job)
+            concurrency, finished = trials.limit.now, await self._runner.run(job)
         finally:
             trials.leave()
         if self._on_worker or not self._queue.suspects(finished, concurrency):
             return finished
-        if concurrency <= trials.level.ceiling:
+        if concurrency <= trials.limit.ceiling:
             await trials.enter(alone=True, first=True)
             try:
                 if not self._queue.suspects(finished, concurrency):
                     return finished
-                if concurrency <= trials.level.ceiling:  # Or another trial has shown the queue.
+                if concurrency <= trials.limit.ceiling:  # Or another trial has shown the queue.
                     await self._runner.ask_synthetic()  # It waits out the abandoned requests.
                     while True:
                         alone = await self._runner.run(job)
@@ -88,7 +88,7 @@ class LocalExecutor:
         return in_place_of(finished, await self._run_unqueued(job), concurrency)
 
 
-def make_room() -> None:
+def raise_limits() -> None:
     """Each trial holds a socket, and the usual soft limit of 1,024 files would fail some."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)

@@ -2,9 +2,9 @@
 
 from attrs import evolve
 
-from evalpact_runner.results import Spend
-from evalpact_runner.trial.load import Level
-from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.results import RoleUsage
+from evalpact_runner.trial.limiter import AdaptiveLimit
+from evalpact_runner.trial.outcome import TrialResult
 
 _SLOWER = 1.3
 _FIXED_COST = 10
@@ -18,21 +18,23 @@ class QueueTest:
     Otherwise a slow trial would get a second chance.
     """
 
-    def __init__(self, level: Level, limit_s: float | None) -> None:
-        self._level, self._limit_s = level, limit_s or 0.0
+    def __init__(self, limit: AdaptiveLimit, limit_s: float | None) -> None:
+        self._limit, self._limit_s = limit, limit_s or 0.0
         self._misses = self._repeats = 0
         self._suspects: set[tuple[str, int]] = set()
 
-    def suspects(self, finished: Finished, concurrency: float) -> bool:
+    def suspects(self, finished: TrialResult, concurrency: float) -> bool:
         """Whether the load of so many trials could explain this result."""
         record = finished.record
         if record.cause != "budget.time" or concurrency == 1 or record.usage is None:
             return False
         self._suspects.add((record.task, record.trial))
-        open_question = self._misses < _MOST_MISSES or concurrency > self._level.ceiling
+        open_question = self._misses < _MOST_MISSES or concurrency > self._limit.ceiling
         return open_question and record.usage.seconds > self._limit_s / 5
 
-    def settle(self, loaded: Finished, alone: Finished, concurrency: float) -> Finished | None:
+    def settle(
+        self, loaded: TrialResult, alone: TrialResult, concurrency: float
+    ) -> TrialResult | None:
         """The result to keep, or None to run it alone again. A queue lowers the ceiling."""
         slower = _pace(loaded, alone) / (_pace(alone, loaded) or 1e-6)
         if slower < _SLOWER and len(self._suspects) > 2 and self._repeats < _MOST_MISSES:
@@ -41,22 +43,22 @@ class QueueTest:
         if slower < _SLOWER:
             self._misses += 1
             return loaded
-        self._level.ceiling = max(1, int(concurrency / max(2, slower)))
-        self._level.lower(self._level.ceiling)
+        self._limit.ceiling = max(1, int(concurrency / max(2, slower)))
+        self._limit.lower(self._limit.ceiling)
         return in_place_of(loaded, alone, concurrency)
 
 
-def _pace(one: Finished, other: Finished) -> float:
+def _pace(one: TrialResult, other: TrialResult) -> float:
     """Seconds for a token. With no reply of its own, a trial's are taken to be like the other's."""
-    usage = one.record.usage or Spend()
+    usage = one.record.usage or RoleUsage()
     known = next((each.record for each in (one, other) if each.record.steps), None)
     written = (known.usage.output_tokens or 0) / (known.steps or 1) if known and known.usage else 0
     return usage.seconds / (usage.requests or 1) / (written + _FIXED_COST)
 
 
-def in_place_of(dropped: Finished, kept: Finished, concurrency: float) -> Finished:
+def in_place_of(dropped: TrialResult, kept: TrialResult, concurrency: float) -> TrialResult:
     """The kept trial, with the dropped one's requests counted and traced as throttled."""
-    lost, usage = dropped.record.usage or Spend(), kept.record.usage
+    lost, usage = dropped.record.usage or RoleUsage(), kept.record.usage
     if usage is None:
         return kept
     count = lost.requests + lost.throttled
@@ -67,4 +69,4 @@ def in_place_of(dropped: Finished, kept: Finished, concurrency: float) -> Finish
     details = {"cause": dropped.record.cause, "requests": count, "seconds": seconds}
     details |= {"concurrency": concurrency, "detail": "the whole trial was run again"}
     note = {"event": "note", "kind": "throttled", "details": details}
-    return Finished(evolve(kept.record, usage=usage), [note, *kept.events], kept.blobs)
+    return TrialResult(evolve(kept.record, usage=usage), [note, *kept.events], kept.blobs)

@@ -8,7 +8,7 @@ import orjson
 from evalpact.contract.types import Contract
 from evalpact.resources import Json
 from evalpact.rig import Failure, Reply, Request
-from evalpact_runner.routes.recorded import reread
+from evalpact_runner.routes.recorded import parse_recorded
 from evalpact_runner.trial.trace import ReadBlob, answers
 
 
@@ -26,7 +26,7 @@ class RecordedRoute:
     async def send(self, request: Request) -> Reply:
         answer = next(self._recorded, None)
         if isinstance(answer, Reply):
-            return reread(self._api, answer, request)
+            return parse_recorded(self._api, answer, request)
         if answer:
             raise answer
         self.ran_out = not self._timed_out
@@ -91,6 +91,6 @@ def _criterion(question: str) -> object:
     return None
 
 
-def silent_routes(contract: Contract) -> dict[str, RecordedRoute]:
+def offline_routes(contract: Contract) -> dict[str, RecordedRoute]:
     """In place of each live route, so that none is built and no key is read."""
     return {role: RecordedRoute(each.route.api) for role, each in contract.endpoints.items()}

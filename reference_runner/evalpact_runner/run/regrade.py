@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from evalpact.contract.shapes import member
+from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
@@ -14,24 +14,24 @@ from evalpact.preflight.checking import preflight
 from evalpact.resources import Json
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout, trust
-from evalpact_runner.bundle.ledger import Ledger
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.records import Records
 from evalpact_runner.bundle.rules import GRADING_RULES
+from evalpact_runner.bundle.trial_writer import TrialWriter
 from evalpact_runner.bundle.verify import require_verified
 from evalpact_runner.bundle.writer import Writer, new_bundle, require_free
 from evalpact_runner.report.page import run_page
 from evalpact_runner.results import Trial
 from evalpact_runner.run.differences import verdict_of
-from evalpact_runner.run.execute import begin_bundle, encoder_for, head_for
+from evalpact_runner.run.execute import encoder_for, run_header, write_first_files
 from evalpact_runner.run.executor import in_parallel
 from evalpact_runner.run.options import RunResult
-from evalpact_runner.run.recorded import silent_routes
-from evalpact_runner.run.sitting import concurrency_for
+from evalpact_runner.run.recorded import offline_routes
+from evalpact_runner.run.session import concurrency_for
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.outcome import TrialResult
+from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 
 
@@ -67,20 +67,20 @@ async def regrade_into(
         task.id for task in tasks
     ]:
         options = options | {"limit": None, "tasks": list(parent.places)}  # The file was reordered.
-    unused = {role: route for role, route in silent_routes(contract).items() if role != "judge"}
+    unused = {role: route for role, route in offline_routes(contract).items() if role != "judge"}
     async with assemble(contract, unused) as rig:
         found = await preflight(rig, tasks, probe_routes=False)
         if found.verdict == "refused":
             return Regraded(RunResult(found))
         report = _joined(PreflightReport.from_json(parent.preflight or {}), found)
-        head = head_for(contract, tasks, options) | {"parent": parent.digest}
+        head = run_header(contract, tasks, options) | {"parent": parent.digest}
         if parent.trace_rules < GRADING_RULES:
             head["trace_rules"] = parent.trace_rules
-        runner = TrialRunner(rig, report, Meter(contract.budget))
+        runner = TrialRunner(rig, report, RunBudget(contract.budget))
         again = _Regrader(parent, runner, found, concurrency_for(rig, concurrency), keep_attempts)
 
         def begin(writer: Writer) -> None:
-            begin_bundle(writer, contract, tasks, report, head)
+            write_first_files(writer, contract, tasks, report, head)
             if (parent.folder / layout.BLOBS).is_dir():
                 shutil.copytree(parent.folder / layout.BLOBS, writer.folder / layout.BLOBS)
             # Half a regrade must not pass for a run whose other trials are still to be paid for.
@@ -88,9 +88,9 @@ async def regrade_into(
 
         with new_bundle(out, encoder_for(contract), begin) as writer:
             try:
-                changes = await again.grade(parent.records, writer.ledger())
+                changes = await again.grade(parent.records, writer.trial_writer())
                 if parent.second_records:
-                    second = writer.ledger(f"{layout.SECOND_PASS}/")
+                    second = writer.trial_writer(f"{layout.SECOND_PASS}/")
                     await again.grade(parent.second_records, second)
             except BaseException:
                 shutil.rmtree(out)
@@ -101,7 +101,7 @@ async def regrade_into(
             if own:
                 trust.remember(out)
             summary = writer.seal(run_page)
-    return Regraded(RunResult(report, summary, out, runner.meter.closed), tuple(changes))
+    return Regraded(RunResult(report, summary, out, runner.run_budget.closed), tuple(changes))
 
 
 def _require_same_system(parent: Bundle, contract: Contract) -> None:
@@ -129,14 +129,14 @@ class _Regrader:
     concurrency: int
     keep_attempts: bool
 
-    async def grade(self, records: Records, ledger: Ledger) -> list[Json]:
+    async def grade(self, records: Records, trial_writer: TrialWriter) -> list[Json]:
         """Return the verdicts that changed, in the order of the plan."""
         tasks = {task.id: task for task in self.runner.rig.contract.tasks}
         changes: list[Json] = []
         for earlier in records.superseded() if self.keep_attempts else ():
-            ledger.add(*earlier, {})
+            trial_writer.add(*earlier, {})
 
-        async def one(stored: tuple[Trial, list[Json]]) -> list[tuple[Trial, Finished]]:
+        async def one(stored: tuple[Trial, list[Json]]) -> list[tuple[Trial, TrialResult]]:
             old, events = stored
             attempt = old.attempt if self.keep_attempts else 1
             job = Job(tasks[old.task], old.trial, attempt, self.found.set_aside.get(old.task))
@@ -144,16 +144,16 @@ class _Regrader:
 
         async with aclosing(in_parallel(records.traced(), self.concurrency, one)) as results:
             async for old, new in results:
-                ledger.add(new.record, new.events, new.blobs)
+                trial_writer.add(new.record, new.events, new.blobs)
                 if (before := verdict_of(old)) != (after := verdict_of(new.record)):
                     changes.append(
                         {"task": old.task, "trial": old.trial, "before": before, "after": after}
                     )
         return sorted(changes, key=lambda each: (self.parent.places[each["task"]], each["trial"]))
 
-    async def _graded(self, job: Job, old: Trial, events: list[Json]) -> Finished:
+    async def _graded(self, job: Job, old: Trial, events: list[Json]) -> TrialResult:
         if old.stages["execution"].status == "skipped":
-            return Finished(evolve(old, attempt=job.attempt), events, {})
+            return TrialResult(evolve(old, attempt=job.attempt), events, {})
         if job.set_aside:
             return await self.runner.run(job)
         return await self.runner.regrade(job, old, events, self.parent.blob)

@@ -12,12 +12,12 @@ from attrs import evolve, frozen
 from evalpact.contract.types import Contract, Task
 from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
-from evalpact.preflight.report import SetAside
+from evalpact.preflight.report import Exclusion
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle.encoding import Encoder
-from evalpact_runner.bundle.layout import Damaged
+from evalpact_runner.bundle.layout import DamagedBundle
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trust import require_trust
@@ -27,12 +27,12 @@ from evalpact_runner.run.differences import Mismatch, in_effects, in_events, in_
 from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.executor import in_parallel
 from evalpact_runner.run.options import Progress
-from evalpact_runner.run.recorded import RecordedJudge, RecordedRoute, silent_routes
-from evalpact_runner.run.sitting import concurrency_for
+from evalpact_runner.run.recorded import RecordedJudge, RecordedRoute, offline_routes
+from evalpact_runner.run.session import concurrency_for
 from evalpact_runner.sandbox.documents import is_document, text_of
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.outcome import TrialResult
+from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 from evalpact_runner.trial.trace import ReadBlob, answers
 
@@ -93,9 +93,9 @@ async def replay(
     progress = progress or Progress()
     with bundle.loaded_contract() as contract:
         require_trust(bundle, contract.resolved, live=(), trust=trust)
-        async with assemble(contract, silent_routes(contract)) as rig:
+        async with assemble(contract, offline_routes(contract)) as rig:
             report = PreflightReport.from_json(bundle.preflight or {})
-            unlimited = Meter(evolve(contract.budget, run_tokens=None, run_cost=None))
+            unlimited = RunBudget(evolve(contract.budget, run_tokens=None, run_cost=None))
             one = _Replayer(
                 bundle, contract, TrialRunner(rig, report, unlimited, lambda _: asyncio.sleep(0))
             )
@@ -140,10 +140,10 @@ class _Replayer:
 
     async def replay(self, old: Trial, events: list[Json]) -> Difference | None:
         if old.task not in self._tasks:
-            raise Damaged(f"the contract has no task {old.task!r}")
+            raise DamagedBundle(f"the contract has no task {old.task!r}")
         was_lost = old.cause == "run.worker-killed"
         never_sent = not events and (was_lost or (old.task, old.cause) in self._set_aside)
-        aside = SetAside(str(old.cause), old.detail) if never_sent else None
+        aside = Exclusion(str(old.cause), old.detail) if never_sent else None
         routes = self._routes(old, events)
         job = Job(self._tasks[old.task], old.trial, old.attempt, aside)
         try:
@@ -165,10 +165,10 @@ class _Replayer:
             }
         except (KeyError, ValueError) as error:
             trace = f"the trace of {old.task} #{old.trial}"
-            raise Damaged(f"{trace} names an unknown message or cause: {error}") from None
+            raise DamagedBundle(f"{trace} names an unknown message or cause: {error}") from None
 
     def _compare(
-        self, old: Trial, events: list[Json], new: Finished, ran_out: set[str]
+        self, old: Trial, events: list[Json], new: TrialResult, ran_out: set[str]
     ) -> Difference | None:
         """`ran_out` has each role that was asked for a reply that the bundle does not hold."""
 
@@ -191,7 +191,7 @@ class _Replayer:
             return Correction(*told(correction), verdict_of(old), after, steps_differ)
         return step and Rewording(*told(step))
 
-    def _first_step(self, events: list[Json], new: Finished) -> Mismatch | None:
+    def _first_step(self, events: list[Json], new: TrialResult) -> Mismatch | None:
         events = [_documents_as_text(event, self._bundle.blob) for event in events]
         again = _as_stored(new.events, self._encoder)
         again = [_documents_as_text(event, new.blobs.__getitem__) for event in again]

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
-from evalpact.contract.shapes import member
+from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import Contract, Task
 from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.checking import preflight
-from evalpact.preflight.report import SetAside
+from evalpact.preflight.report import Exclusion
 from evalpact.resources import Json
 from evalpact.rig import Rig
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import Encoder
-from evalpact_runner.bundle.layout import Damaged
+from evalpact_runner.bundle.layout import DamagedBundle
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.bundle.records import Records
@@ -27,11 +27,11 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.executor import Results, in_parallel
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
-from evalpact_runner.run.sitting import Sitting, concurrency_for, require_workable
+from evalpact_runner.run.session import RunSession, concurrency_for, require_distributable
 from evalpact_runner.run.upgrade import finish_swap, regrade_in_place
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.meter import Meter
-from evalpact_runner.trial.outcome import Finished
+from evalpact_runner.trial.outcome import TrialResult
+from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 
 Key = tuple[str, int]
@@ -70,7 +70,7 @@ async def resume(
                 bundle, contract.resolved, live=tuple(contract.endpoints), trust=asked.trust
             )
             writer.encoder = encoder_for(contract)
-            return await _Resumption(bundle, contract, writer, asked, progress or Progress()).go()
+            return await _Resumer(bundle, contract, writer, asked, progress or Progress()).go()
 
 
 def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
@@ -91,7 +91,7 @@ def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
 
 
 @frozen
-class _Left:
+class _Remaining:
     """What a bundle still needs."""
 
     run_again: dict[Key, int] = field(factory=dict)
@@ -99,7 +99,7 @@ class _Left:
     grade_again: set[Key] = field(factory=set)
 
 
-class _Resumption:
+class _Resumer:
     def __init__(
         self,
         bundle: Bundle,
@@ -122,8 +122,8 @@ class _Resumption:
     async def go(self) -> RunResult:
         bundle = self._bundle
         if not (bundle.folder / layout.TRACES).is_file():
-            raise Damaged(f"{layout.TRACES} is missing")
-        require_workable(self._contract, self._options)
+            raise DamagedBundle(f"{layout.TRACES} is missing")
+        require_distributable(self._contract, self._options)
         left = self._left()
         tasks = [task for task in self._tasks if next(self._numbers(task, left), None) is not None]
         if bundle.digest and not tasks and not left.grade_again:
@@ -138,10 +138,10 @@ class _Resumption:
         done = await regrade_in_place(bundle, contract, writer, self._options.concurrency)
         if done.result.summary is None:
             return done.result
-        rest = _Resumption(Bundle(bundle.folder), contract, writer, self._asked, self._progress)
+        rest = _Resumer(Bundle(bundle.folder), contract, writer, self._asked, self._progress)
         return evolve(await rest.go(), corrected=done.changes)
 
-    async def _go_on(self, left: _Left, tasks: Sequence[Task]) -> RunResult:
+    async def _go_on(self, left: _Remaining, tasks: Sequence[Task]) -> RunResult:
         bundle, writer = self._bundle, self._writer
         async with assemble(self._contract) as rig:
             report = await self._preflight(rig, tasks)
@@ -154,25 +154,25 @@ class _Resumption:
                 return RunResult(self._first, bundle.summary(), bundle.folder)
             previous = bundle.digest
             writer.unseal()
-            ledger = writer.ledger()
-            cut = ledger.recover()
+            trial_writer = writer.trial_writer()
+            cut = trial_writer.recover()
             if self._asked.second_pass or bundle.second_records:
-                second = writer.ledger(f"{layout.SECOND_PASS}/")
+                second = writer.trial_writer(f"{layout.SECOND_PASS}/")
                 cut += second.recover()
-                ledger = second if self._asked.second_pass else ledger
+                trial_writer = second if self._asked.second_pass else trial_writer
             found = report.to_json() if tasks else None
             budget = self._contract.resolved["budget"]
             limits = {key: budget[key] for key in _LIMITS if key in budget}
             writer.log("resume", previous=previous, torn_bytes=cut, preflight=found, limits=limits)
             bundle.forget()
             # The first preflight says which model must answer, however long ago that was.
-            runner = TrialRunner(rig, self._first, self._meter())
-            sitting = Sitting(runner, writer, ledger, self._options, self._progress)
+            runner = TrialRunner(rig, self._first, self._run_budget())
+            session = RunSession(runner, writer, trial_writer, self._options, self._progress)
             left = self._left()
             total = len(left.grade_again) + sum(1 for _ in self._jobs(left, report))
             self._progress.started(bundle.folder, total)
             jobs = self._jobs_then_forget(left, report)
-            result = await sitting.carry_out(jobs, self._regrade(runner, left))
+            result = await session.run_and_seal(jobs, self._regrade(runner, left))
             return evolve(result, preflight=report)
 
     async def _preflight(self, rig: Rig, tasks: Sequence[Task]) -> PreflightReport:
@@ -191,8 +191,8 @@ class _Resumption:
         """Those of the pass under way."""
         return (self._asked.second_pass and self._bundle.second_records) or self._bundle.records
 
-    def _left(self) -> _Left:
-        left, bundle = _Left(), self._bundle
+    def _left(self) -> _Remaining:
+        left, bundle = _Remaining(), self._bundle
         if self._asked.second_pass:
             self._require_first_pass()
             left.run_again.update({(t.task, t.trial): 1 for t in bundle.route_failures()})
@@ -213,12 +213,12 @@ class _Resumption:
                 "the first pass still has pending trials", "resume without --second-pass first"
             )
 
-    def _numbers(self, task: Task, left: _Left) -> Iterator[int]:
+    def _numbers(self, task: Task, left: _Remaining) -> Iterator[int]:
         for number in range(self._contract.budget.trials):
             if (task.id, number) in left.run_again or not self._bundle.records.has(task.id, number):
                 yield number
 
-    def _jobs(self, left: _Left, report: PreflightReport) -> Iterator[Job]:
+    def _jobs(self, left: _Remaining, report: PreflightReport) -> Iterator[Job]:
         for task in self._tasks:
             aside = self._set_aside(task, report)
             for number in self._numbers(task, left):
@@ -226,23 +226,23 @@ class _Resumption:
                 if not (attempt and aside):  # Else the record would only say the same again.
                     yield Job(task, number, attempt or 1, aside)
 
-    def _set_aside(self, task: Task, report: PreflightReport) -> SetAside | None:
+    def _set_aside(self, task: Task, report: PreflightReport) -> Exclusion | None:
         """What the route can carry was settled at the start. The evaluator's side may heal."""
         first, now = self._first.set_aside.get(task.id), report.set_aside.get(task.id)
         if first and first.cause == "route.unsupported":
             return first
         return now if now and now.cause != "route.unsupported" else None
 
-    def _jobs_then_forget(self, left: _Left, report: PreflightReport) -> Iterator[Job]:
+    def _jobs_then_forget(self, left: _Remaining, report: PreflightReport) -> Iterator[Job]:
         yield from self._jobs(left, report)
         self._bundle.forget()  # The seal reads the plan again, and a long run's takes much memory.
 
-    def _regrade(self, runner: TrialRunner, left: _Left) -> Results:
+    def _regrade(self, runner: TrialRunner, left: _Remaining) -> Results:
         tasks = {task.id: task for task in self._tasks} if left.grade_again else {}
 
-        async def one(stored: tuple[Trial, list[Json]]) -> list[Finished]:
+        async def one(stored: tuple[Trial, list[Json]]) -> list[TrialResult]:
             old, events = stored
-            if (old.task, old.trial) not in left.grade_again or runner.meter.closed:
+            if (old.task, old.trial) not in left.grade_again or runner.run_budget.closed:
                 return []
             job = Job(tasks[old.task], old.trial, old.attempt + 1)
             return [await runner.regrade(job, old, events, self._bundle.blob)]
@@ -250,7 +250,7 @@ class _Resumption:
         stored = self._records().traced() if tasks else iter(())
         return in_parallel(stored, concurrency_for(runner.rig, self._options.concurrency), one)
 
-    def _meter(self) -> Meter:
+    def _run_budget(self) -> RunBudget:
         """What earlier sittings spent: at least their records, and more if they logged more."""
         budget, bundle = self._contract.budget, self._bundle
         tokens, cost = 0, 0.0
@@ -261,4 +261,4 @@ class _Resumption:
                     cost += spend.cost or 0
         for entry in bundle.log():
             tokens, cost = max(tokens, entry.get("tokens", 0)), max(cost, entry.get("cost", 0))
-        return Meter(budget, tokens, cost)
+        return RunBudget(budget, tokens, cost)

@@ -8,9 +8,9 @@ from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact_runner.bundle import layout, trust
 from evalpact_runner.bundle.encoding import Encoder
-from evalpact_runner.bundle.ledger import sync_file, write_whole
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
+from evalpact_runner.bundle.trial_writer import sync_file, write_whole
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.report.page import run_page
 from evalpact_runner.run.regrade import Regraded, regrade_into
@@ -54,7 +54,7 @@ async def regrade_in_place(
 def _recover(bundle: Bundle, writer: Writer) -> int:
     writer.unseal()
     prefixes = _PASSES if bundle.second_records else _PASSES[:1]
-    torn = sum(writer.ledger(prefix).recover() for prefix in prefixes)
+    torn = sum(writer.trial_writer(prefix).recover() for prefix in prefixes)
     bundle.forget()
     return torn
 

@@ -19,10 +19,10 @@ from evalpact.rig import Failure, Rig
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import provenance
 from evalpact_runner.run.executor import Result
-from evalpact_runner.run.local import LocalExecutor, make_room
+from evalpact_runner.run.local import LocalExecutor, raise_limits
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.load import gates_for
-from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.limiter import limiters_for
+from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 
 
@@ -39,7 +39,7 @@ class Batch:
 
 
 @frozen
-class Returned:
+class BatchResult:
     results: list[Result]
     worker: Json
     halt: Failure | None = None
@@ -62,7 +62,7 @@ class RunPlugin(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         self._stack = AsyncExitStack()
         self._gold: dict[str, Gold] = {}
-        self._gates = gates_for(self._contract)
+        self._limiters = limiters_for(self._contract)
         self._trials = 0
         self._running: set[asyncio.Task[object]] = set()
         self._about: Json = {"address": worker.address, "host": provenance.host(), "findings": []}
@@ -77,7 +77,7 @@ class RunPlugin(WorkerPlugin):
     async def _start(self, worker: Worker) -> Rig:
         if (version := metadata.version("evalpact")) != self._version:
             raise InputError(f"it has evalpact {version}, not {self._version}")
-        make_room()
+        raise_limits()
         scratch = tempfile.TemporaryDirectory(dir=worker.local_directory)
         root = Path(self._stack.enter_context(scratch))
         for name, (data, mode) in self._files.items():
@@ -95,15 +95,15 @@ class RunPlugin(WorkerPlugin):
             raise InputError("its environment does not offer the recorded tools")
         return rig
 
-    async def run(self, batch: Batch) -> Returned:
+    async def run(self, batch: Batch) -> BatchResult:
         try:
             rig = await asyncio.shield(self._ready)
         except InputError as error:
             halt = Failure("run.worker-failed", f"{self._about['address']}: {error.message}")
-            return Returned([], self._about, halt)
+            return BatchResult([], self._about, halt)
         self._gold |= batch.gold
-        meter = Meter(rig.contract.budget, batch.tokens, batch.cost)
-        runner = TrialRunner(rig, self._report, meter, gates=self._gates)
+        run_budget = RunBudget(rig.contract.budget, batch.tokens, batch.cost)
+        runner = TrialRunner(rig, self._report, run_budget, limiters=self._limiters)
 
         async def collect() -> list[Result]:
             executor = LocalExecutor(runner, batch.concurrency, on_worker=True)
@@ -117,17 +117,17 @@ class RunPlugin(WorkerPlugin):
             results = await task
         finally:
             self._share(batch, -batch.concurrency)
-        spent = (meter.tokens - batch.tokens, meter.cost - batch.cost)
-        return Returned(results, self._about, meter.closed, *spent)
+        spent = (run_budget.tokens - batch.tokens, run_budget.cost - batch.cost)
+        return BatchResult(results, self._about, run_budget.closed, *spent)
 
     def _share(self, batch: Batch, more: int) -> None:
         self._trials += more
-        for gate in self._gates.values():
-            gate.share = min(max(self._trials, 1) / batch.total, 1.0)
-            gate.elsewhere = max(batch.total - self._trials, 0)
+        for limiter in self._limiters.values():
+            limiter.share = min(max(self._trials, 1) / batch.total, 1.0)
+            limiter.elsewhere = max(batch.total - self._trials, 0)
 
 
-async def run_batch(plugin: str, batch: Batch) -> Returned:
+async def run_batch(plugin: str, batch: Batch) -> BatchResult:
     held = get_worker().plugins[plugin]
     assert isinstance(held, RunPlugin)
     return await held.run(batch)

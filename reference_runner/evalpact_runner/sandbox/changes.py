@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from evalpact.rig import Failure, Observation
-from evalpact_runner.sandbox.room import INSIDE, Room, walk
+from evalpact_runner.sandbox.directory import INSIDE, SandboxDir, walk
 
 Kind = Literal["file", "executable", "link"]
 Snapshot = Mapping[str, tuple[Kind, bytes]]
@@ -35,16 +35,16 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(body + r"(?:/|\Z)", re.DOTALL)
 
 
-def snapshot(room: Room, ignore: Sequence[str]) -> Snapshot:
-    return {path: _mark(kind, data) for path, kind, data in _entries(room, ignore)}
+def snapshot(directory: SandboxDir, ignore: Sequence[str]) -> Snapshot:
+    return {path: _mark(kind, data) for path, kind, data in _entries(directory, ignore)}
 
 
-def changes(room: Room, start: Snapshot, ignore: Sequence[str]) -> Observation:
+def changes(directory: SandboxDir, start: Snapshot, ignore: Sequence[str]) -> Observation:
     """A changed link is held as the text of its target, and `state` lists the links."""
     files: dict[str, bytes | None] = {}
     state: dict[str, list[str]] = {"executable": [], "link": []}
     gone = dict.fromkeys(start)
-    for path, kind, data in _entries(room, ignore):
+    for path, kind, data in _entries(directory, ignore):
         gone.pop(path, None)
         if start.get(path) == _mark(kind, data):
             continue
@@ -52,7 +52,7 @@ def changes(room: Room, start: Snapshot, ignore: Sequence[str]) -> Observation:
             raise Failure("files.unreadable", f"the name {path!a} is not UTF-8")
         if kind == "link":
             try:
-                room.locate(path)
+                directory.locate(path)
             except (ValueError, OSError) as error:
                 raise Failure("limit.escape", f"the link {path} leads nowhere: {error}") from None
         files[path] = data
@@ -61,7 +61,7 @@ def changes(room: Room, start: Snapshot, ignore: Sequence[str]) -> Observation:
     return Observation(state, dict(sorted((files | gone).items())))
 
 
-def lay_over(room: Room, observed: Observation) -> None:
+def apply_changes(directory: SandboxDir, observed: Observation) -> None:
     """The observation may come from a stranger's bundle, so each path is located afresh."""
     kinds = observed.state or {}
     links, executable = set(kinds.get("link", ())), set(kinds.get("executable", ()))
@@ -70,23 +70,23 @@ def lay_over(room: Room, observed: Observation) -> None:
         pure = PurePosixPath(path)
         if pure.name in ("", ".."):
             raise ValueError(f"{path} is not the name of a file")
-        target = room.locate(str(pure.parent)) / pure.name
+        target = directory.locate(str(pure.parent)) / pure.name
         if target.is_dir() and not target.is_symlink():
             shutil.rmtree(target)
         if data is None:
             target.unlink(missing_ok=True)
         elif path in links:
-            room.link(target, os.fsdecode(data))
+            directory.link(target, os.fsdecode(data))
         else:
-            room.write(target, data, executable=path in executable)
+            directory.write(target, data, executable=path in executable)
 
 
 def _mark(kind: Kind, data: bytes) -> tuple[Kind, bytes]:
     return kind, hashlib.sha256(data).digest()
 
 
-def _entries(room: Room, ignore: Sequence[str]) -> Iterator[tuple[str, Kind, bytes]]:
-    for path, folder, held in walk(room.workspace):
+def _entries(directory: SandboxDir, ignore: Sequence[str]) -> Iterator[tuple[str, Kind, bytes]]:
+    for path, folder, held in walk(directory.workspace):
         if stat.S_ISDIR(held.st_mode) or matches(path, ignore):
             continue
         name = path.rpartition("/")[2]

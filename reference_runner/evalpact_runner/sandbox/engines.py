@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from evalpact_runner.sandbox import keyrings, view
+from evalpact_runner.sandbox import keyrings, mounts
+from evalpact_runner.sandbox.directory import INSIDE, SandboxDir
 from evalpact_runner.sandbox.jobs import MIB, NotStarted, SandboxSettings
-from evalpact_runner.sandbox.room import INSIDE, Room
 
 NOBODY = 65534
 SPARE_PROCESSES = 16
@@ -30,13 +30,13 @@ class Engine(Protocol):
 
     def describe(self) -> str: ...
 
-    def furnish(self, room: Room) -> None:
+    def prepare(self, directory: SandboxDir) -> None:
         """Put into a new room whatever the engine needs there."""
 
-    def top(self, room: Room) -> Path:
+    def top(self, directory: SandboxDir) -> Path:
         """The room's path as the code sees it."""
 
-    def launcher(self, room: Room) -> list[str]:
+    def launcher(self, directory: SandboxDir) -> list[str]:
         """The words that go before a command. It is started in the workspace."""
 
 
@@ -46,13 +46,13 @@ class Unconfined:
     def describe(self) -> str:
         return "no sandbox"
 
-    def furnish(self, room: Room) -> None:
+    def prepare(self, directory: SandboxDir) -> None:
         return None
 
-    def top(self, room: Room) -> Path:
-        return room.path
+    def top(self, directory: SandboxDir) -> Path:
+        return directory.path
 
-    def launcher(self, room: Room) -> list[str]:
+    def launcher(self, directory: SandboxDir) -> list[str]:
         return ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
 
 
@@ -61,38 +61,38 @@ class Bubblewrap:
         if sys.platform != "linux":
             raise NotStarted("bubblewrap needs Linux")
         self.settings = settings
-        self.layers = view.layers(shown, private)
+        self.layers = mounts.layers(shown, private)
         # Root ignores the limit on processes and may read any file, so the code runs as nobody.
         self.owner = NOBODY if os.geteuid() == 0 else None
         self.filter = keyrings.seccomp_filter()
         self.bwrap = _program("bwrap", None)
         self.unshare, self.prlimit, self.setpriv = (
-            _program(name, view.SYSTEM_PATH) for name in ("unshare", "prlimit", "setpriv")
+            _program(name, mounts.SYSTEM_PATH) for name in ("unshare", "prlimit", "setpriv")
         )
 
     def describe(self) -> str:
         said = subprocess.run([self.bwrap, "--version"], capture_output=True, text=True, timeout=30)
         return said.stdout.strip()
 
-    def furnish(self, room: Room) -> None:
+    def prepare(self, directory: SandboxDir) -> None:
         for name, text in _FILES.items():
-            room.write(room.kit / name, text.encode())
-        room.write(room.path / "filter", self.filter)
+            directory.write(directory.kit / name, text.encode())
+        directory.write(directory.path / "filter", self.filter)
 
-    def top(self, room: Room) -> Path:
+    def top(self, directory: SandboxDir) -> Path:
         return Path(INSIDE.parent)
 
-    def launcher(self, room: Room) -> list[str]:
+    def launcher(self, directory: SandboxDir) -> list[str]:
         # Another user cannot open root's pipe by name, as `echo > /dev/stderr` does.
         opening = "" if self.owner is None else "/bin/chmod o+w /dev/stdout; "
-        words = ["/bin/sh", "-c", opening + 'exec "$@" 3<"$0"', str(room.path / "filter")]
+        words = ["/bin/sh", "-c", opening + 'exec "$@" 3<"$0"', str(directory.path / "filter")]
         words += [self.bwrap, "--seccomp", "3", "--die-with-parent", "--as-pid-1", "--new-session"]
         words += [f"--unshare-{name}" for name in ("ipc", "pid", "net", "uts", "cgroup-try")]
         words += ["--hostname", "sandbox", "--cap-drop", "ALL"]
         if self.owner is not None:
             for power in ("SETUID", "SETGID", "DAC_READ_SEARCH"):
                 words += ["--cap-add", f"CAP_{power}"]
-        words += [*self._mounts(room), "--chdir", str(INSIDE), "/bin/sh", "-c", _FIRST, "sh"]
+        words += [*self._mounts(directory), "--chdir", str(INSIDE), "/bin/sh", "-c", _FIRST, "sh"]
         if self.owner is not None:
             words += [self.setpriv, f"--reuid={self.owner}", f"--regid={self.owner}"]
             words += ["--clear-groups", "--inh-caps=-all"]
@@ -100,16 +100,30 @@ class Bubblewrap:
         words += [self.unshare, "--user", self.prlimit, "--core=0"]
         # These caps lie above the limits, so that a breach is seen and named before it is blocked.
         words.append(f"--nproc={self.settings.processes + SPARE_PROCESSES}")
-        words.append(f"--fsize={room.given_bytes + (self.settings.disk_mib + 1) * MIB}")
+        words.append(f"--fsize={directory.given_bytes + (self.settings.disk_mib + 1) * MIB}")
         return words
 
-    def _mounts(self, room: Room) -> list[str]:
-        words = ["--proc", "/proc", "--dev", "/dev", "--bind", str(room.tmp), "/tmp"]
-        words += ["--bind", str(room.tmp), "/dev/shm", "--bind", str(room.workspace), str(INSIDE)]
-        words += ["--ro-bind", str(room.kit), "/kit", "--ro-bind-try", str(room.tests), "/tests"]
+    def _mounts(self, directory: SandboxDir) -> list[str]:
+        words = ["--proc", "/proc", "--dev", "/dev", "--bind", str(directory.tmp), "/tmp"]
+        words += [
+            "--bind",
+            str(directory.tmp),
+            "/dev/shm",
+            "--bind",
+            str(directory.workspace),
+            str(INSIDE),
+        ]
+        words += [
+            "--ro-bind",
+            str(directory.kit),
+            "/kit",
+            "--ro-bind-try",
+            str(directory.tests),
+            "/tests",
+        ]
         words += self._host_mounts
         for name in _FILES:
-            words += ["--ro-bind", str(room.kit / name), f"/etc/{name}"]
+            words += ["--ro-bind", str(directory.kit / name), f"/etc/{name}"]
         return [*words, "--remount-ro", "/dev", "--remount-ro", "/"]
 
     @cached_property

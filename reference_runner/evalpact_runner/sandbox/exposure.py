@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Collection
 from pathlib import Path
 
-from evalpact.contract.shapes import has_trait
+from evalpact.contract.schema.nodes import has_trait
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 

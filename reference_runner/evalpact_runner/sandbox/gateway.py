@@ -10,8 +10,8 @@ import orjson
 from aiohttp import web
 
 from evalpact.rig import Episode, Failure, ToolCall, ToolResult
-from evalpact_runner.sandbox.jobs import MIB, NotStarted, Ran
-from evalpact_runner.sandbox.room import Room
+from evalpact_runner.sandbox.directory import SandboxDir
+from evalpact_runner.sandbox.jobs import MIB, NotStarted, ProcessResult
 from evalpact_runner.sandbox.sandbox import Sandbox
 
 MAX_REQUEST_BYTES = 64 * MIB
@@ -35,12 +35,18 @@ class Gateway:
         self._over: asyncio.Future[ToolResult] = asyncio.get_running_loop().create_future()
 
     async def run(
-        self, sandbox: Sandbox, room: Room, mode: Literal["code", "agent"], handler: Handler
-    ) -> Ran | ToolResult:
+        self,
+        sandbox: Sandbox,
+        directory: SandboxDir,
+        mode: Literal["code", "agent"],
+        handler: Handler,
+    ) -> ProcessResult | ToolResult:
         """Run the guest to its end, or until a request fails or a tool's result ends the trial."""
-        room.write(room.kit / "guest.py", Path(__file__).with_name("guest.py").read_bytes())
-        server = await self._serve(room, handler)
-        running = asyncio.create_task(sandbox.run(room, [*guest(sandbox, room), mode]))
+        directory.write(
+            directory.kit / "guest.py", Path(__file__).with_name("guest.py").read_bytes()
+        )
+        server = await self._serve(directory, handler)
+        running = asyncio.create_task(sandbox.run(directory, [*guest(sandbox, directory), mode]))
         ends: list[asyncio.Future[Any]] = [running, self._over]
         try:
             await asyncio.wait(ends, return_when="FIRST_COMPLETED")
@@ -68,7 +74,7 @@ class Gateway:
         body = result.text.encode(errors="replace")
         return web.Response(status=422 if result.is_error else 200, body=body)
 
-    async def _serve(self, room: Room, handler: Handler) -> web.AppRunner:
+    async def _serve(self, directory: SandboxDir, handler: Handler) -> web.AppRunner:
         async def in_turn(request: web.Request) -> web.Response:
             async with self._turn:
                 try:
@@ -86,13 +92,13 @@ class Gateway:
         server = web.AppRunner(app, shutdown_timeout=0.01, access_log=None, logger=_QUIET)
         await server.setup()
         try:
-            await web.UnixSite(server, room.kit / "socket").start()
+            await web.UnixSite(server, directory.kit / "socket").start()
         except OSError as error:
             await server.cleanup()
-            raise NotStarted(f"no socket can be made in {room.kit}: {error}") from error
-        room.hand_over(room.kit / "socket")
+            raise NotStarted(f"no socket can be made in {directory.kit}: {error}") from error
+        directory.chown_to_sandbox(directory.kit / "socket")
         return server
 
 
-def guest(sandbox: Sandbox, room: Room) -> list[str]:
-    return ["python3", "-I", "-u", str(sandbox.engine.top(room) / "kit" / "guest.py")]
+def guest(sandbox: Sandbox, directory: SandboxDir) -> list[str]:
+    return ["python3", "-I", "-u", str(sandbox.engine.top(directory) / "kit" / "guest.py")]

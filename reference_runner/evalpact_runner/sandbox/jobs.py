@@ -20,7 +20,7 @@ class SandboxSettings:
 
 
 @frozen
-class Ran:
+class ProcessResult:
     status: int
     output: str
     """Standard output and standard error, in the order written."""

@@ -16,8 +16,8 @@ from typing import Any
 import psutil
 
 from evalpact.rig import Failure
-from evalpact_runner.sandbox.jobs import MIB, NoProgram, NotStarted, Ran, SandboxSettings
-from evalpact_runner.sandbox.room import Room
+from evalpact_runner.sandbox.directory import SandboxDir
+from evalpact_runner.sandbox.jobs import MIB, NoProgram, NotStarted, ProcessResult, SandboxSettings
 
 SAMPLE_S = 0.05
 # psutil finds children by reading every process on the host, which is too slow to do so often.
@@ -33,11 +33,11 @@ async def run_limited(
     launcher: Sequence[str],
     argv: Sequence[str],
     variables: Mapping[str, str],
-    room: Room,
+    directory: SandboxDir,
     limits: SandboxSettings,
-) -> Ran:
+) -> ProcessResult:
     """Raises Failure with a `limit` cause, or NotStarted. No process outlives the call."""
-    child = _Child(room, limits)
+    child = _Child(directory, limits)
     transport = await child.start([*launcher, "/bin/sh", "-c", _START, "sh", *argv], variables)
     guards = [asyncio.create_task(guard) for guard in (child.watch_processes(), child.watch_disk())]
     try:
@@ -59,8 +59,8 @@ async def run_limited(
 
 
 class _Child(asyncio.SubprocessProtocol):
-    def __init__(self, room: Room, limits: SandboxSettings) -> None:
-        self.room = room
+    def __init__(self, directory: SandboxDir, limits: SandboxSettings) -> None:
+        self.directory = directory
         self.limits = limits
         self.loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[float] = self.loop.create_future()
@@ -79,7 +79,7 @@ class _Child(asyncio.SubprocessProtocol):
                 lambda: self,
                 *argv,
                 stdin=subprocess.DEVNULL,
-                cwd=self.room.workspace,
+                cwd=self.directory.workspace,
                 env=variables,
                 start_new_session=True,
             )
@@ -123,7 +123,7 @@ class _Child(asyncio.SubprocessProtocol):
             os.killpg(self.pid, signal.SIGKILL)
         await asyncio.wait([self.drained], timeout=5)
 
-    async def result(self, status: int, program: str) -> Ran:
+    async def result(self, status: int, program: str) -> ProcessResult:
         if self.flooded.done():
             detail = f"the code wrote more than {self.limits.output_mib} MiB of output"
             raise Failure("limit.output", detail)
@@ -136,7 +136,7 @@ class _Child(asyncio.SubprocessProtocol):
             self._check_processes(int(left[1]))
         self.unlinked_bytes = 0
         await asyncio.to_thread(self._check_disk)
-        return Ran(status, output, self.exited.result() - self.began)
+        return ProcessResult(status, output, self.exited.result() - self.began)
 
     def _descendants(self) -> list[psutil.Process]:
         return [] if self.exited.done() else _descendants(self.pid)
@@ -164,12 +164,12 @@ class _Child(asyncio.SubprocessProtocol):
 
     def _check_disk(self) -> float:
         began = time.thread_time()
-        check_disk(self.room, self.limits, self.unlinked_bytes)
+        check_disk(self.directory, self.limits, self.unlinked_bytes)
         return time.thread_time() - began
 
 
-def check_disk(room: Room, limits: SandboxSettings, unlinked_bytes: int = 0) -> None:
-    if room.used_bytes() + unlinked_bytes - room.given_bytes > limits.disk_mib * MIB:
+def check_disk(directory: SandboxDir, limits: SandboxSettings, unlinked_bytes: int = 0) -> None:
+    if directory.used_bytes() + unlinked_bytes - directory.given_bytes > limits.disk_mib * MIB:
         raise Failure("limit.disk", f"the code wrote more than {limits.disk_mib} MiB to disk")
 
 

@@ -11,11 +11,11 @@ from typing import Protocol, runtime_checkable
 from evalpact.causes import Component
 from evalpact.contract.types import Contract
 from evalpact.rig import Failure, Finding
-from evalpact_runner.sandbox import view
+from evalpact_runner.sandbox import mounts
+from evalpact_runner.sandbox.directory import SandboxDir
 from evalpact_runner.sandbox.engines import Bubblewrap, Engine, Unconfined
-from evalpact_runner.sandbox.jobs import NotStarted, Ran, SandboxSettings
+from evalpact_runner.sandbox.jobs import NotStarted, ProcessResult, SandboxSettings
 from evalpact_runner.sandbox.process import run_limited
-from evalpact_runner.sandbox.room import Room
 
 
 class Sandbox:
@@ -25,35 +25,35 @@ class Sandbox:
 
     @cached_property
     def programs(self) -> dict[str, Path]:
-        return view.find_programs(self.settings.programs)
+        return mounts.find_programs(self.settings.programs)
 
     @cached_property
     def engine(self) -> Engine:
         if self.settings.engine == "none":
             return Unconfined()
-        shown = view.shown(self.programs.values())
+        shown = mounts.shown(self.programs.values())
         named = [self.programs[Path(name).name] for name in self.settings.programs]
-        return Bubblewrap(self.settings, shown, view.private(self.contract, named))
+        return Bubblewrap(self.settings, shown, mounts.private(self.contract, named))
 
     @asynccontextmanager
-    async def room(self) -> AsyncIterator[Room]:
+    async def directory(self) -> AsyncIterator[SandboxDir]:
         """An empty room, which is removed afterwards whatever it then holds."""
-        room = Room(self.engine.owner)
+        directory = SandboxDir(self.engine.owner)
         try:
-            self.engine.furnish(room)
+            self.engine.prepare(directory)
             for name, path in self.programs.items():
-                room.install(name, [str(path)])
-            yield room
+                directory.install(name, [str(path)])
+            yield directory
         finally:
-            await room.off_loop(room.remove)
+            await directory.in_thread(directory.remove)
 
     async def run(
-        self, room: Room, argv: Sequence[str], variables: Mapping[str, str] | None = None
-    ) -> Ran:
+        self, directory: SandboxDir, argv: Sequence[str], variables: Mapping[str, str] | None = None
+    ) -> ProcessResult:
         """Raises Failure when the code breaks a limit, and NotStarted when it never ran."""
-        top = self.engine.top(room)
+        top = self.engine.top(directory)
         clean = {
-            "PATH": f"{top / 'kit' / 'bin'}:{view.SYSTEM_PATH}",
+            "PATH": f"{top / 'kit' / 'bin'}:{mounts.SYSTEM_PATH}",
             "HOME": str(top / "tmp"),
             "TMPDIR": str(top / "tmp"),
             "LANG": "C.UTF-8",
@@ -61,16 +61,18 @@ class Sandbox:
             "PYTHONDONTWRITEBYTECODE": "1",
         }
         clean.update(variables or {})
-        return await run_limited(self.engine.launcher(room), argv, clean, room, self.settings)
+        return await run_limited(
+            self.engine.launcher(directory), argv, clean, directory, self.settings
+        )
 
     async def finding(self, component: Component, key: str) -> Finding:
         """Try the sandbox out. `key` is where the contract holds its settings."""
         try:
-            async with self.room() as room:
+            async with self.directory() as directory:
                 # Or the PATH would pass over the room's programs, and find others by their names.
-                if not os.access(room.kit / "bin" / "python3", os.X_OK):
-                    raise NotStarted(f"{room.path.parent} is mounted noexec")
-                ran = await self.run(room, ["python3", "-V"])
+                if not os.access(directory.kit / "bin" / "python3", os.X_OK):
+                    raise NotStarted(f"{directory.path.parent} is mounted noexec")
+                ran = await self.run(directory, ["python3", "-V"])
             if ran.status:
                 raise NotStarted(ran.output.strip())
         except (NotStarted, Failure) as error:
@@ -109,8 +111,8 @@ class Sandbox:
 
 
 @runtime_checkable
-class Housed(Protocol):
+class HasSandbox(Protocol):
     """A world that lives in a room: all that a check or a scaffold needs of a workspace."""
 
     @property
-    def room(self) -> Room: ...
+    def directory(self) -> SandboxDir: ...

@@ -27,7 +27,7 @@ class Example:
 
 
 @frozen(kw_only=True)
-class Prompting:
+class PromptOptions:
     prompt: str
     system: str | None = None
     examples: tuple[Example, ...] = ()
@@ -37,8 +37,8 @@ Turns = Callable[[Example, int], Iterable[Message]]
 """The turns that follow an example's prompt, given the example and its number."""
 
 
-class Opener:
-    def __init__(self, keys: Prompting, contract: Contract, turns: Turns) -> None:
+class PromptBuilder:
+    def __init__(self, keys: PromptOptions, contract: Contract, turns: Turns) -> None:
         self._keys = keys
         self._contract = contract
         self._turns = turns

@@ -11,8 +11,8 @@ from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Episode, Message, Prompt, Tool, ToolCall, ToolResult
-from evalpact_runner.scaffolds._acting import Acting, act
-from evalpact_runner.scaffolds._prompting import Example, Opener, compact
+from evalpact_runner.scaffolds._agent_loop import AgentOptions, act
+from evalpact_runner.scaffolds._prompting import Example, PromptBuilder, compact
 
 FINISH = Tool(
     "finish",
@@ -27,7 +27,7 @@ FINISH = Tool(
 
 
 @frozen(kw_only=True)
-class _Keys(Acting):
+class _Keys(AgentOptions):
     finish: bool
     instructions: str
 
@@ -36,7 +36,7 @@ class JsonActions:
     def __init__(self, keys: _Keys, contract: Contract) -> None:
         self._keys = keys
         system = "\n\n".join(filter(None, (keys.system, keys.instructions)))
-        self._opener = Opener(evolve(keys, system=system), contract, self._turns)
+        self._opener = PromptBuilder(evolve(keys, system=system), contract, self._turns)
         self._cached: tuple[tuple[Tool, ...], tuple[Tool, ...], Json] | None = None
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:

@@ -7,18 +7,18 @@ from attrs import frozen
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.resources import Json
 from evalpact.rig import Episode, Message, Prompt, Tool
-from evalpact_runner.scaffolds._prompting import Example, Opener, Prompting
+from evalpact_runner.scaffolds._prompting import Example, PromptBuilder, PromptOptions
 
 
 @frozen(kw_only=True)
-class _Keys(Prompting):
+class _Keys(PromptOptions):
     output_schema: Json | None = None
 
 
 class SingleTurn:
     def __init__(self, keys: _Keys, contract: Contract) -> None:
         self._schema = keys.output_schema
-        self._opener = Opener(keys, contract, _turns)
+        self._opener = PromptBuilder(keys, contract, _turns)
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
         return Prompt(self._opener.messages(task, tools), schema=self._schema)

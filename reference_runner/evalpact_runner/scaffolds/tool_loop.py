@@ -7,19 +7,19 @@ from attrs import frozen
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.resources import Json
 from evalpact.rig import Episode, Message, Prompt, Tool, ToolCall, ToolResult
-from evalpact_runner.scaffolds._acting import Acting, act
-from evalpact_runner.scaffolds._prompting import Example, Opener, compact
+from evalpact_runner.scaffolds._agent_loop import AgentOptions, act
+from evalpact_runner.scaffolds._prompting import Example, PromptBuilder, compact
 
 
 @frozen(kw_only=True)
-class _Keys(Acting):
+class _Keys(AgentOptions):
     output_schema: Json | None = None
 
 
 class ToolLoop:
     def __init__(self, keys: _Keys, contract: Contract) -> None:
         self._keys = keys
-        self._opener = Opener(keys, contract, self._turns)
+        self._opener = PromptBuilder(keys, contract, self._turns)
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
         return Prompt(self._opener.messages(task, tools), tools, self._keys.output_schema)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from operator import attrgetter
 
 from evalpact.resources import Json
-from evalpact_runner.results import STAGES, Spend, Trial
+from evalpact_runner.results import STAGES, RoleUsage, Trial
 from evalpact_runner.stats.effort import UNKNOWN, cost_of
-from evalpact_runner.stats.exact import ONE, Totals, ratio, tidy, units
+from evalpact_runner.stats.fixed_point import ONE, Totals, ratio, tidy, units
 
 EXAMPLE_LENGTH = 300
 
@@ -159,7 +159,7 @@ class Usage:
         for role, spend in trial.side_usage.items():
             self._add(role, spend)
 
-    def _add(self, role: str, spend: Spend) -> None:
+    def _add(self, role: str, spend: RoleUsage) -> None:
         self._roles[role].add((*_spent(spend), cost_of(spend), spend.cost is not None))
 
     def to_json(self) -> Json:

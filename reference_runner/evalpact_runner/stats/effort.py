@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from evalpact.resources import Json
-from evalpact_runner.results import Spend, Trial
-from evalpact_runner.stats.exact import ONE, Totals, ratio, tidy, units
+from evalpact_runner.results import RoleUsage, Trial
+from evalpact_runner.stats.fixed_point import ONE, Totals, ratio, tidy, units
 
 
 class Sums(NamedTuple):
@@ -67,14 +67,14 @@ def sums_of(trial: Trial) -> tuple[int | None, ...]:
     )
 
 
-def cost_of(usage: Spend) -> int | None:
+def cost_of(usage: RoleUsage) -> int | None:
     if usage.cost is not None:
         return units(usage.cost)
     # With no reply there was nothing to price, so a total stays known.
     return 0 if usage.input_tokens == usage.output_tokens == 0 else None
 
 
-UNKNOWN = Spend(0, 0, 0, None, None, None, None, None)
+UNKNOWN = RoleUsage(0, 0, 0, None, None, None, None, None)
 
 
 class Effort:

@@ -7,7 +7,7 @@ That keeps it sound for few tasks, and stops it from closing when all scores are
 import math
 from collections.abc import Mapping
 
-from evalpact_runner.stats.exact import tidy
+from evalpact_runner.stats.fixed_point import tidy
 
 Z_95 = 1.959963984540054
 

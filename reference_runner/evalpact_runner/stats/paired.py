@@ -7,7 +7,7 @@ from operator import add
 from statistics import NormalDist
 
 from evalpact.resources import Json
-from evalpact_runner.stats.exact import tidy
+from evalpact_runner.stats.fixed_point import tidy
 from evalpact_runner.stats.intervals import difference_interval, moments
 
 Differences = Counter[float]

@@ -12,7 +12,7 @@ from evalpact.resources import Json
 from evalpact_runner.results import Trial
 from evalpact_runner.stats import breakdown
 from evalpact_runner.stats.effort import Effort, sums_of
-from evalpact_runner.stats.exact import ratio
+from evalpact_runner.stats.fixed_point import ratio
 from evalpact_runner.stats.intervals import score_interval, standard_error
 from evalpact_runner.stats.tasks import (
     NO_TRIALS,

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from evalpact.resources import Json
 from evalpact_runner.results import Trial
-from evalpact_runner.stats.exact import ONE, tidy, units
+from evalpact_runner.stats.fixed_point import ONE, tidy, units
 
 Counted = Literal["best", "last"]
 

@@ -3,11 +3,11 @@
 from attrs import frozen
 
 from evalpact.contract.types import Task
-from evalpact.preflight.report import SetAside
+from evalpact.preflight.report import Exclusion
 from evalpact.rig import Rig
-from evalpact_runner.trial.caller import Caller
+from evalpact_runner.trial.client import ModelClient
 from evalpact_runner.trial.clock import Clock
-from evalpact_runner.trial.meter import Meter
+from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.toolbox import Toolbox
 from evalpact_runner.trial.trace import Trace
 
@@ -17,7 +17,7 @@ class Job:
     task: Task
     number: int
     attempt: int = 1
-    set_aside: SetAside | None = None
+    set_aside: Exclusion | None = None
 
 
 @frozen(slots=False)
@@ -25,8 +25,8 @@ class TrialContext:
     rig: Rig
     job: Job
     trace: Trace
-    callers: dict[str, Caller]
+    clients: dict[str, ModelClient]
     """By role: `model`, and `judge` and `user` if the contract has them."""
     clock: Clock
     toolbox: Toolbox
-    meter: Meter
+    run_budget: RunBudget

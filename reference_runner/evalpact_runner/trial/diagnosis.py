@@ -15,7 +15,7 @@ GRADES: tuple[Grade, ...] = ("valid", "redundant", "invalid", "errored", "recove
 LOOP_REPEATS = 3
 
 
-class _Sign(NamedTuple):
+class _Signature(NamedTuple):
     signature: str
     step: int | None
     reason: str
@@ -103,7 +103,7 @@ def _partners(
     return partners
 
 
-def _errors(calls: Sequence[Call], grades: Sequence[Grade]) -> Iterator[_Sign]:
+def _errors(calls: Sequence[Call], grades: Sequence[Grade]) -> Iterator[_Signature]:
     """The first error that was not mended, or a call that was invalid when the agent gave up."""
     last_success = max((call.step for call in calls if call.status == "ok"), default=0)
     for call, grade in zip(calls, grades, strict=True):
@@ -113,25 +113,25 @@ def _errors(calls: Sequence[Call], grades: Sequence[Grade]) -> Iterator[_Sign]:
             reason = "a call was invalid, and no later call went through"
         else:
             continue
-        yield _Sign("unrecovered-tool-error", call.step, reason)
+        yield _Signature("unrecovered-tool-error", call.step, reason)
         return
 
 
-def _loops(calls: Sequence[Call], keys: Sequence[CallKey]) -> Iterator[_Sign]:
+def _loops(calls: Sequence[Call], keys: Sequence[CallKey]) -> Iterator[_Signature]:
     """The first repeat of a call that got the same result three times."""
     made = [(key, call.result) for key, call in zip(keys, calls, strict=True)]
     counts, seen = Counter(made), set()
     for call, each in zip(calls, made, strict=True):
         if each in seen and counts[each] >= LOOP_REPEATS and not call.injected:
             reason = f"the first repeat of a call that got the same result {counts[each]} times"
-            yield _Sign("loop", call.step, reason)
+            yield _Signature("loop", call.step, reason)
             return
         seen.add(each)
 
 
 def _early_writes(
     calls: Sequence[Call], keys: Sequence[CallKey], gold: Sequence[GoldCall]
-) -> Iterator[_Sign]:
+) -> Iterator[_Signature]:
     """The first write, if the reference reads more than the agent had by then."""
     first = next((n for n, call in enumerate(calls) if call.wrote), None)
     if first is None:
@@ -143,7 +143,7 @@ def _early_writes(
     if tool := next(iter(wanted - made), None):
         share = f"{made[tool]} of the reference's {wanted[tool]}"
         reason = f"{write.tool} wrote after {share} calls to {tool}"
-        yield _Sign("wrote-before-reading", write.step, reason)
+        yield _Signature("wrote-before-reading", write.step, reason)
 
 
 def _has_extra(check: CheckResult | None) -> bool:
@@ -155,17 +155,17 @@ def _has_extra(check: CheckResult | None) -> bool:
 
 def _of_writes(
     calls: Sequence[Call], partners: dict[int, int], gold: Gold, only_missing: bool
-) -> _Sign:
+) -> _Signature:
     # Where an environment cannot tell, a call that went through may have written.
     writes = [n for n, call in enumerate(calls) if call.status == "ok" and call.wrote is not False]
     if not writes:
-        return _Sign("no-write", None, "no call changed the state")
+        return _Signature("no-write", None, "no call changed the state")
     if only_missing:
         paired = set(partners.values())
         left = Counter(call.tool for n, call in enumerate(gold.calls) if n not in paired)
         listed = ", ".join(f"{count} to {tool}" for tool, count in left.items())
         more = f"; the reference makes more calls: {listed}" if left else ""
-        return _Sign("incomplete", None, f"no change was wrong, but some were not made{more}")
+        return _Signature("incomplete", None, f"no change was wrong, but some were not made{more}")
     for n in writes:
         call = calls[n]
         if not (gold.calls or gold.no_change):
@@ -176,8 +176,8 @@ def _of_writes(
             reason = f"{call.tool} differs from the reference's call in {', '.join(names)}"
         else:
             continue
-        return _Sign("wrong-update", call.step, reason)
-    return _Sign("wrong-update", None, "each write is also one of the reference's")
+        return _Signature("wrong-update", call.step, reason)
+    return _Signature("wrong-update", None, "each write is also one of the reference's")
 
 
 def _differing(given: Json, right: Json, path: str = "") -> Iterator[str]:

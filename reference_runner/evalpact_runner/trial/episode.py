@@ -21,11 +21,11 @@ from evalpact.rig import (
     Work,
     World,
 )
-from evalpact.rig.failure import blame
+from evalpact.rig.failure import fail_as
 from evalpact.rig.submit import SUBMIT
 from evalpact.rig.time_limits import TimeLimit, not_counted
 from evalpact_runner.trial.context import TrialContext
-from evalpact_runner.trial.grading import Graded, feedback, grade_work
+from evalpact_runner.trial.grading import Grade, feedback, grade_work
 from evalpact_runner.trial.trace import work_of
 from evalpact_runner.trial.user import User
 
@@ -38,14 +38,14 @@ class LiveEpisode:
         self.tools = rig.tools
         self.steps = 0
         self.calls: list[Call] = []
-        self.submitted: list[Graded] = []
+        self.submitted: list[Grade] = []
         self.grading_s = 0.0
         self.world = world
         self._context, self._rig, self._budget = context, rig, rig.contract.budget
         self._toolbox, self._trace, self._clock = context.toolbox, context.trace, context.clock
-        self._model = context.callers["model"]
+        self._model = context.clients["model"]
         user = rig.contract.environment.user
-        self._user = User(user, task, context.callers.get("user")) if user else None
+        self._user = User(user, task, context.clients.get("user")) if user else None
         self._said = [Message("user", task.prompt)]
         self._failure: Failure | None = None
 
@@ -58,7 +58,7 @@ class LiveEpisode:
             ):
                 with (
                     TimeLimit(limit or math.inf, "budget.time", "the scaffold"),
-                    blame("scaffold.crashed"),
+                    fail_as("scaffold.crashed"),
                 ):
                     answer = await self._rig.scaffold.solve(self)
         except TimeoutError:
@@ -152,7 +152,7 @@ class LiveEpisode:
         return result
 
     async def _run(self, tool: str, arguments: Json) -> ToolResult:
-        with blame("environment.crashed"):
+        with fail_as("environment.crashed"):
             if tool == SUBMIT.name and self._budget.submissions > 1:
                 return await self._submit(arguments.get("answer", ""))
             if extra := self._rig.extra_tools.get(tool):
@@ -169,7 +169,7 @@ class LiveEpisode:
             return ToolResult("no submission is left", is_error=True, ends=True)
         began = perf_counter()
         with self._clock.stopped(), not_counted():
-            graded = await grade_work(self._context, await self.hand_in(answer))
+            graded = await grade_work(self._context, await self.collect_work(answer))
         self.grading_s += perf_counter() - began
         self.submitted.append(graded)
         used = len(self.submitted)
@@ -177,8 +177,8 @@ class LiveEpisode:
         ends = used == budget.submissions or (graded.score == 1 and budget.feedback != "none")
         return ToolResult(feedback(graded, used, budget), wrote=False, ends=ends)
 
-    async def hand_in(self, answer: str) -> Work:
-        with self._toolbox.limit("observe"), blame("environment.crashed"):
+    async def collect_work(self, answer: str) -> Work:
+        with self._toolbox.limit("observe"), fail_as("environment.crashed"):
             work = work_of(answer, self.calls, await self.world.observe(), self._said)
         self._trace.work(work)
         return work

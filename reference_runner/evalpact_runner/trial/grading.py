@@ -15,7 +15,7 @@ from evalpact_runner.trial.context import TrialContext
 
 
 @frozen
-class Graded:
+class Grade:
     checks: tuple[CheckResult, ...]
     told: tuple[str, ...] = ()
     """A line for each check that has something to tell the agent."""
@@ -34,15 +34,15 @@ class Graded:
 
 @frozen(slots=False)
 class Grades:
-    each: list[Graded]
-    counted: Graded | None
+    each: list[Grade]
+    counted: Grade | None
     """The submission that gives the score, if there is one."""
     error: Failure | None
     seconds: float
 
 
 async def grade(
-    context: TrialContext, works: Sequence[Work], earlier: Sequence[Graded], earlier_s: float
+    context: TrialContext, works: Sequence[Work], earlier: Sequence[Grade], earlier_s: float
 ) -> Grades:
     """Grade the works, which follow the submissions that were graded `earlier`."""
     each, error, began = list(earlier), None, perf_counter()
@@ -59,26 +59,24 @@ async def grade(
     return Grades(each, counted, error, earlier_s + perf_counter() - began)
 
 
-async def grade_work(context: TrialContext, work: Work) -> Graded:
+async def grade_work(context: TrialContext, work: Work) -> Grade:
     rig, task = context.rig, context.job.task
-    ask = partial(_ask_judge, context) if "judge" in context.callers else None
+    ask = partial(_ask_judge, context) if "judge" in context.clients else None
     verdicts = await rig.grade(Case(task, rig.contract.gold[task.id], work, rig.environment, ask))
     if not verdicts:
         raise Failure("grader.crashed", "no check had a verdict on this task")
     checks = tuple(CheckResult.of(name, verdict) for name, verdict in verdicts.items())
-    return Graded(
-        checks, tuple(_told(verdicts)) if rig.contract.budget.feedback == "detail" else ()
-    )
+    return Grade(checks, tuple(_told(verdicts)) if rig.contract.budget.feedback == "detail" else ())
 
 
 async def _ask_judge(context: TrialContext, prompt: Prompt) -> Reply:
     try:
         with not_counted():
-            return await context.callers["judge"].ask(prompt)
+            return await context.clients["judge"].ask(prompt)
     except Failure as failure:
         # Even on a halt the trial is kept, so that its work is not paid for twice.
         if failure.cause.outcome == "pending":
-            context.meter.close(Failure(failure.code, f"judge: {failure.detail}"))
+            context.run_budget.close(Failure(failure.code, f"judge: {failure.detail}"))
         raise Failure("grader.judge-failed", str(failure)) from failure
 
 
@@ -90,7 +88,7 @@ def _told(verdicts: Mapping[str, Verdict]) -> Iterator[str]:
             yield f"{name}: {causes()[verdict.cause].meaning}"
 
 
-def feedback(graded: Graded, used: int, budget: Budget) -> str:
+def feedback(graded: Grade, used: int, budget: Budget) -> str:
     lines = [f"Submission {used} of {budget.submissions} was received."]
     if budget.feedback != "none":
         lines.append(f"It {'failed' if graded.failed else 'passed'}, with score {graded.score:g}.")

@@ -12,7 +12,7 @@ from evalpact_runner.trial.play import Attempt
 
 
 @frozen(slots=False)
-class Finished:
+class TrialResult:
     record: Trial
     events: list[Json]
     blobs: dict[str, bytes]
@@ -41,8 +41,8 @@ def to_record(
     stages, usage, score, diagnosis = attempt.stages.copy(), dict(attempt.usage), None, None
     if failure is None or failure is not attempt.failure:
         stages["grading"] = Stage.ended(failure, grades.seconds)
-    if usage and "judge" in context.callers:
-        usage["judge"] = context.callers["judge"].spend()
+    if usage and "judge" in context.clients:
+        usage["judge"] = context.clients["judge"].spend()
     if outcome in ("passed", "failed"):
         score = counted.score if counted and not failure else 0.0
         if context.rig.tools:

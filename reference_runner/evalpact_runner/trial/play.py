@@ -8,11 +8,11 @@ from attrs import field, frozen
 from evalpact.contract.types import Task
 from evalpact.resources import Json
 from evalpact.rig import Call, Failure, Work
-from evalpact.rig.failure import blame
-from evalpact_runner.results import STAGES, Spend, Stage, StageName, Trial
+from evalpact.rig.failure import fail_as
+from evalpact_runner.results import STAGES, RoleUsage, Stage, StageName, Trial
 from evalpact_runner.trial.context import TrialContext
 from evalpact_runner.trial.episode import LiveEpisode
-from evalpact_runner.trial.grading import Graded
+from evalpact_runner.trial.grading import Grade
 from evalpact_runner.trial.trace import ReadBlob, calls_in, works_in
 
 _SKIPPED = dict.fromkeys(STAGES, Stage("skipped"))
@@ -26,13 +26,13 @@ class Attempt:
     stages: dict[StageName, Stage]
     failure: Failure | None
     ungraded: Sequence[Work] = ()
-    graded: Sequence[Graded] = ()
+    graded: Sequence[Grade] = ()
     """Submissions that were graded during play, for feedback. That took `grading_s`."""
     grading_s: float = 0.0
     calls: Sequence[Call] = ()
     steps: int | None = None
     truncated: bool = False
-    usage: dict[str, Spend] = field(factory=dict)
+    usage: dict[str, RoleUsage] = field(factory=dict)
     """By role."""
 
 
@@ -44,7 +44,7 @@ async def play(context: TrialContext) -> Attempt:
         return _stopped_at("binding", Failure(set_aside.cause, set_aside.detail))
     began, attempt = perf_counter(), None
     try:
-        with blame("environment.setup-failed"):
+        with fail_as("environment.setup-failed"):
             async with context.rig.environment.open(task) as world:
                 episode = LiveEpisode(context, world)
                 attempt = await _execute(context, episode, perf_counter() - began)
@@ -63,7 +63,7 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
     try:
         answer = await episode.play()
         if not episode.submitted:
-            ungraded.append(await episode.hand_in(answer))
+            ungraded.append(await episode.collect_work(answer))
     except Failure as error:
         failure = error
     stages = _SKIPPED.copy()
@@ -78,8 +78,8 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
         episode.grading_s,
         episode.calls,
         episode.steps,
-        context.callers["model"].truncated,
-        {role: caller.spend() for role, caller in context.callers.items() if role != "judge"},
+        context.clients["model"].truncated,
+        {role: client.spend() for role, client in context.clients.items() if role != "judge"},
     )
 
 

@@ -10,7 +10,7 @@ from evalpact.resources import Json
 from evalpact.rig import Rig, ToolCall
 from evalpact.rig.conformity import SchemaCheck
 from evalpact.rig.submit import SUBMIT
-from evalpact.rig.time_limits import OWN_CODE_S, TOOL_S, TimeLimit, is_foreign
+from evalpact.rig.time_limits import OWN_CODE_S, TOOL_S, TimeLimit, is_third_party
 
 
 class Toolbox:
@@ -18,14 +18,14 @@ class Toolbox:
         environment = rig.contract.environment
         self._schemas = {tool.name: SchemaCheck(tool.parameters) for tool in rig.tools}
         self._own = {tool.name for tool in rig.tools if tool is not SUBMIT} - rig.extra_tools.keys()
-        self._foreign = any(map(is_foreign, (rig.environment, *rig.extra_tools.values())))
+        self._third_party = any(map(is_third_party, (rig.environment, *rig.extra_tools.values())))
         self._faults = environment.faults
         self._rules = [(re.compile(r.pattern), r.recoverable) for r in environment.tool_errors]
 
     def limit(self, tool: str) -> TimeLimit:
         """The built-in parts have limits of their own on what they wait for."""
-        seconds = TOOL_S if self._foreign else OWN_CODE_S
-        return TimeLimit(seconds, "environment.crashed", tool, waits=self._foreign)
+        seconds = TOOL_S if self._third_party else OWN_CODE_S
+        return TimeLimit(seconds, "environment.crashed", tool, waits=self._third_party)
 
     def read(self, call: ToolCall) -> tuple[Json | None, str | None]:
         """The call's arguments, and what is wrong with the call, if anything."""

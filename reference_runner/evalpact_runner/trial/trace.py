@@ -56,7 +56,7 @@ class Trace:
         self.events.append(event)
 
 
-class Channel:
+class ModelTrace:
     """One model's side of a trace. Each message is written once, and named by number after."""
 
     def __init__(self, trace: Trace, role: str) -> None:
@@ -187,7 +187,7 @@ def calls_in(events: list[Json]) -> list[Call]:
 
 
 def works_in(events: list[Json], prompt: str, blob: ReadBlob) -> list[Work]:
-    """Each hand-in, as the grader saw it."""
+    """Each submission, as the grader saw it."""
     works = []
     said = [Message("user", prompt)]
     for place, event in enumerate(events):

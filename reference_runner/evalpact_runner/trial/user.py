@@ -4,16 +4,16 @@ from evalpact.answers.reasoning import without_reasoning
 from evalpact.contract.templates import render
 from evalpact.contract.types import Task, UserBrief, UserSettings
 from evalpact.rig import Failure, Message, Prompt
-from evalpact_runner.trial.caller import Caller
+from evalpact_runner.trial.client import ModelClient
 
 _GREETING = Message("user", "Hello. How can I help you?")
 
 
 class User:
-    def __init__(self, settings: UserSettings, task: Task, caller: Caller | None) -> None:
+    def __init__(self, settings: UserSettings, task: Task, client: ModelClient | None) -> None:
         self._settings = settings
         self._brief = task.user or UserBrief()
-        self._caller = caller
+        self._client = client
         self._turns = 0
         values = {"context": self._brief.context or "", "stop_phrase": settings.stop_phrase or ""}
         # The user's model is the assistant of its own conversation, so the roles are swapped.
@@ -28,20 +28,20 @@ class User:
         if self._turns >= self._settings.max_turns or self.closes(text):
             return None
         self._turns += 1
-        if self._caller is None:
+        if self._client is None:
             script = self._brief.script
             return script[self._turns - 1] if self._turns <= len(script) else None
-        return await self._ask(self._caller, text)
+        return await self._ask(self._client, text)
 
     def closes(self, text: str) -> bool:
         phrase = self._settings.stop_phrase
         return bool(phrase and text.rstrip().endswith(phrase))
 
-    async def _ask(self, caller: Caller, text: str) -> str:
+    async def _ask(self, client: ModelClient, text: str) -> str:
         # An empty message would be rejected, and the agent would escape the score by silence.
         self._messages.append(Message("user", text if text.strip() else "(no reply)"))
         try:
-            reply = await caller.ask(Prompt(tuple(self._messages)))
+            reply = await client.ask(Prompt(tuple(self._messages)))
         except Failure as failure:
             if failure.cause.outcome == "pending":
                 raise

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import orjson
 import rfc8785
 
-from evalpact.contract.shapes import Shape, contract_shape
+from evalpact.contract.schema.nodes import SchemaNode, contract_schema
 from evalpact.contract.types import Contract
 from evalpact.resources import Json
 
@@ -38,13 +38,13 @@ def comparable(resolved: Json) -> Json:
 
     The keys that say where tasks come from go too: digests cover the tasks that were read.
     """
-    shapes = contract_shape().properties
+    shapes = contract_schema().properties
     tables = {name: _covered(resolved[name], shapes[name]) for name in COMPONENTS if name != "spec"}
     sources = ("tasks", "fields", "subset")
     return {"spec": {k: v for k, v in resolved["spec"].items() if k not in sources}, **tables}
 
 
-def _covered(value: Any, shape: Shape) -> Any:
+def _covered(value: Any, shape: SchemaNode) -> Any:
     shape = shape.of(value)
     if isinstance(value, list):
         return [_covered(item, shape.items) for item in value]
@@ -58,7 +58,7 @@ def _covered(value: Any, shape: Shape) -> Any:
     return _portless(value) if isinstance(value, str) and shape.notes.get("x-url") else value
 
 
-def _counts(shape: Shape) -> bool:
+def _counts(shape: SchemaNode) -> bool:
     return shape.notes.get("x-digest") is not False
 
 

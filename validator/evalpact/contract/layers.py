@@ -14,7 +14,7 @@ from evalpact.contract import limits
 from evalpact.contract.limits import too_deep
 from evalpact.contract.positions import Positions
 from evalpact.contract.problems import Problems
-from evalpact.contract.shapes import ENDPOINTS, Shape, contract_shape, member, shape_at
+from evalpact.contract.schema.nodes import ENDPOINTS, SchemaNode, contract_schema, member, node_at
 from evalpact.contract.text import Unreadable, place_in, read_text, shown
 from evalpact.diagnostics import Key, Place, dotted, quoted
 from evalpact.resources import Json
@@ -74,7 +74,7 @@ class Layers:
         self._forget_revisions(layer.data)
         self._layers.append(layer)
         own = {name: value for name, value in layer.data.items() if name != "extends"}
-        self.document = _merged(self.document, own, contract_shape())
+        self.document = _merged(self.document, own, contract_schema())
 
     def add_file(
         self, path: Path, chain: tuple[Path, ...] = (), named: Place | None = None
@@ -134,7 +134,7 @@ class Layers:
         if not (match := _OVERRIDE.fullmatch(text)):
             raise ValueError(f"{quoted(text.partition('=')[0])} does not have the form KEY=VALUE")
         key = self._key(re.findall(_STEP, match[1]))
-        value = _typed(match[2], shape_at(self.document, key))
+        value = _typed(match[2], node_at(self.document, key))
         if value is None and member(self.document, *key) is None:
             raise ValueError(f"{dotted(key)} is not set, so it cannot be removed")
         data = value
@@ -143,7 +143,7 @@ class Layers:
         if too_deep(data):
             raise Unreadable("too-deep", _DEEP)
         self._forget_revisions(data)
-        self.document = _with(self.document, key, value, contract_shape())
+        self.document = _with(self.document, key, value, contract_schema())
         self._layers.append(Layer(f"{_SET} {dotted(key)}", Path.cwd(), data))
 
     def _forget_revisions(self, data: Json) -> None:
@@ -153,7 +153,7 @@ class Layers:
             key = (*holder, "model", "revision")
             replaced = old and new and old != new and member(self.document, *key) is not None
             if replaced and not self.origin(key)[0].name.startswith(_SET):
-                self.document = _with(self.document, key, None, contract_shape())
+                self.document = _with(self.document, key, None, contract_schema())
 
     def _key(self, steps: list[str]) -> Key:
         if steps[0] == "extends":
@@ -218,7 +218,7 @@ def _toml_help(line: str) -> str:
     return 'write each key once, as key = value, with text in "quotes" and a point in decimals'
 
 
-def _typed(text: str, shape: Shape) -> Any:
+def _typed(text: str, shape: SchemaNode) -> Any:
     """An override's value: TOML, or else text. `null` removes the key."""
     if text == "null":
         return None
@@ -234,7 +234,7 @@ def _typed(text: str, shape: Shape) -> Any:
     return text if as_text or len(table) > 1 else value
 
 
-def _with(holder: Any, key: Key, value: Any, shape: Shape) -> Any:
+def _with(holder: Any, key: Key, value: Any, shape: SchemaNode) -> Any:
     """A copy of `holder` in which the key has this value."""
     if not key:
         return value
@@ -246,14 +246,14 @@ def _with(holder: Any, key: Key, value: Any, shape: Shape) -> Any:
     return {name: each for name, each in table.items() if name != step or each is not None}
 
 
-def _merged(base: Any, top: Any, shape: Shape) -> Any:
+def _merged(base: Any, top: Any, shape: SchemaNode) -> Any:
     if not (isinstance(base, dict) and isinstance(top, dict)):
         return top
     kept, now = _inherited(base, top, shape), shape.of(base | top)
     return kept | {name: _merged(kept.get(name), top[name], now.child(name)) for name in top}
 
 
-def _inherited(base: Json, top: Json, shape: Shape) -> Json:
+def _inherited(base: Json, top: Json, shape: SchemaNode) -> Json:
     """A table that changes its kind leaves behind the keys that only the former kind has."""
     before, after = shape.of(base).properties, shape.of(base | top).properties
     return {name: value for name, value in base.items() if name in after or name not in before}

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from evalpact.contract import rules
-from evalpact.contract.datasets import FORMS
 from evalpact.contract.digests import comparable, component_digests, digest
 from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.layers import Layer, Layers
 from evalpact.contract.limits import too_deep
 from evalpact.contract.problems import TASKS, Problems, is_sound
-from evalpact.contract.resolve import Linker, Resolver
 from evalpact.contract.rules.draft import Draft
+from evalpact.contract.schema.nodes import contract_schema, member
+from evalpact.contract.schema.resolve import Linker, Resolver
+from evalpact.contract.schema.structure import name_checks, structured
 from evalpact.contract.secrets import find_secrets
-from evalpact.contract.shapes import contract_shape, member
-from evalpact.contract.sources import records
 from evalpact.contract.stored import Stored
-from evalpact.contract.structure import name_checks, structured
-from evalpact.contract.tasks import TaskSet
+from evalpact.contract.tasks.datasets import FORMS
+from evalpact.contract.tasks.sources import records
+from evalpact.contract.tasks.task_set import TaskSet
 from evalpact.contract.text import shown
 from evalpact.contract.types import Contract
 from evalpact.diagnostics import ContractError, Key, Place
@@ -101,7 +101,7 @@ def _contract(
     def link(value: Any, notes: Json, key: Key) -> Any:
         return inputs.link(value, notes, key, layers.origin(key)[0].folder)
 
-    document = Resolver(problems, link).resolve(layers.document, contract_shape(), ())
+    document = Resolver(problems, link).resolve(layers.document, contract_schema(), ())
     name_checks(member(document, "grader", "checks"))
     found, chosen = _tasks(document, problems, inputs, link)
     if more := inputs.named_and_left_out() - named:
@@ -152,7 +152,7 @@ def _included(layers: Layers) -> set[Path]:
 
 def _require_known_format(document: Json, problems: Problems) -> None:
     """The keys of a later format are not mistakes, so none is reported."""
-    known, given = contract_shape().properties["format"].notes["const"], document.get("format")
+    known, given = contract_schema().properties["format"].notes["const"], document.get("format")
     if isinstance(given, int) and given > known:
         message = f"this evalpact reads format {known}, and the contract is in a later one"
         problems.add("unknown-format", ("format",), message, "upgrade evalpact")

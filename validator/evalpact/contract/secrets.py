@@ -4,7 +4,7 @@ import re
 from urllib.parse import parse_qsl
 
 from evalpact.contract.problems import SECRET, Problems, label
-from evalpact.contract.shapes import annotated
+from evalpact.contract.schema.nodes import annotated
 from evalpact.diagnostics import Key
 from evalpact.resources import Json
 

@@ -10,14 +10,14 @@ from evalpact.contract.types import Task
 from evalpact.errors import InputError
 from evalpact.preflight.decision import decide
 from evalpact.preflight.host import host_findings
-from evalpact.preflight.judging import IdleJudging, judged_checks, planned_questions
+from evalpact.preflight.judging import JudgeBaseline, judged_checks, planned_questions
 from evalpact.preflight.needs import Needs, needs_of
-from evalpact.preflight.probing import Probing
+from evalpact.preflight.probing import RouteProbes
 from evalpact.preflight.report import Exchange, PreflightReport
-from evalpact.preflight.sending import Down, Rejected, Unanswered
+from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
 from evalpact.preflight.soundness import Soundness
 from evalpact.rig import Ask, Failure, Finding, Prompt, Reply, Rig, SelfChecking
-from evalpact.rig.failure import blame
+from evalpact.rig.failure import fail_as
 
 
 async def preflight(
@@ -29,7 +29,7 @@ async def preflight(
     """
     contract, settled = rig.contract, settled_tasks(rig, tasks)
     exchanges: list[Exchange] = []
-    probings: dict[str, Probing] = {}
+    probings: dict[str, RouteProbes] = {}
     findings: list[Finding] = []
     own = [*host_findings(contract.environment.requires), *await _lists_tools(rig)]
     # Without its tools, a contract's needs are not known.
@@ -37,7 +37,7 @@ async def preflight(
     if wanted and not any(finding.capability == "tool-list" for finding in own):
         for role, needs in needs_of_rig(rig, settled).items():
             if probe_routes or role == "judge":
-                probings[role] = Probing(rig.routes[role], needs, role, exchanges)
+                probings[role] = RouteProbes(rig.routes[role], needs, role, exchanges)
                 findings += await probings[role].findings()
     judge = probings.get("judge")
 
@@ -50,7 +50,7 @@ async def preflight(
     if not _refuses(own):
         is_unfit = _refuses([finding for finding in findings if finding.role == "judge"])
         ask = None if is_unfit else asking("doing-nothing")
-        own += await soundness.check(settled, ask and IdleJudging(rig, ask))
+        own += await soundness.check(settled, ask and JudgeBaseline(rig, ask))
     findings += own
     verdict, set_aside = decide(findings, contract.endpoints, soundness.set_aside, len(settled))
     return PreflightReport(
@@ -88,7 +88,7 @@ async def _lists_tools(rig: Rig) -> list[Finding]:
     if rig.tools:
         return []
     try:
-        with blame("environment.setup-failed"):
+        with fail_as("environment.setup-failed"):
             await rig.environment.tools()
     except Failure as failure:
         return [_broken("environment", "tool-list", failure)]
@@ -103,7 +103,7 @@ async def self_checks(rig: Rig, ask_judge: Ask | None) -> list[Finding]:
     for component, part in parts:
         if isinstance(part, SelfChecking):
             try:
-                with blame("grader.crashed"):
+                with fail_as("grader.crashed"):
                     findings += await part.preflight(ask_judge)
             except Failure as failure:
                 findings.append(_broken(component, "self-check", failure))
@@ -111,11 +111,11 @@ async def self_checks(rig: Rig, ask_judge: Ask | None) -> list[Finding]:
     return list(dict.fromkeys(findings))
 
 
-async def _ask(judge: Probing, capability: str, prompt: Prompt) -> Reply:
+async def _ask(judge: RouteProbes, capability: str, prompt: Prompt) -> Reply:
     judge.prober.sender.capability = capability
     try:
         return await judge.prober.ask(prompt)
-    except (Rejected, Unanswered, Down) as error:
+    except (Rejected, Unanswered, RouteDown) as error:
         raise Failure("grader.judge-failed", str(error)) from error
 
 

@@ -4,11 +4,11 @@ import asyncio
 
 from attrs import evolve, frozen
 
-from evalpact.contract.shapes import has_trait
+from evalpact.contract.schema.nodes import has_trait
 from evalpact.contract.types import Contract, Endpoint, Model, RouteSettings
 from evalpact.preflight.decision import decide
-from evalpact.preflight.needs import Demand, Needs, needs_for, needs_of
-from evalpact.preflight.probing import Probing
+from evalpact.preflight.needs import Needs, Requirement, needs_for, needs_of
+from evalpact.preflight.probing import RouteProbes
 from evalpact.preflight.report import Exchange, PreflightReport
 from evalpact.preflight.synthetic import NOTE
 from evalpact.rig import (
@@ -56,7 +56,7 @@ async def preflight_route(
     """
     if isinstance(target, Model):
         endpoint = Endpoint(target, RouteSettings(api="python"))
-        foreign = _Foreign(client, CARD_TIMEOUT_S)
+        foreign = _UserClient(client, CARD_TIMEOUT_S)
         if opening is None:
             return await capability_card(foreign, endpoint)
         return await _report(foreign, needs_for(endpoint, opening), tasks=0)
@@ -64,7 +64,7 @@ async def preflight_route(
     blank = opening or _declared_opening(target)
     acts = has_trait(target.resolved, "tools-in-prompt", "scaffold")
     needs = needs_of(target, blank, tasks, acts=acts)["model"]
-    return await _report(_Foreign(client, target.budget.request_timeout_s), needs, len(tasks))
+    return await _report(_UserClient(client, target.budget.request_timeout_s), needs, len(tasks))
 
 
 async def capability_card(client: Route, endpoint: Endpoint) -> PreflightReport:
@@ -85,7 +85,7 @@ def card_needs(endpoint: Endpoint) -> Needs:
         system=1,
         later_system=True,
         turns=True,
-        context=Demand(asked.context_tokens or CARD_CONTEXT, declared=True),
+        context=Requirement(asked.context_tokens or CARD_CONTEXT, declared=True),
         repeats=True,
         survey=True,
     )
@@ -93,7 +93,7 @@ def card_needs(endpoint: Endpoint) -> Needs:
 
 async def _report(client: Route, needs: Needs, tasks: int) -> PreflightReport:
     exchanges: list[Exchange] = []
-    probing = Probing(client, needs, "model", exchanges)
+    probing = RouteProbes(client, needs, "model", exchanges)
     findings = await probing.findings()
     verdict, set_aside = decide(findings, {"model": needs.endpoint}, {}, tasks)
     return PreflightReport(
@@ -128,7 +128,7 @@ def _declared_opening(contract: Contract) -> Prompt:
 
 
 @frozen
-class _Foreign:
+class _UserClient:
     """Somebody else's client may have no time limit of its own, and raises errors of its own."""
 
     client: Route

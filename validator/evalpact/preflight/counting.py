@@ -5,17 +5,17 @@ Counting happens before generation, so no weakness of the model can change it.
 
 from collections.abc import Callable, Collection, Sequence
 
-from evalpact.preflight.echoes import PASSED_OVER, Slot, had_its_say, is_seen
+from evalpact.preflight.canaries import PASSED_OVER, Slot, is_seen, is_whole_reply
 from evalpact.preflight.prober import Prober, inconclusive, supported, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
 from evalpact.preflight.synthetic import (
     CODES,
     after_call,
     asking,
-    carrying,
     filler,
     invented_calls,
-    new_code,
+    new_canary,
+    with_canary,
 )
 from evalpact.rig import Finding, Prompt
 
@@ -64,11 +64,11 @@ async def growth(
     route: Prober, slot: Slot, words: int, before: int | None = None
 ) -> tuple[int, bool]:
     """What `words` of filler add to the count, and whether the model repeated the slot's code."""
-    code = new_code()
+    code = new_canary()
     if before is None:
-        before = await count(route, slot(carrying(code)))
+        before = await count(route, slot(with_canary(code)))
     try:
-        after = await count(route, slot(carrying(code, words)))
+        after = await count(route, slot(with_canary(code, words)))
     except Rejected as rejected:
         raise Unanswered(f"the route rejects the filler: {rejected}") from rejected
     return after - before, any(code in reply.message.text for reply in route.sender.replies[-2:])
@@ -88,7 +88,7 @@ async def delivery(
         added, echoed = await growth(route, slot, words, known)
         if added >= words * rate(route) / 2:
             evidence = f"filler in {what} raised the input by {added} tokens"
-            silent = spoken and not echoed and had_its_say(route.sender.replies[-1])
+            silent = spoken and not echoed and is_whole_reply(route.sender.replies[-1])
             if silent and route.can_echo and await is_seen(route, slot) is False:
                 fix = "check whether a gateway drops it after counting it"
                 return inconclusive(f"{evidence}, yet {PASSED_OVER} from there", fix=fix)
@@ -132,8 +132,8 @@ async def lost_among(
 
 
 async def _by_echo(route: Prober, slot: Slot, what: str, *, spoken: bool) -> Finding:
-    code = new_code()
-    seen: bool | None = code in (await route.glance(slot(carrying(code)))).message.text or None
+    code = new_canary()
+    seen: bool | None = code in (await route.glance(slot(with_canary(code)))).message.text or None
     if not seen and spoken and route.can_echo:
         seen = await is_seen(route, slot)
     if seen:

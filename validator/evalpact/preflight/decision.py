@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from evalpact.contract.types import Endpoint
-from evalpact.preflight.report import SetAside
+from evalpact.preflight.report import Exclusion
 from evalpact.rig import Finding
 
 _CAUSES = {"grader": "grader.unsound-task", "environment": "environment.setup-failed"}
@@ -13,9 +13,9 @@ _CAUSES = {"grader": "grader.unsound-task", "environment": "environment.setup-fa
 def decide(
     findings: Sequence[Finding],
     endpoints: Mapping[str, Endpoint],
-    known: Mapping[str, SetAside],
+    known: Mapping[str, Exclusion],
     tasks: int,
-) -> tuple[Literal["ready", "partial", "refused"], dict[str, SetAside]]:
+) -> tuple[Literal["ready", "partial", "refused"], dict[str, Exclusion]]:
     """`known` holds tasks that already have a more exact reason than their finding's."""
     set_aside, refused = dict(known), False
     for finding in findings:
@@ -29,7 +29,7 @@ def decide(
             refused = True
         else:
             refused |= cause == "route.unsupported" and policy.on_unsupported == "refuse"
-            reason = SetAside(cause, f"{finding.capability}: {finding.evidence}")
+            reason = Exclusion(cause, f"{finding.capability}: {finding.evidence}")
             for task in finding.tasks:
                 set_aside.setdefault(task, reason)
     if refused or 0 < tasks <= len(set_aside):

@@ -6,8 +6,8 @@ from typing import Literal
 
 from evalpact.contract.types import Task
 from evalpact.rig import Ask, Case, Failure, Finding, Rig
-from evalpact.rig.failure import blame
-from evalpact.rig.parts import Judged
+from evalpact.rig.failure import fail_as
+from evalpact.rig.parts import UsesJudge
 from evalpact.rig.reference import idle_work
 
 REQUESTS = 20
@@ -17,12 +17,12 @@ ALIKE = 3
 _FRAME_CHARACTERS = 500
 
 
-def judged_checks(rig: Rig, task: Task | None = None) -> dict[str, Judged]:
+def judged_checks(rig: Rig, task: Task | None = None) -> dict[str, UsesJudge]:
     return {
         settings.name: check
         for settings in rig.contract.grader.checks
         if (task is None or settings.applies_to(task))
-        and isinstance(check := rig.checks[settings.name], Judged)
+        and isinstance(check := rig.checks[settings.name], UsesJudge)
         and check.control_criteria
     }
 
@@ -45,7 +45,7 @@ def planned_questions(rig: Rig, tasks: Sequence[Task]) -> dict[str, list[int]]:
     return {name: [len(text) + _FRAME_CHARACTERS for text in texts[name]] for name in texts}
 
 
-class IdleJudging:
+class JudgeBaseline:
     def __init__(self, rig: Rig, ask: Ask) -> None:
         self._rig = rig
         self._ask = ask
@@ -69,7 +69,7 @@ class IdleJudging:
     async def _passes(self, task: Task) -> bool:
         environment, gold = self._rig.environment, self._rig.contract.gold[task.id]
         case = Case(task, gold, await idle_work(environment, task), environment, self._ask)
-        with blame("grader.crashed"):
+        with fail_as("grader.crashed"):
             checks = judged_checks(self._rig, task).values()
             verdicts = [await check.grade(case) for check in checks if check.criteria(gold)]
         unmet = any(verdict and verdict.cause for verdict in verdicts)

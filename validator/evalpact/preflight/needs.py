@@ -23,7 +23,7 @@ _NOTHING = Requires()
 
 
 @frozen
-class Demand:
+class Requirement:
     """How much of one thing is needed, and by whom."""
 
     everyone: int = 0
@@ -61,10 +61,10 @@ class Needs:
     example_calls: bool = False
     """The history holds calls that the model did not make."""
     schema: Json | None = None
-    context: Demand = Demand()
-    output: Demand = Demand()
-    images: Demand = Demand()
-    parallel_calls: Demand = Demand()
+    context: Requirement = Requirement()
+    output: Requirement = Requirement()
+    images: Requirement = Requirement()
+    parallel_calls: Requirement = Requirement()
     repeats: bool = False
     """The same request is sent more than once, and must be answered afresh."""
     metered: bool = False
@@ -128,13 +128,13 @@ def needs_for(endpoint: Endpoint, blank: Prompt, tasks: Sequence[Task] = ()) -> 
         example_calls=any(message.calls for message in blank.messages),
         schema=blank.schema,
         context=_context(shared, blank, tasks),
-        output=evolve(output, declared=True) if output.most else Demand(cap),
+        output=evolve(output, declared=True) if output.most else Requirement(cap),
         images=_demand(shared.images or 0, images, len(tasks)),
         parallel_calls=_demand(2 * bool(shared.parallel_tool_calls), parallel, len(tasks)),
     )
 
 
-def _context(shared: Requires, blank: Prompt, tasks: Sequence[Task]) -> Demand:
+def _context(shared: Requires, blank: Prompt, tasks: Sequence[Task]) -> Requirement:
     fixed = sum(
         len(message.text) + sum(len(call.arguments) for call in message.calls)
         for message in blank.messages
@@ -155,7 +155,7 @@ def _context(shared: Requires, blank: Prompt, tasks: Sequence[Task]) -> Demand:
     return evolve(demand, declared=demand.most in written)
 
 
-def _demand(everyone: int, amounts: Iterable[tuple[str, int]], tasks: int) -> Demand:
+def _demand(everyone: int, amounts: Iterable[tuple[str, int]], tasks: int) -> Requirement:
     more = defaultdict(list)
     for name, amount in amounts:
         if amount > everyone:
@@ -163,7 +163,7 @@ def _demand(everyone: int, amounts: Iterable[tuple[str, int]], tasks: int) -> De
     if more and sum(map(len, more.values())) == tasks:
         everyone = min(more)
         del more[everyone]
-    return Demand(everyone, dict(more))
+    return Requirement(everyone, dict(more))
 
 
 def _judge_gets_schema(contract: Contract) -> bool:

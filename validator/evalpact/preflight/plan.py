@@ -8,7 +8,7 @@ from attrs import frozen
 
 from evalpact.preflight import synthetic
 from evalpact.preflight.needs import Needs
-from evalpact.preflight.probing import Probing
+from evalpact.preflight.probing import RouteProbes
 from evalpact.preflight.report import Exchange
 from evalpact.rig import Message, Reply, Request, Usage
 
@@ -33,7 +33,7 @@ async def plan(needs_by_role: Mapping[str, Needs]) -> list[Planned]:
     planned = []
     for role, needs in needs_by_role.items():
         exchanges: list[Exchange] = []
-        await Probing(_StandIn(), needs, role, exchanges).findings()
+        await RouteProbes(_StandIn(), needs, role, exchanges).findings()
         for capability, group in groupby(exchanges, lambda exchange: exchange.capability):
             sent = list(group)
             read = sum(each.usage.input_tokens or 0 for each in sent if each.usage)

@@ -13,7 +13,7 @@ from evalpact.preflight.sending import Rejected, Sender, Unanswered
 from evalpact.preflight.synthetic import NOTE, SMALL_CAP, asking
 from evalpact.rig import Finding, Message, Prompt, Reply, Request, RouteFacts, Tool
 
-ROOMY_CAP = 128
+REPLY_CAP = 128
 """Enough for a few short calls or a small JSON value."""
 STREAK = 5
 """A coin would give this many failures beside as many successes once in a thousand times."""
@@ -23,7 +23,7 @@ Findings = AsyncIterator[Finding]
 
 
 @frozen(kw_only=True)
-class Scale:
+class TokenScale:
     """How the route counts filler in a plain user message."""
 
     words: int
@@ -42,7 +42,7 @@ class Prober:
         # What earlier probes have learnt, for later ones.
         self.facts = RouteFacts()
         self.lacks: set[str] = set()
-        self.scale: Scale | None = None
+        self.scale: TokenScale | None = None
         self.counts: Counts | None = None
         self.can_echo = False
         self.plain_loop: int | None = None
@@ -85,11 +85,11 @@ class Prober:
         """For a probe that reads the input count, or else looks for an echo."""
         # With no gateway between, a count needs no echo behind it, and a CPU writes slowly.
         least = 1 if self.needs.is_embedded else SMALL_CAP
-        return await self.ask(prompt, least if self.scale else self.room, large=large)
+        return await self.ask(prompt, least if self.scale else self.reply_cap, large=large)
 
-    async def elicit(self, prompt: Prompt, **changes: Any) -> Reply:
+    async def ask_full(self, prompt: Prompt, **changes: Any) -> Reply:
         """For a probe that needs a whole reply."""
-        return await self.ask(prompt, self.room, **changes)
+        return await self.ask(prompt, self.reply_cap, **changes)
 
     def cap_for(self, wanted: int | None) -> int:
         own = self.model.max_output_tokens
@@ -121,8 +121,8 @@ class Prober:
         )
 
     @property
-    def room(self) -> int | None:
-        return None if self.thinks else ROOMY_CAP
+    def reply_cap(self) -> int | None:
+        return None if self.thinks else REPLY_CAP
 
     @property
     def step(self) -> int:

@@ -7,8 +7,8 @@ from attrs import evolve
 from evalpact.preflight.needs import Needs
 from evalpact.preflight.prober import Probe, Prober, inconclusive, unsupported
 from evalpact.preflight.probes import PROBES
-from evalpact.preflight.report import Exchange, Probed
-from evalpact.preflight.sending import Down, Rejected, Sender, Unanswered
+from evalpact.preflight.report import Exchange, RouteProfile
+from evalpact.preflight.sending import Rejected, RouteDown, Sender, Unanswered
 from evalpact.rig import Finding, Route
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
@@ -16,7 +16,7 @@ _ROUNDED = 10
 """The least step to which a route rounds its counts."""
 
 
-class Probing:
+class RouteProbes:
     def __init__(self, route: Route, needs: Needs, role: str, exchanges: list[Exchange]) -> None:
         self.prober = Prober(needs, Sender(route, role, exchanges))
         self.usable = True
@@ -32,13 +32,13 @@ class Probing:
                 found += await self._run(probe)
         return found
 
-    def record(self) -> Probed:
+    def record(self) -> RouteProfile:
         replies = self.prober.sender.replies
         reads = [reply.usage.input_tokens for reply in replies]
         writes = [reply.usage.output_tokens for reply in replies]
         costs = [reply.usage.cost(self.prober.needs.endpoint.route.price) for reply in replies]
         named, counts, step = self.prober.named_replies, self.prober.counts, self.prober.step
-        return Probed(
+        return RouteProfile(
             models=tuple(sorted({reply.model for reply in named if reply.model})),
             providers=tuple(sorted({reply.provider for reply in named if reply.provider})),
             names_stops=all(reply.stop != "unknown" for reply in replies),
@@ -64,7 +64,7 @@ class Probing:
                 found.append(unsupported(f"the route rejects it: {rejected}"))
         except Unanswered as unanswered:
             found.append(inconclusive(str(unanswered)))
-        except Down as down:
+        except RouteDown as down:
             self.usable = False
             found.append(self._stopped(down))
         evidence = tuple(range(start, len(self._exchanges)))
@@ -74,7 +74,7 @@ class Probing:
             self.usable &= probe.capability not in _NEEDED_BY_ALL
         return found
 
-    def _stopped(self, down: Down) -> Finding:
+    def _stopped(self, down: RouteDown) -> Finding:
         failure, answered = down.failure, bool(self.prober.sender.replies)
         busy = answered and failure.code in ("route.rate-limit", "route.timeout")
         evidence = f"the probes had to stop: {failure}" if answered else str(failure)

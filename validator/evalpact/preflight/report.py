@@ -11,7 +11,7 @@ from evalpact.rig import Finding, Tool, Usage
 
 
 @frozen
-class SetAside:
+class Exclusion:
     """Why a task will not be sent."""
 
     cause: str
@@ -43,7 +43,7 @@ class Counts:
 
 
 @frozen(kw_only=True)
-class Probed:
+class RouteProfile:
     """Who answered on one route, and what the probes spent there. None means unknown."""
 
     models: tuple[str, ...] = ()
@@ -63,9 +63,9 @@ class Probed:
 class PreflightReport:
     verdict: Literal["ready", "partial", "refused"]
     findings: tuple[Finding, ...] = ()
-    set_aside: Mapping[str, SetAside] = field(factory=dict)
+    set_aside: Mapping[str, Exclusion] = field(factory=dict)
     """By task id."""
-    routes: Mapping[str, Probed] = field(factory=dict)
+    routes: Mapping[str, RouteProfile] = field(factory=dict)
     """By role."""
     tools: tuple[Tool, ...] = ()
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)

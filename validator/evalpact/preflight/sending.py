@@ -11,7 +11,7 @@ from evalpact.preflight.report import Exchange
 from evalpact.preflight.synthetic import GREETING, asking, sendable
 from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Reply, Request, Route
-from evalpact.rig.failure import blame
+from evalpact.rig.failure import fail_as
 from evalpact.rig.retry import LONGEST_HINT_S
 
 FIRST_WAIT_S = 0.1
@@ -36,7 +36,7 @@ class Unanswered(Exception):
     """No reply came, for a reason that says nothing about the capability under test."""
 
 
-class Down(Exception):
+class RouteDown(Exception):
     """The route answers nothing, so no further probe can tell anything."""
 
     def __init__(self, failure: Failure) -> None:
@@ -73,7 +73,7 @@ class Sender:
             control = evolve(self._answered, prompt=asking(GREETING))
             await self._persist(control, retries, timeouts=4)
         except Failure as failure:
-            raise Down(failure) from failure
+            raise RouteDown(failure) from failure
         if timed_out:
             raise Unanswered(f"the probe timed out: {timed_out}")
         return await self.send_briefly(request)
@@ -106,11 +106,11 @@ class Sender:
                     failure.cause.outcome == "pending"
                     or (failure.retry_after or 0) > LONGEST_HINT_S
                 ):
-                    raise Down(failure) from failure
+                    raise RouteDown(failure) from failure
                 kind = _kind(failure)
                 if used[kind] >= allowed[kind] or waited >= LONGEST_HINT_S:
                     if kind == "rate":
-                        raise Down(failure) from failure
+                        raise RouteDown(failure) from failure
                     raise
                 if failure.transient:
                     backoff = FIRST_WAIT_S * min(2 ** used[kind], 80 if kind == "rate" else 16)
@@ -128,7 +128,7 @@ class Sender:
         started = time.monotonic()
         asked = Exchange(role=self._role, capability=self.capability, request=_described(request))
         try:
-            with blame("route.server-error"):
+            with fail_as("route.server-error"):
                 reply = await self.route.send(request)
                 done = evolve(asked, reply=reply.raw, usage=reply.usage)
         except Failure as failure:

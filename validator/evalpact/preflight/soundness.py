@@ -8,8 +8,8 @@ from typing import Literal
 from evalpact.causes import Component, causes
 from evalpact.contract.types import Gold, Task
 from evalpact.phrases import plural
-from evalpact.preflight.judging import IdleJudging
-from evalpact.preflight.report import SetAside
+from evalpact.preflight.judging import JudgeBaseline
+from evalpact.preflight.report import Exclusion
 from evalpact.rig import Case, Failure, Finding, Rig, Verdict, Work
 from evalpact.rig.reference import idle_work, reference_work
 
@@ -55,13 +55,13 @@ class Soundness:
     """Checks tasks one by one, and reports them in groups. Only the judge's route is used."""
 
     def __init__(self, rig: Rig) -> None:
-        self.set_aside: dict[str, SetAside] = {}
+        self.set_aside: dict[str, Exclusion] = {}
         self._rig = rig
         self._overruns = self._graded = 0
         self._groups: dict[tuple[str, bool | None], list[str]] = defaultdict(list)
         self._stateless = rig.contract.environment.kind == "none"
 
-    async def check(self, tasks: Sequence[Task], judge: IdleJudging | None) -> list[Finding]:
+    async def check(self, tasks: Sequence[Task], judge: JudgeBaseline | None) -> list[Finding]:
         # One at a time first, so that a world that leaks is not mistaken for an unsound task.
         for task in tasks[:RESETS_CHECKED]:
             await self._check(task, reset=not self._stateless)
@@ -82,7 +82,7 @@ class Soundness:
         await self._idle_by_judge([task for task in tasks if task.id not in self.set_aside], judge)
         return [*self._findings(tasks), *await judge.control()]
 
-    async def _idle_by_judge(self, tasks: Sequence[Task], judge: IdleJudging) -> None:
+    async def _idle_by_judge(self, tasks: Sequence[Task], judge: JudgeBaseline) -> None:
         unknown = self._groups["doing-nothing", None]
         passes = await judge.passes(tasks, set(unknown))
         unknown[:] = [name for name in unknown if name not in passes]
@@ -163,7 +163,7 @@ class Soundness:
         if task.id not in self.set_aside or capability == "reset":
             component, _, failed, _ = _CHECKS[capability]
             cause = "grader.unsound-task" if component == "grader" else "environment.setup-failed"
-            self.set_aside[task.id] = SetAside(cause, f"{failed}: {detail}")
+            self.set_aside[task.id] = Exclusion(cause, f"{failed}: {detail}")
             self._groups[capability, False].append(task.id)
 
     def _findings(self, tasks: Sequence[Task]) -> Iterator[Finding]:

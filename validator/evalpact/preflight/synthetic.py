@@ -51,21 +51,21 @@ def filler(words: int) -> str:
     return " ".join(random.Random(_random.random()).choices(_WORDS, k=words))
 
 
-def new_code() -> str:
+def new_canary() -> str:
     return f"ZX{_random.randrange(10_000, 100_000)}"
 
 
-def carrying(code: str, words: int = 0) -> str:
+def with_canary(code: str, words: int = 0) -> str:
     return f"Your code is {code}. Padding: {filler(words + 1)}."
 
 
-def opener(text: str) -> Message:
+def first_message(text: str) -> Message:
     """A first user message that no cache has seen, and whose length does not vary."""
     return Message("user", f"(Label: {filler(5)}.)\n{text}")
 
 
 def asking(text: str, tools: tuple[Tool, ...] = ()) -> Prompt:
-    return Prompt((opener(text),), tools)
+    return Prompt((first_message(text),), tools)
 
 
 def counting_to(number: int) -> Prompt:
@@ -94,7 +94,7 @@ def results_of(said: Message, last: str = "Recorded.") -> tuple[Message, ...]:
 
 def after_call(said: Message, result: str = "Recorded.") -> Prompt:
     """The second turn of a tool loop, in which `said` made the calls."""
-    return Prompt((opener(CALL_FIRST + CODES), said, *results_of(said, result)), (NOTE,))
+    return Prompt((first_message(CALL_FIRST + CODES), said, *results_of(said, result)), (NOTE,))
 
 
 def alive_request(endpoint: Endpoint) -> Request:

@@ -41,7 +41,7 @@ class Failure(Exception):
         return f"{self.code}: {self.detail}"
 
 
-class blame:
+class fail_as:
     """Turn any other exception in the block into a Failure with this code.
 
     Parts may be anybody's code, and a crash in one must end a trial, not the run.

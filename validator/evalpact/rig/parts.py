@@ -114,7 +114,7 @@ class Check(Protocol):
 
 
 @runtime_checkable
-class Judged(Check, Protocol):
+class UsesJudge(Check, Protocol):
     """A check that asks the judge, which the preflight tries on an idle agent's work."""
 
     def criteria(self, gold: Gold) -> Sequence[str]:

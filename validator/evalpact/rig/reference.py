@@ -4,14 +4,14 @@ import json
 from collections.abc import Sequence
 
 from evalpact.contract.types import Gold, Task
-from evalpact.rig.failure import Failure, blame
+from evalpact.rig.failure import Failure, fail_as
 from evalpact.rig.messages import Message, Tool
 from evalpact.rig.parts import Environment
 from evalpact.rig.work import Call, Work
 
 
 async def idle_work(environment: Environment, task: Task) -> Work:
-    with blame("environment.setup-failed"):
+    with fail_as("environment.setup-failed"):
         async with environment.open(task) as world:
             return Work(observed=await world.observe(), dialogue=(Message("user", task.prompt),))
 
@@ -19,7 +19,7 @@ async def idle_work(environment: Environment, task: Task) -> Work:
 async def reference_work(environment: Environment, task: Task, gold: Gold) -> Work | None:
     """Carry out the gold in a fresh world. None if the gold holds nothing to carry out."""
     calls = []
-    with blame("environment.crashed"):
+    with fail_as("environment.crashed"):
         if gold.calls:
             _check_arguments(gold, await environment.tools())
         async with environment.open(task) as world:

@@ -6,10 +6,10 @@ from attrs import evolve, frozen
 
 from evalpact.answers.reasoning import without_reasoning
 from evalpact.contract.types import CheckSettings, Contract
-from evalpact.rig.failure import Failure, blame
+from evalpact.rig.failure import Failure, fail_as
 from evalpact.rig.messages import Tool
 from evalpact.rig.parts import Case, Check, Environment, ExtraTool, Route, Scaffold
-from evalpact.rig.time_limits import CHECK_S, OWN_CODE_S, TimeLimit, is_foreign
+from evalpact.rig.time_limits import CHECK_S, OWN_CODE_S, TimeLimit, is_third_party
 from evalpact.rig.work import Verdict
 
 
@@ -33,14 +33,14 @@ class Rig:
         for settings in self.contract.grader.checks:
             if settings.applies_to(case.task):
                 check = self.checks[settings.name]
-                with _limit_of(settings, check), blame("grader.crashed"):
+                with _limit_of(settings, check), fail_as("grader.crashed"):
                     if verdict := await check.grade(case):
                         verdicts[settings.name] = _sound(settings.name, verdict)
         return verdicts
 
 
 def _limit_of(settings: CheckSettings, check: Check) -> TimeLimit:
-    is_users = settings.kind == "python" or is_foreign(check)
+    is_users = settings.kind == "python" or is_third_party(check)
     seconds = settings.timeout_s or (CHECK_S if is_users else OWN_CODE_S)
     return TimeLimit(seconds, "grader.timeout", f"check {settings.name}", waits=is_users)
 

@@ -32,7 +32,7 @@ class Deleted:
 
 
 @runtime_checkable
-class Deleting(Protocol):
+class LogsDeletes(Protocol):
     """A world that can tell a delete and an insert from an update, which its state cannot."""
 
     def log_deletes(self) -> None: ...
@@ -41,7 +41,7 @@ class Deleting(Protocol):
 
 
 @runtime_checkable
-class Relational(Protocol):
+class HasTables(Protocol):
     """An environment whose observed state is `{table: {"removed": [row], "added": [row]}}`.
 
     A row maps columns to values. An updated row is in both lists.

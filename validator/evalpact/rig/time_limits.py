@@ -18,7 +18,7 @@ innermost: ContextVar["TimeLimit | None"] = ContextVar("time limit", default=Non
 counting_waits: dict["TimeLimit", asyncio.Task[Any]] = {}
 
 
-class Overdue(BaseException):
+class TimeLimitExceeded(BaseException):
     """Raised in code that is past its limit. `except Exception` does not stop it."""
 
 
@@ -60,6 +60,6 @@ def not_counted() -> Iterator[None]:
         limit.paused -= 1
 
 
-def is_foreign(part: object) -> bool:
+def is_third_party(part: object) -> bool:
     """Whether a user or a plug-in wrote the part, which may then wait without end."""
     return type(part).__module__.partition(".")[0] not in OURS

@@ -10,19 +10,19 @@ from attrs import evolve, field, frozen
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.errors import InputError
 from evalpact.rig import Case, Verdict
-from evalpact.rig.tables import Relational, Table
+from evalpact.rig.tables import HasTables, Table
 from evalpact_runner.graders.state_diff import documents, rows
 from evalpact_runner.graders.state_diff.baseline import Baseline, baseline_of
 from evalpact_runner.graders.state_diff.deciding import State, decided
 from evalpact_runner.graders.state_diff.forms import Rules, form, leaves, mapped, pattern
 from evalpact_runner.graders.state_diff.json_state import JsonState
-from evalpact_runner.graders.state_diff.stamps import stamping
 from evalpact_runner.graders.state_diff.sums import rounding
 from evalpact_runner.graders.state_diff.table_state import (
     TableState,
     check_columns,
     with_json_cells,
 )
+from evalpact_runner.graders.state_diff.timestamps import stamping
 
 KEPT_BYTES = 16 * 2**20
 SMALL_BYTES = 2**14
@@ -79,7 +79,7 @@ class StateDiff:
         return decided(state, rules, self._options.links)
 
     async def _tables(self, case: Case) -> Mapping[str, Table] | None:
-        if not isinstance(case.environment, Relational):
+        if not isinstance(case.environment, HasTables):
             return None
         tables = await case.environment.tables(case.task)
         if self._schema is None or self._schema[0] is not tables:

@@ -12,10 +12,10 @@ from evalpact.contract.types import Gold, Task
 from evalpact.resources import Json
 from evalpact.rig import Case, Environment, Failure, Observation, Tool, ToolResult, World
 from evalpact.rig.reference import reference_work
-from evalpact.rig.tables import Deleted, Deleting, Relational
+from evalpact.rig.tables import Deleted, HasTables, LogsDeletes
 from evalpact_runner.graders.state_diff.forms import Pattern, leaves
-from evalpact_runner.graders.state_diff.made_ids import Home, Made, Making
-from evalpact_runner.graders.state_diff.stamps import real_times
+from evalpact_runner.graders.state_diff.generated_ids import GeneratedIds, IdLocation, IdTracker
+from evalpact_runner.graders.state_diff.timestamps import real_times
 
 
 @frozen
@@ -23,38 +23,40 @@ class Baseline:
     states: bytes
     """The first state and the gold's, as JSON text, which is compact and easy to bound."""
     writes: int
-    homes: dict[Home, Made]
+    homes: dict[IdLocation, GeneratedIds]
     counters: frozenset[Pattern]
     deleted: dict[str, Deleted]
     real_times: frozenset[Any]
 
 
 async def baseline_of(case: Case) -> Baseline:
-    watched, start = _Watched(case.environment), time.time()
+    watched, start = _RecordingWorld(case.environment), time.time()
     reference = await reference_work(watched, case.task, case.gold)
     if reference is None:
         raise Failure("grader.unsound-task", "this environment cannot carry out gold.sql")
-    if watched.making.has_tokens():
-        again = _Watched(case.environment)
+    if watched.id_tracker.has_tokens():
+        again = _RecordingWorld(case.environment)
         await reference_work(again, case.task, case.gold)
-        watched.making.mark_random(again.making)
+        watched.id_tracker.mark_random(again.id_tracker)
     # orjson's own bytes hold on to a larger buffer.
     states = bytes(memoryview(orjson.dumps([watched.began, reference.observed.state])))
     writes = sum(call.wrote is not False for call in reference.calls)
     times = real_times(leaves(reference.observed.state), start, time.time())
-    counters = frozenset(path for path, in_step in watched.making.counters.items() if in_step)
-    return Baseline(states, writes, dict(watched.making.homes), counters, watched.deleted, times)
+    counters = frozenset(path for path, in_step in watched.id_tracker.counters.items() if in_step)
+    return Baseline(
+        states, writes, dict(watched.id_tracker.homes), counters, watched.deleted, times
+    )
 
 
-class _Watched:
+class _RecordingWorld:
     """An environment, and then its one world, which notes how the state began and went on."""
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._is_json = not isinstance(environment, Relational)
+        self._is_json = not isinstance(environment, HasTables)
         self._world: World
         self.began: Any = None
-        self.making = Making(None)
+        self.id_tracker = IdTracker(None)
         self.deleted: dict[str, Deleted] = {}
 
     async def tools(self) -> tuple[Tool, ...]:
@@ -66,17 +68,17 @@ class _Watched:
             self.began = (await self._world.observe()).state
             if self.began is None:
                 raise Failure("grader.crashed", "the environment has no state to compare")
-            self.making = Making(self.began)
-            if isinstance(self._world, Deleting):
+            self.id_tracker = IdTracker(self.began)
+            if isinstance(self._world, LogsDeletes):
                 self._world.log_deletes()
             yield self
-            if isinstance(self._world, Deleting):
+            if isinstance(self._world, LogsDeletes):
                 self.deleted = self._world.deleted()
 
     async def call(self, tool: str, arguments: Json) -> ToolResult:
         result = await self._world.call(tool, arguments)
         if self._is_json and result.wrote is not False:
-            self.making.note(arguments, (await self._world.observe()).state)
+            self.id_tracker.note(arguments, (await self._world.observe()).state)
         return result
 
     async def apply(self, gold: Gold) -> bool:

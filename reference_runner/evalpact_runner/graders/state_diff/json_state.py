@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
-from evalpact_runner.graders.state_diff import documents, links, made_ids
+from evalpact_runner.graders.state_diff import documents, generated_ids, links
 from evalpact_runner.graders.state_diff.baseline import Baseline
 from evalpact_runner.graders.state_diff.differences import Difference
 from evalpact_runner.graders.state_diff.forms import (
@@ -22,7 +22,12 @@ from evalpact_runner.graders.state_diff.forms import (
     mapped,
     reaches,
 )
-from evalpact_runner.graders.state_diff.made_ids import Home, Made, by_home, split
+from evalpact_runner.graders.state_diff.generated_ids import (
+    GeneratedIds,
+    IdLocation,
+    by_home,
+    split,
+)
 from evalpact_runner.graders.state_diff.renaming import renaming
 
 Visit = Callable[[Pattern, Any, str | None, bool], Any]
@@ -52,7 +57,7 @@ class JsonState:
             old = known[home].keys() - made.freed
             fresh = {side: held[side][home].keys() - old for side in held}
             records = [(text, held[side][home][text]) for side in held for text in fresh[side]]
-            if made_ids.is_generated(home, made, records, known):
+            if generated_ids.is_generated(home, made, records, known):
                 ours = {t for t in fresh["actual"] if self._could_make(made, t, spare)}
                 # A record that the agent failed to remove is not a new one.
                 ours -= {t for t in made.freed if held["actual"][home].get(t) == known[home][t]}
@@ -66,8 +71,8 @@ class JsonState:
         self._freed = {text for made in homes.values() for text in made.freed}
         self._counters = gold.counters if self._either else frozenset()
 
-    def _could_make(self, made: Made, text: str, spare: int) -> bool:
-        if made.is_random or made_ids.UUID.search(text):
+    def _could_make(self, made: GeneratedIds, text: str, spare: int) -> bool:
+        if made.is_random or generated_ids.UUID.search(text):
             return True
         prefix, number = split(text) or (None, 0)
         if prefix is None or not any(each.startswith(prefix) for each in islice(made.ids, 1)):
@@ -119,8 +124,8 @@ class JsonState:
     def _name(self, slot: Pattern) -> str:
         name = next((step for step in reversed(slot) if step not in ("*", KEYS)), "")
         if slot[-1] == KEYS:
-            made = self._homes.get(Home(slot[:-1], None))
-            return (made and made_ids.chooser(made)) or f"{name}[]"
+            made = self._homes.get(IdLocation(slot[:-1], None))
+            return (made and generated_ids.chooser(made)) or f"{name}[]"
         return f"{name}[]" if slot[-1] == "*" else name
 
     def _holder(self, slot: Pattern) -> str | None:

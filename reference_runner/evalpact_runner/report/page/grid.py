@@ -9,7 +9,7 @@ from attrs import frozen
 
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.report.page.reading import explained, on_page
+from evalpact_runner.report.page.caveats import explained, on_page
 from evalpact_runner.report.story import story
 from evalpact_runner.results import Trial
 

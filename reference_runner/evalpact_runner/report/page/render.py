@@ -11,7 +11,7 @@ from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.report import comparison_text, text
-from evalpact_runner.report.page import figures, reading
+from evalpact_runner.report.page import caveats, figures
 from evalpact_runner.report.page.grid import grid_of
 from evalpact_runner.report.printable import printable
 
@@ -35,14 +35,14 @@ def run_page(bundle: Bundle, summary: Json) -> str:
         run=bundle.run,
         contract=bundle.contract,
         findings=bundle.preflight["findings"] if bundle.preflight else None,
-        questions=reading.questions(bundle),
+        questions=caveats.questions(bundle),
         summary=summary,
-        withheld=reading.withheld_because(summary),
-        caveats=reading.caveats(bundle, summary),
-        blame=reading.blame(summary),
-        warning=reading.suspect(bundle),
-        components=reading.by_component(summary["failures"]),
-        layers=reading.layers(bundle),
+        withheld=caveats.withheld_because(summary),
+        caveats=caveats.caveats(bundle, summary),
+        blame=caveats.component_shares(summary),
+        warning=caveats.suspect(bundle),
+        components=caveats.by_component(summary["failures"]),
+        layers=caveats.layers(bundle),
         groups=figures.figure_groups(summary),
     )
 
@@ -94,8 +94,8 @@ def _environment() -> "jinja2.Environment":
         "minus": lambda figures: figures.replace("-", "−"),
         "count": "{:,}".format,
         "percent": lambda part: f"{100 * part:.2f}%",
-        "explained": reading.explained,
-        "on_page": reading.on_page,
-        "gate_words": reading.gate_words,
+        "explained": caveats.explained,
+        "on_page": caveats.on_page,
+        "gate_words": caveats.gate_words,
     }
     return environment

@@ -13,13 +13,13 @@ from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
 from evalpact.rig import Ask, Episode, Failure, Finding, Message, Prompt, Tool, ToolResult
 from evalpact.rig.submit import SUBMIT
+from evalpact_runner.sandbox.directory import SandboxDir
 from evalpact_runner.sandbox.exposure import refuse_exposure
 from evalpact_runner.sandbox.gateway import Gateway, guest
 from evalpact_runner.sandbox.jobs import NotStarted, SandboxSettings, clipped, ending
-from evalpact_runner.sandbox.room import Room
-from evalpact_runner.sandbox.sandbox import Housed, Sandbox
+from evalpact_runner.sandbox.sandbox import HasSandbox, Sandbox
+from evalpact_runner.scaffolds.command.dry_run import PATIENCE_S, DryRun
 from evalpact_runner.scaffolds.command.proxy import Proxy
-from evalpact_runner.scaffolds.command.rehearsal import PATIENCE_S, Rehearsal
 
 MAX_TOOL_CALLS = 1000
 TRACED_CHARACTERS = 20_000
@@ -58,31 +58,33 @@ class OutsideAgent:
         contract, task = self._contract, self._contract.tasks[0]
         tools = (SUBMIT,) if contract.budget.submissions > 1 else ()
         seconds = min(contract.budget.trial_timeout_s or PATIENCE_S, PATIENCE_S)
-        async with self._sandbox.room() as room:
+        async with self._sandbox.directory() as directory:
             setup = contract.environment.options.get("setup")
-            await room.off_loop(lambda: room.fill(contract, setup, task.files))
-            play, rehearsal = partial(self._run, room), Rehearsal(task, tools)
-            return [confined, await rehearsal.finding(play, self._options.needs, seconds)]
+            await directory.in_thread(lambda: directory.fill(contract, setup, task.files))
+            play, dry_run = partial(self._run, directory), DryRun(task, tools)
+            return [confined, await dry_run.finding(play, self._options.needs, seconds)]
 
     async def solve(self, episode: Episode) -> str:
-        assert isinstance(episode.world, Housed)
-        return await self._run(episode.world.room, episode)
+        assert isinstance(episode.world, HasSandbox)
+        return await self._run(episode.world.directory, episode)
 
-    async def _run(self, room: Room, episode: Episode) -> str:
+    async def _run(self, directory: SandboxDir, episode: Episode) -> str:
         tools = {tool.name: tool for tool in episode.tools if tool.name in _RUNNER_TOOLS}
         gateway = Gateway(episode, tools, MAX_TOOL_CALLS, inside=None)
         proxy = Proxy(gateway, self._contract.model)
         try:
             for name, path in self._sandbox.programs.items():
-                room.install(name, [str(path)])
+                directory.install(name, [str(path)])
             for name, tool in tools.items():
                 usage = f"usage: {name} 'JSON'\n{tool.description}\n{json.dumps(tool.parameters)}"
-                room.install(name, [*guest(self._sandbox, room), "tool", proxy.key, name, usage])
-            words = await room.off_loop(lambda: self._command(room, episode.task))
+                directory.install(
+                    name, [*guest(self._sandbox, directory), "tool", proxy.key, name, usage]
+                )
+            words = await directory.in_thread(lambda: self._command(directory, episode.task))
             # In a file, so that neither acts on the launcher or shows in the host's process list.
             agent = {"command": words, "env": self._options.env | {"OPENAI_API_KEY": proxy.key}}
-            room.write(room.kit / "agent.json", json.dumps(agent).encode())
-            ran = await gateway.run(self._sandbox, room, "agent", proxy.handle)
+            directory.write(directory.kit / "agent.json", json.dumps(agent).encode())
+            ran = await gateway.run(self._sandbox, directory, "agent", proxy.handle)
         except NotStarted as error:
             raise Failure("environment.crashed", f"the agent was not started: {error}") from error
         if isinstance(ran, ToolResult):
@@ -95,14 +97,14 @@ class OutsideAgent:
             raise Failure("scaffold.agent-failed", ending(ran.status, output))
         return proxy.answer
 
-    def _command(self, room: Room, task: Task) -> list[str]:
+    def _command(self, directory: SandboxDir, task: Task) -> list[str]:
         values = {"prompt": task.prompt, "model": self._contract.model.id}
         words = []
         for word in self._options.command:
             if word.startswith("./"):
                 copy = Path("kit", "agent", word)
-                room.copy_in(self._contract, word, room.path / copy)
-                words.append(str(self._sandbox.engine.top(room) / copy))
+                directory.copy_in(self._contract, word, directory.path / copy)
+                words.append(str(self._sandbox.engine.top(directory) / copy))
             else:
                 words.append(render(word, values))
         return words

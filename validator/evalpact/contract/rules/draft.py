@@ -7,8 +7,8 @@ from typing import Any
 from attrs import frozen
 
 from evalpact.contract.problems import TASKS, Problems, is_sound
-from evalpact.contract.shapes import ENDPOINTS, annotated, member
-from evalpact.contract.tasks import TaskSet
+from evalpact.contract.schema.nodes import ENDPOINTS, annotated, member
+from evalpact.contract.tasks.task_set import TaskSet
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key
 from evalpact.resources import Json

@@ -2,7 +2,7 @@
 
 from evalpact.contract.criteria import criterion_values
 from evalpact.contract.rules.draft import Draft, reads
-from evalpact.contract.shapes import shape_at
+from evalpact.contract.schema.nodes import node_at
 from evalpact.contract.templates import variables
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key, quoted, suggestion
@@ -31,7 +31,7 @@ def checks_exist(draft: Draft) -> None:
 def checks_have_their_needs(draft: Draft) -> None:
     kind = draft.get("environment.kind", ":")
     for key, check in draft.items("grader.checks"):
-        notes = shape_at(draft.document, key).notes
+        notes = node_at(draft.document, key).notes
         if (
             notes.get("x-judge")
             and draft.is_sound("grader.judge")
@@ -137,7 +137,7 @@ def feedback_keeps_the_gold(draft: Draft) -> None:
     if draft.get("budget.feedback") != "detail" or draft.get("budget.submissions") == 1:
         return
     for key, check in draft.items("grader.checks"):
-        if shape_at(draft.document, key).notes.get("x-shows-tests"):
+        if node_at(draft.document, key).notes.get("x-shows-tests"):
             message = (
                 f"the check {check['name']} shows the agent the output of its hidden tests, "
                 "which may say what they expected"

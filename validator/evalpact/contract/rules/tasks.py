@@ -8,7 +8,7 @@ from attrs import evolve
 from evalpact.contract import templates
 from evalpact.contract.inputs import Link
 from evalpact.contract.rules.draft import Draft, reads
-from evalpact.contract.sheets import plain_name
+from evalpact.contract.tasks.sheets import plain_name
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import quoted
 

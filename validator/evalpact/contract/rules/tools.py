@@ -8,7 +8,7 @@ import jsonschema_rs
 
 from evalpact.contract.problems import label
 from evalpact.contract.rules.draft import Draft, reads
-from evalpact.contract.shapes import has_trait
+from evalpact.contract.schema.nodes import has_trait
 from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json
 

@@ -2,7 +2,7 @@
 
 import re
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, unsupported
 from evalpact.preflight.synthetic import GREETING, asking
 from evalpact.rig import Reply
@@ -22,7 +22,10 @@ async def answer_text(route: Prober) -> Findings:
         replies.append(reply := await route.ask(asking(GREETING)))
     else:
         return
-    if all(each.stop == "length" and not shape.cut_below_cap(route.sent, each) for each in replies):
+    if all(
+        each.stop == "length" and not reply_faults.cut_below_cap(route.sent, each)
+        for each in replies
+    ):
         yield unsupported(
             f"reasoning used all {route.model.max_output_tokens:,} tokens of a reply to a greeting",
             component="budget",

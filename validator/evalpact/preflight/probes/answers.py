@@ -9,10 +9,10 @@ from attrs import evolve
 
 from evalpact.contract.types import Model
 from evalpact.preflight.prober import Findings, Prober, probe, supported, unsupported
-from evalpact.preflight.sending import Down, Rejected, Unanswered
+from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
 from evalpact.preflight.synthetic import GREETING, SMALL_CAP, asking
 from evalpact.rig import Failure, Finding, Revealing
-from evalpact.rig.failure import blame
+from evalpact.rig.failure import fail_as
 
 SAMPLING = ("temperature", "top_p", "seed", "reasoning_effort")
 _OF_THE_LINE = ("route.unreachable", "route.timeout", "route.redirect")
@@ -31,7 +31,7 @@ async def answers(route: Prober) -> Findings:
     yield supported("a small request was answered")
     if isinstance(client := route.sender.route, Revealing):
         # What a server says of itself is a bonus, and no finding rests on its absence.
-        with contextlib.suppress(Failure), blame("route.server-error"):
+        with contextlib.suppress(Failure), fail_as("route.server-error"):
             route.facts = await client.facts()
 
 
@@ -47,7 +47,7 @@ async def _culprits(route: Prober, failure: Failure) -> list[Finding]:
         if _CAP_FIELD.search(failure.detail) and failure.code == "route.rejected":
             evidence = f"the route rejects the output cap: {failure.detail}"
             return [unsupported(evidence, capability="output-cap", fix=cap_field_fix(route))]
-        raise Down(failure)
+        raise RouteDown(failure)
     found = []
     for key, changes in settings:
         if detail := await _fails(route, **changes):

@@ -2,12 +2,12 @@
 
 import math
 
-from evalpact.preflight.bulk import TOLERANCE, Bulk
 from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, user_slot
+from evalpact.preflight.long_input import TOLERANCE, LongInput
 from evalpact.preflight.needs import Needs
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
-from evalpact.preflight.synthetic import CODES, opener
+from evalpact.preflight.synthetic import CODES, first_message
 from evalpact.rig import Finding, Message, Prompt
 
 SMALLEST = 128
@@ -38,7 +38,7 @@ async def context(route: Prober) -> Findings:
 
 def _in_first_turn(text: str) -> Prompt:
     """Some servers make room by dropping the oldest messages, and never touch the last."""
-    return Prompt((opener(text), Message("assistant", "Noted."), Message("user", CODES)))
+    return Prompt((first_message(text), Message("assistant", "Noted."), Message("user", CODES)))
 
 
 class _Search:
@@ -51,7 +51,7 @@ class _Search:
         self._demand = route.needs.context
         keeps_turns = route.lacks.isdisjoint(("history", "earlier-calls"))
         turns = (route.needs.turns or route.needs.tools) and keeps_turns
-        self._bulk = Bulk(route, _in_first_turn if turns else user_slot)
+        self._bulk = LongInput(route, _in_first_turn if turns else user_slot)
         self._echoed = False
         self._fault = ""
         self._failed_words: int | None = None
@@ -59,27 +59,29 @@ class _Search:
         self._reply_room = 0
 
     async def run(self) -> None:
-        route, bulk = self._route, self._bulk
+        route, long_input = self._route, self._bulk
         # A declared size is a whole conversation. A derived one is a prompt, which some servers
         # reject unless the contract's whole cap fits behind it.
         if self._demand.declared:
-            self._cap = bulk.cap
-        await bulk.start()
+            self._cap = long_input.cap
+        await long_input.start()
         for _ in range(_MOST_TRIES):
             if (size := self._next()) is None:
                 return
             self._reply_room = min(route.cap_for(self._cap), size // 2) * self._demand.declared
-            words = bulk.words_for(_AIM * size - self._reply_room)
+            words = long_input.words_for(_AIM * size - self._reply_room)
             try:
-                if not (loss := await bulk.loss(words, self._cap)):
-                    self.fits = max(self.fits, bulk.counted + self._reply_room)
-                    self._echoed = self._echoed or bulk.echoed
+                if not (loss := await long_input.loss(words, self._cap)):
+                    self.fits = max(self.fits, long_input.counted + self._reply_room)
+                    self._echoed = self._echoed or long_input.echoed
                     continue
                 fault = f"{loss}, with no error"
             except Rejected as rejected:
                 fault = f"the route rejects them: {rejected}"
             self._failed_words = words
-            self._fault = self._fault or f"about {bulk.tokens_in(words):,} were sent, and {fault}"
+            self._fault = (
+                self._fault or f"about {long_input.tokens_in(words):,} were sent, and {fault}"
+            )
 
     def findings(self) -> list[Finding]:
         demand, claimed, ceiling = self._demand, self._route.facts.context_tokens, self._ceiling

@@ -4,7 +4,7 @@ from functools import partial
 
 from evalpact.preflight.counting import count, delivery
 from evalpact.preflight.prober import Findings, Prober, probe
-from evalpact.preflight.synthetic import CODES, opener
+from evalpact.preflight.synthetic import CODES, first_message
 from evalpact.rig import Message, Prompt
 
 
@@ -15,7 +15,7 @@ from evalpact.rig import Message, Prompt
 )
 async def history(route: Prober) -> Findings:
     def turns(asked: str, said: str) -> Prompt:
-        messages = (opener(asked), Message("assistant", said), Message("user", CODES))
+        messages = (first_message(asked), Message("assistant", said), Message("user", CODES))
         return Prompt(messages, route.small_tools)
 
     before = await count(route, turns("Hello.", "Noted.")) if route.scale else None

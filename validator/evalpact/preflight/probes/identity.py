@@ -5,7 +5,7 @@ from attrs import evolve
 from evalpact.phrases import listed
 from evalpact.preflight.names import is_file, same_model
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
-from evalpact.preflight.sending import Down, Rejected, Unanswered
+from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
 from evalpact.preflight.synthetic import alive_request
 from evalpact.rig import Finding
 
@@ -64,7 +64,7 @@ async def _repeats_any_name(route: Prober) -> bool:
         reply = await route.sender.send_briefly(
             evolve(request, model=evolve(request.model, id=MADE_UP))
         )
-    except (Rejected, Unanswered, Down):
+    except (Rejected, Unanswered, RouteDown):
         return False  # A gateway may answer an unknown name with any error, even of the key.
     route.to_made_up_name = reply
     return reply.model == MADE_UP

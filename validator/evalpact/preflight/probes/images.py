@@ -157,7 +157,7 @@ async def _names_colours(route: Prober, place: Place, number: int) -> bool:
     pairs = itertools.pairwise(random.SystemRandom().sample(list(COLOURS), 4))
     for (odd, usual), direction in zip(pairs, (1, -1, 1), strict=True):
         colours = [*[usual] * (number - 1), odd][::direction]
-        text = (await route.elicit(place(tuple(map(picture, colours))))).message.text.lower()
+        text = (await route.ask_full(place(tuple(map(picture, colours))))).message.text.lower()
         if {colour for colour in COLOURS if colour in text} != set(colours):
             return False
     return True

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from evalpact.preflight.bulk import Bulk, at_length
 from evalpact.preflight.counting import loop_count
+from evalpact.preflight.long_input import LongInput, at_length
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe
 from evalpact.preflight.sending import Rejected, Unanswered
 from evalpact.preflight.synthetic import after_call, invented_calls
@@ -30,7 +30,7 @@ async def long_tool_results(route: Prober) -> Findings:
 
 
 async def _at(route: Prober, size: int) -> Finding:
-    result = Bulk(route, partial(after_call, route.call or invented_calls()))
+    result = LongInput(route, partial(after_call, route.call or invented_calls()))
     try:
         await result.start(await loop_count(route))
     except Rejected as rejected:

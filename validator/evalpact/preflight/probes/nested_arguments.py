@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import evolve
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import (
     Findings,
     Prober,
@@ -37,13 +37,13 @@ async def nested_arguments(route: Prober) -> Findings:
     seen: list[Any] = []
 
     async def note(tool: Tool) -> Any:
-        calls = (await route.elicit(asking(CALL, (tool,)))).message.calls
-        arguments = shape.parsed(calls[0].arguments) if calls else None
+        calls = (await route.ask_full(asking(CALL, (tool,)))).message.calls
+        arguments = reply_faults.parsed(calls[0].arguments) if calls else None
         return arguments.get("note") if isinstance(arguments, dict) else None
 
     async def referenced() -> bool:
         seen.append(value := await note(_REFERRING))
-        return not (isinstance(value, str) and isinstance(shape.parsed(value), dict))
+        return not (isinstance(value, str) and isinstance(reply_faults.parsed(value), dict))
 
     async def written_out() -> bool:
         return isinstance(await note(NOTE), dict)

@@ -2,7 +2,7 @@
 
 import re
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.probes.answers import cap_field_fix
 from evalpact.preflight.synthetic import SMALL_CAP, counting_to
@@ -12,18 +12,24 @@ from evalpact.rig import Reply
 @probe("output-cap", fix="use a route that applies the output cap")
 async def output_cap(route: Prober) -> Findings:
     reply = await route.ask(counting_to(200), SMALL_CAP)
-    cap, written = route.sent.model.max_output_tokens, shape.tokens_written(reply)
+    cap, written = route.sent.model.max_output_tokens, reply_faults.tokens_written(reply)
     words = len(re.findall(r"\w+", reply.message.text))
     ended = reply.stop == "length" or written == cap
     # One token may hold several short numbers, so a reply that was cut must also be long.
-    wordy = words > 2 * cap and (not ended or len(reply.message.text) > shape.LONGEST_TOKEN * cap)
+    wordy = words > 2 * cap and (
+        not ended or len(reply.message.text) > reply_faults.LONGEST_TOKEN * cap
+    )
     if wordy or _overshoots(route, reply, cap):
         size = f"{written} tokens" if written and written > cap else f"{words} words"
         evidence = f"a reply ran to {size} under a cap of {cap}: the route ignores the cap"
         yield unsupported(evidence, fix=cap_field_fix(route))
     elif ended:
         yield supported(f"a cap of {cap} tokens ended a long reply")
-        if reply.stop == "stop" and route.output_step < cap and not shape.defects(reply, "stop"):
+        if (
+            reply.stop == "stop"
+            and route.output_step < cap
+            and not reply_faults.defects(reply, "stop")
+        ):
             yield unsupported(
                 f"a reply was cut off at the cap of {cap} tokens, and labelled as finished",
                 capability="stop-reason",

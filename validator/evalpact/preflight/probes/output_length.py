@@ -1,6 +1,6 @@
 """Can a reply run to the needed length? Only a cut counts: a model may stop when it likes."""
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Unanswered
 from evalpact.preflight.synthetic import SMALL_CAP, counting_to
@@ -36,7 +36,7 @@ async def _at(route: Prober, size: int) -> Finding:
     # A cut must repeat to count. A short one is cheap to repeat, and likelier to be an accident.
     while len(cuts) < (2 if cuts and min(cuts) > 500 else 4):
         reply = await route.ask(counting_to(size), size, large=True)
-        written = shape.tokens_written(reply)
+        written = reply_faults.tokens_written(reply)
         # Rounded up that far, the count of half a reply is the count of a whole one.
         blurred = route.output_step > max(SMALL_CAP, size // 2)
         if (written is None or blurred) and reply.stop == "length" and reply.message.text:

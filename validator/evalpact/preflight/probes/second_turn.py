@@ -12,7 +12,7 @@ from evalpact.preflight.prober import (
     unsupported,
 )
 from evalpact.preflight.sending import Rejected
-from evalpact.preflight.synthetic import CALL, NOTE, invented_calls, opener, results_of
+from evalpact.preflight.synthetic import CALL, NOTE, first_message, invented_calls, results_of
 from evalpact.rig import Message, Prompt, Reply
 
 
@@ -37,7 +37,7 @@ async def second_turn(route: Prober) -> Findings:
         yield inconclusive("the model made no sound call to send back", required=False)
     if route.needs.example_calls:
         shown = invented_calls()
-        example = (opener(CALL), shown, *results_of(shown), Message("assistant", "Done."))
+        example = (first_message(CALL), shown, *results_of(shown), Message("assistant", "Done."))
         try:
             await route.glance(Prompt((*example, Message("user", CALL)), (NOTE,)))
         except Rejected as rejected:
@@ -51,4 +51,4 @@ async def second_turn(route: Prober) -> Findings:
 async def replay(route: Prober, said: Message) -> Reply:
     prompt = route.asking_for_calls(CALL)
     results = results_of(said, "Not recorded. Call the tool again.")
-    return await route.elicit(evolve(prompt, messages=(*prompt.messages, said, *results)))
+    return await route.ask_full(evolve(prompt, messages=(*prompt.messages, said, *results)))

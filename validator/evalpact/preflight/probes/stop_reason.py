@@ -1,6 +1,6 @@
 """Does a reply say truly why it ended? A cut that passes for an ending looks like a bad answer."""
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import HARMLESS, Findings, Prober, inconclusive, probe, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered
 from evalpact.preflight.synthetic import NOTE, SMALL_CAP, filler
@@ -12,7 +12,9 @@ async def stop_reason(route: Prober) -> Findings:
         yield inconclusive(
             "replies end for no reason that the API has, so a cut one may pass for a whole one"
         )
-    if wrong := [each for reply in route.sender.replies for each in shape.defects(reply, "stop")]:
+    if wrong := [
+        each for reply in route.sender.replies for each in reply_faults.defects(reply, "stop")
+    ]:
         yield unsupported(wrong[0], required=False, fix=HARMLESS)
     if route.call is None or route.thinks:
         return
@@ -21,5 +23,5 @@ async def stop_reason(route: Prober) -> Findings:
         reply = await route.ask(prompt, SMALL_CAP)
     except (Rejected, Unanswered):
         return  # An error is no false label.
-    if fault := shape.call_cut_at_cap(route.sent, reply):
+    if fault := reply_faults.call_cut_at_cap(route.sent, reply):
         yield unsupported(fault, required=False)

@@ -1,6 +1,6 @@
 """Is a streamed reply the same as an unstreamed one?"""
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import (
     Findings,
     Prober,
@@ -28,7 +28,7 @@ async def streaming(route: Prober) -> Findings:
         return "".join(reply.message.text.split())
 
     streamed = await text(True)
-    if shape.defects(route.sender.replies[-1], "stream"):
+    if reply_faults.defects(route.sender.replies[-1], "stream"):
         yield unsupported("the route sends a whole reply when asked to stream", required=False)
         return
     try:
@@ -54,9 +54,11 @@ async def streaming(route: Prober) -> Findings:
 
 async def _in_calls(route: Prober) -> Finding | None:
     async def sound_calls(stream: bool) -> int:
-        reply = await route.elicit(route.asking_for_calls(CALLS), stream=stream)
-        calls = () if shape.broken_call(reply) else reply.message.calls
-        parsed = [shape.parsed(call.arguments) for call in calls if "\ufffd" not in call.arguments]
+        reply = await route.ask_full(route.asking_for_calls(CALLS), stream=stream)
+        calls = () if reply_faults.broken_call(reply) else reply.message.calls
+        parsed = [
+            reply_faults.parsed(call.arguments) for call in calls if "\ufffd" not in call.arguments
+        ]
         # A call whose arguments were lost is worth less than a whole one.
         return sum(1 + bool(each) for each in parsed if isinstance(each, dict))
 

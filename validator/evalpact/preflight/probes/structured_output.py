@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import (
     Findings,
     Prober,
@@ -13,7 +13,7 @@ from evalpact.preflight.prober import (
     unsupported,
 )
 from evalpact.preflight.sending import Rejected
-from evalpact.preflight.synthetic import CALL, GREETING, asking, new_code
+from evalpact.preflight.synthetic import CALL, GREETING, asking, new_canary
 from evalpact.resources import Json
 from evalpact.rig import Finding, Reply, Tool
 
@@ -51,10 +51,10 @@ def _only(code: str) -> Json:
 async def _enforced(route: Prober, tools: tuple[Tool, ...]) -> Finding:
     broken = 0
     for _ in range(_TRIES):
-        code = new_code()
-        reply = await route.elicit(evolve(asking(GREETING, tools), schema=_only(code)))
+        code = new_canary()
+        reply = await route.ask_full(evolve(asking(GREETING, tools), schema=_only(code)))
         text = reply.message.text
-        if shape.parsed(text) == {"code": code} or (_is_unfinished(reply) and code in text):
+        if reply_faults.parsed(text) == {"code": code} or (_is_unfinished(reply) and code in text):
             return supported("the reply held a value that only the schema names")
         broken += not _is_unfinished(reply)
     if broken == _TRIES:
@@ -70,11 +70,11 @@ async def _against_own(route: Prober, schema: Json) -> Finding | None:
     prose, mistake = 0, None
     for _ in range(_TRIES):
         try:
-            reply = await route.elicit(evolve(asking(GREETING), schema=schema))
+            reply = await route.ask_full(evolve(asking(GREETING), schema=schema))
         except Rejected as rejected:
             evidence = f"the route enforces a simple schema, and rejects the contract's: {rejected}"
             return unsupported(evidence, fix="simplify the schema, or the tools' that it holds")
-        value = shape.parsed(reply.message.text)
+        value = reply_faults.parsed(reply.message.text)
         if _is_unfinished(reply) or not (mistake := SchemaCheck(schema).mistake(value)):
             return None
         prose += value is None
@@ -87,7 +87,7 @@ async def _against_own(route: Prober, schema: Json) -> Finding | None:
 async def _with_tools(route: Prober) -> Finding:
     async def calls(schema: Json | None) -> bool:
         prompt = evolve(route.asking_for_calls(CALL), schema=schema)
-        return bool((await route.elicit(prompt)).message.calls)
+        return bool((await route.ask_full(prompt)).message.calls)
 
     try:
         enforced = await _enforced(route, route.small_tools)

@@ -2,10 +2,10 @@
 
 from attrs import evolve
 
-from evalpact.preflight.bulk import Bulk, at_length
 from evalpact.preflight.counting import FILLER, delivery
+from evalpact.preflight.long_input import LongInput, at_length
 from evalpact.preflight.prober import Findings, Prober, probe
-from evalpact.preflight.synthetic import CODES, opener
+from evalpact.preflight.synthetic import CODES, first_message
 from evalpact.rig import Message, Prompt
 
 
@@ -16,12 +16,12 @@ from evalpact.rig import Message, Prompt
 )
 async def system_prompt(route: Prober) -> Findings:
     def slot(text: str) -> Prompt:
-        return Prompt((Message("system", text), opener(CODES)), route.small_tools)
+        return Prompt((Message("system", text), first_message(CODES)), route.small_tools)
 
     finding = await delivery(route, slot, "the system message")
     if finding.verdict == "supported" and (words := route.needs.system // 4) > 2 * FILLER:
-        await (bulk := Bulk(route, slot)).start()
-        whole = await at_length(route, bulk, words, "a system message")
+        await (long_input := LongInput(route, slot)).start()
+        whole = await at_length(route, long_input, words, "a system message")
         if whole.verdict != "inconclusive":
             fix = "shorten scaffold.system, or turn off the gateway's limit on it"
             finding = evolve(whole, fix=fix) if whole.verdict == "unsupported" else whole
@@ -36,7 +36,11 @@ async def system_prompt(route: Prober) -> Findings:
 )
 async def later_system(route: Prober) -> Findings:
     def slot(text: str) -> Prompt:
-        start = (Message("system", "Be brief."), opener("Hello."), Message("assistant", "Hello."))
+        start = (
+            Message("system", "Be brief."),
+            first_message("Hello."),
+            Message("assistant", "Hello."),
+        )
         return Prompt((*start, Message("system", text), Message("user", CODES)), route.small_tools)
 
     yield await delivery(route, slot, "a later system message")

@@ -9,10 +9,10 @@ from evalpact.preflight.counting import (
     user_slot,
 )
 from evalpact.preflight.needs import Needs
-from evalpact.preflight.prober import Findings, Prober, Scale, inconclusive, probe, supported
+from evalpact.preflight.prober import Findings, Prober, TokenScale, inconclusive, probe, supported
 from evalpact.preflight.probes.context import needs_room
 from evalpact.preflight.sending import Rejected, Unanswered
-from evalpact.preflight.synthetic import carrying, new_code
+from evalpact.preflight.synthetic import new_canary, with_canary
 
 
 def _counts_matter(needs: Needs) -> bool:
@@ -26,17 +26,17 @@ async def token_counts(route: Prober) -> Findings:
     # A flat count may only be rounded, by as much as the first count itself.
     sizes = () if first is None else (FILLER, CONFIRMING, *[4096] * (first >= CONFIRMING))
     for words in sizes:
-        route.scale = Scale(words=words, growth=words)
+        route.scale = TokenScale(words=words, growth=words)
         try:
             added, route.can_echo = await growth(route, user_slot, words)
         except (Rejected, Unanswered):
             break
         if added >= words / 4:
-            route.scale = Scale(words=words, growth=added)
+            route.scale = TokenScale(words=words, growth=added)
             evidence = f"{words} words of filler raised the input by {added} tokens"
             yield supported(evidence, required=False)
             return
-    route.scale, code = None, new_code()
-    route.can_echo = code in (await route.glance(user_slot(carrying(code)))).message.text
+    route.scale, code = None, new_canary()
+    route.can_echo = code in (await route.glance(user_slot(with_canary(code)))).message.text
     evidence = f"{NO_COUNTS}, so only an echo from the model can prove delivery"
     yield inconclusive(evidence, required=False, fix=COUNTS_FIX)

@@ -2,7 +2,7 @@
 
 import re
 
-from evalpact.preflight import shape
+from evalpact.preflight import reply_faults
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, NOTE
@@ -49,7 +49,7 @@ async def calls_for(route: Prober, text: str, least: int = 1) -> tuple[Reply | N
     faults: list[str] = []
     silences = 0
     while not is_proven(faults) and silences < _SILENCES_ALLOWED + bool(faults):
-        reply = await route.elicit(route.asking_for_calls(text))
+        reply = await route.ask_full(route.asking_for_calls(text))
         if fault := fault_in(route, reply):
             faults.append(fault)
         elif len(reply.message.calls) >= least and not _is_cut(route, reply):
@@ -70,23 +70,27 @@ def fix_for(route: Prober) -> str:
 def fault_in(route: Prober, reply: Reply) -> str | None:
     if _is_cut(route, reply):
         return None
-    if fault := shape.broken_call(reply) or shape.call_left_as_text(route.sent, reply):
+    if fault := reply_faults.broken_call(reply) or reply_faults.call_left_as_text(
+        route.sent, reply
+    ):
         return fault
     for call in reply.message.calls:
         # Some servers write no arguments at all for a tool that takes none.
-        if (call.arguments or call.name == NOTE.name) and shape.parsed(call.arguments) is None:
+        if (call.arguments or call.name == NOTE.name) and reply_faults.parsed(
+            call.arguments
+        ) is None:
             return f"the arguments of a call are not JSON: {call.arguments[:80]!r}"
     return None
 
 
 def _is_cut(route: Prober, reply: Reply) -> bool:
-    return reply.stop == "length" or shape.call_cut_at_cap(route.sent, reply) is not None
+    return reply.stop == "length" or reply_faults.call_cut_at_cap(route.sent, reply) is not None
 
 
 async def _force(route: Prober) -> None:
     """A forced call proves nothing about a free one, but later probes can replay it."""
     try:
-        reply = await route.elicit(route.asking_for_calls(CALL), force_tool=NOTE.name)
+        reply = await route.ask_full(route.asking_for_calls(CALL), force_tool=NOTE.name)
     except Rejected:
         return
     if reply.message.calls and not _is_cut(route, reply) and not fault_in(route, reply):

@@ -32,9 +32,9 @@ async def tool_choice(route: Prober) -> Findings:
         return
     for _ in range(_TRIES):
         if mode:
-            reply = await route.elicit(asking(GREETING, route.needs.tools))
+            reply = await route.ask_full(asking(GREETING, route.needs.tools))
         else:
-            reply = await route.elicit(asking(GREETING, (NOTE,)), force_tool=NOTE.name)
+            reply = await route.ask_full(asking(GREETING, (NOTE,)), force_tool=NOTE.name)
         if reply.message.calls:
             yield supported("a forced call was made in reply to a greeting")
             return
@@ -46,9 +46,9 @@ async def tool_choice(route: Prober) -> Findings:
 
 async def _forbidden(route: Prober) -> Finding:
     prompt = route.asking_for_calls(CALL)
-    if (await route.elicit(prompt)).message.calls:
+    if (await route.ask_full(prompt)).message.calls:
         return unsupported("a reply held a call, though tool_choice is none")
     extra = {key: value for key, value in route.model.extra.items() if key != "tool_choice"}
-    if (await route.elicit(prompt, model=evolve(route.model, extra=extra))).message.calls:
+    if (await route.ask_full(prompt, model=evolve(route.model, extra=extra))).message.calls:
         return supported("the model makes a call when it may, and none under tool_choice none")
     return inconclusive("the model makes no call even when it may")

@@ -67,7 +67,7 @@ def _small_tool(text: str) -> Prompt:
 
 
 async def _calls(route: Prober) -> bool:
-    reply = await route.elicit(route.asking_for_calls(CALL))
+    reply = await route.ask_full(route.asking_for_calls(CALL))
     return bool(reply.message.calls)
 
 

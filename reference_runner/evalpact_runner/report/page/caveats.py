@@ -1,0 +1,226 @@
+"""What a reader must know beside a score, in words that the page and the exports share."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from attrs import frozen
+
+from evalpact.causes import causes
+from evalpact.contract.describe.questions import QUESTIONS, six_questions
+from evalpact.diagnostics import quoted
+from evalpact.phrases import plural
+from evalpact.resources import Json
+from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.report.text import gate_rule, share
+
+_FINDINGS = 3
+_WIDE = 0.3
+_SPOILING_REPLIES = ("chat-template", "reasoning-budget", "schema-keywords")
+_NARROWING = {"limit": "limit", "tasks": "task"}
+
+AdaptiveLimit = Literal["bad", "doubt", "fine", "note"]
+
+# By a finding's verdict, and whether the contract requires it.
+_WORTH_SAYING: dict[tuple[str, bool], tuple[AdaptiveLimit, str]] = {
+    ("unsupported", True): ("bad", "The preflight found no support for"),
+    ("unsupported", False): ("doubt", "The preflight warned of"),
+    ("inconclusive", True): ("doubt", "The preflight could not confirm"),
+}
+
+
+@frozen
+class Caveat:
+    level: AdaptiveLimit
+    claim: str
+    """Our own words and figures alone, so that it is safe in any markup."""
+    quote: str = ""
+    """Text from a contract, a route or another tool."""
+
+
+@frozen
+class ComponentShare:
+    """The component with the most trials to answer for, and its commonest cause."""
+
+    component: str
+    count: int
+    among: str
+    cause: str
+    meaning: str
+    fix: str
+    example: Json
+
+
+def withheld_because(summary: Json) -> str:
+    """Why there is no score. Empty if there is one."""
+    counts = summary["counts"]
+    if counts["pending"]:
+        planned = plural(counts["planned"], "trial")
+        return f"The run is incomplete, with {counts['pending']:,} of {planned} pending."
+    if not counts["passed"] + counts["failed"]:
+        return "No trial was scored."
+    if summary["score"] is None:
+        has, needs = share(summary["coverage"]), share(summary["min_coverage"])
+        return f"The run is incomplete: the share of trials scored is {has}, and must be {needs}."
+    return ""
+
+
+def component_shares(summary: Json) -> ComponentShare | None:
+    """What withholds the score comes before what lowers it. None if nothing went wrong."""
+    order = ["failed", "unscored", "unsupported"]
+    if summary["score"] is None and not summary["counts"]["pending"]:
+        order = ["unscored", "unsupported", "failed"]
+    for outcome in order:
+        if failures := [each for each in summary["failures"] if each["outcome"] == outcome]:
+            component, count, [first, *_] = by_component(failures)[0]
+            among = plural(summary["counts"][outcome], f"{outcome} trial")
+            cause = first["cause"]
+            return ComponentShare(
+                component, count, among, cause, *explained(cause), first["example"]
+            )
+    return None
+
+
+def suspect(bundle: Bundle) -> Json | None:
+    """A fault that did not stop the run. Its failures would look like the model's."""
+    for each in bundle.preflight["findings"] if bundle.preflight else ():
+        warned = (each["role"], each["verdict"], each["required"]) == (
+            "model",
+            "unsupported",
+            False,
+        )
+        if warned and each["capability"] in _SPOILING_REPLIES:
+            return dict(each)
+    return None
+
+
+def by_component(failures: list[Json]) -> list[tuple[str, int, list[Json]]]:
+    """Each component with its number of trials and its causes, the most trials first."""
+    own: dict[str, list[Json]] = {}
+    for each in failures:
+        own.setdefault(each["component"], []).append(each)
+    counted = [(name, sum(each["count"] for each in rows), rows) for name, rows in own.items()]
+    return sorted(counted, key=lambda row: -row[1])
+
+
+def explained(code: str) -> tuple[str, str]:
+    """A cause's meaning and fix. A bundle from a later version may hold one that we lack."""
+    cause = causes().get(code)
+    return (cause.meaning, cause.fix) if cause else ("This version does not know the cause.", "")
+
+
+def on_page(advice: str) -> str:
+    """The reader of a page has the trial at hand, and perhaps no evalpact."""
+    return advice.replace(" with evalpact show", "")
+
+
+def gate_words(gate: Json) -> tuple[str, str]:
+    """The rule, and how it came out."""
+    rule, value = " ".join(gate_rule(gate)), gate["value"]
+    if gate["met"] is None:
+        return rule, "not judged, as the run has no score"
+    return rule, "it is unknown" if value is None else f"it is {value:.6g}"
+
+
+def layers(bundle: Bundle) -> list[tuple[str, Json]]:
+    """Later summaries of the same run. They stand beside the first pass, never in its place."""
+    found = {"Adjudicated": bundle.adjudicated(), "With a second pass": bundle.second_pass()}
+    return [(label, summary) for label, summary in found.items() if summary]
+
+
+def caveats(bundle: Bundle, summary: Json) -> list[Caveat]:
+    """The gravest first."""
+    found = [*provenance(bundle), *_of_the_score(summary), *conditions(bundle)]
+    levels = ("bad", "doubt", "note", "fine")
+    return sorted(found, key=lambda caveat: levels.index(caveat.level))
+
+
+def provenance(bundle: Bundle) -> Iterator[Caveat]:
+    """How this bundle falls short of a whole run of its contract."""
+    run = bundle.run
+    if run["options"].get("limit") or run["options"].get("tasks"):
+        tasks = plural(bundle.plan.planned // bundle.plan.trials, "task")
+        flags = " and ".join(
+            f"--{flag}" for key, flag in _NARROWING.items() if run["options"].get(key)
+        )
+        yield Caveat("doubt", f"A subset: only {tasks} of the contract ran, chosen with {flags}.")
+    if subset := (bundle.contract or {}).get("spec", {}).get("subset"):
+        rule = ", ".join(f"{key} {quoted(value)}" for key, value in subset.items())
+        yield Caveat("doubt", "A subset: the contract picks part of its task file, by", rule)
+    if (source := run["imported"]) is not None:
+        claim = "Imported: no contract or preflight stands behind it. From"
+        yield Caveat("doubt", claim, str(source.get("file", "another tool")))
+        yield from (Caveat("note", "", str(note)) for note in source.get("notes", ()))
+    if run["kind"] == "public":
+        yield Caveat("doubt", "A public export. It withholds:", ", ".join(run["withheld"]))
+    elif run["parent"]:
+        yield Caveat("note", "Regraded: the trials are those of the bundle", run["parent"][:12])
+
+
+def conditions(bundle: Bundle) -> Iterator[Caveat]:
+    """What the preflight could not confirm, and what the grader cannot see."""
+    yield from _preflight(bundle.preflight)
+    if bundle.contract:
+        unseen = bundle.contract["grader"].get("not_checked", ())
+        yield from (Caveat("note", "Not checked:", each) for each in unseen)
+        if not unseen:
+            yield Caveat("note", "The contract does not say what its grader cannot see.")
+
+
+def questions(bundle: Bundle) -> list[tuple[str, str]]:
+    """The six questions. With no contract, each has only what the bundle itself records."""
+    if bundle.contract:
+        return six_questions(bundle.contract)
+    source = bundle.run["imported"] or {}
+    rest = "withheld" if bundle.run["kind"] == "public" else "unknown"
+    model, scorer = bundle.run["model"] or source.get("model"), source.get("scorer")
+    known = (
+        "",
+        "",
+        model and f"The model {model}",
+        f"Up to {plural(bundle.plan.trials, 'trial')} of each task",
+        source and "A reward below 1",
+        scorer and f"Inspect's score {scorer}",
+    )
+    answers = (
+        f"{each}. The rest is {rest}." if each else f"{rest.capitalize()}." for each in known
+    )
+    return list(zip(QUESTIONS, answers, strict=True))
+
+
+def _preflight(preflight: Json | None) -> Iterator[Caveat]:
+    findings = preflight["findings"] if preflight else []
+    for kind, (level, claim) in _WORTH_SAYING.items():
+        found = [each for each in findings if (each["verdict"], each["required"]) == kind]
+        for each in found[:_FINDINGS]:
+            yield Caveat(level, claim, f"{each['capability']} ({each['evidence']})")
+        if rest := found[_FINDINGS:]:
+            names = ", ".join(each["capability"] for each in rest)
+            yield Caveat(level, f"And {len(rest):,} more:", names)
+    if supported := sum(each["verdict"] == "supported" for each in findings):
+        checked = plural(len(findings), "condition")
+        yield Caveat("fine", f"The preflight confirmed {supported:,} of {checked}.")
+
+
+def _of_the_score(summary: Json) -> Iterator[Caveat]:
+    counts, metrics, score = summary["counts"], summary["metrics"], summary["score"]
+    if score is not None and (width := summary["interval"][1] - summary["interval"][0]) > _WIDE:
+        tasks = plural(summary["tasks"], "task")
+        yield Caveat("doubt", f"With {tasks} the score is rough: its interval is {width:.2f} wide.")
+    if counts["unscored"]:
+        claim = f"{plural(counts['unscored'], 'trial')} went unscored."
+        if summary["bounds"]:
+            low, high = map(share, summary["bounds"])
+            claim += f" Counted, they would put the score between {low} and {high}."
+        yield Caveat("doubt", claim)
+    if counts["unsupported"]:
+        count = plural(counts["unsupported"], "trial")
+        yield Caveat("doubt", f"The score leaves out {count} that the route cannot carry.")
+    others = {
+        "With no retries": metrics["score_without_retries"],
+        "With route failures left out": metrics["score_without_route_failures"],
+    }
+    for how, value in others.items():
+        if value not in (None, score):
+            yield Caveat("note", f"{how}, the score would be {share(value)}.")
+    if score is not None and all(value == score for value in others.values()):
+        yield Caveat("fine", "No retry or route failure moved the score.")

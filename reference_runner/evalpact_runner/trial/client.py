@@ -1,0 +1,87 @@
+"""One trial's requests to one model: retried, watched, counted and traced."""
+
+import asyncio
+from time import monotonic
+from typing import Any
+
+from attrs import evolve
+
+from evalpact.rig import Failure, Prompt, Reply, Request, Route, Usage
+from evalpact.rig.retry import retrying
+from evalpact_runner.results import RoleUsage
+from evalpact_runner.trial.clock import Clock
+from evalpact_runner.trial.sender import RoleConfig, Sender
+from evalpact_runner.trial.trace import ModelTrace, Trace
+
+_NONE = Usage(0, 0, 0, 0, 0)
+
+
+class ModelClient:
+    def __init__(
+        self, config: RoleConfig, route: Route, trace: Trace, trial: int, clock: Clock
+    ) -> None:
+        self._sender = Sender(config, route, trace, clock)
+        model = config.endpoint.model
+        self._model = model if model.seed is None else evolve(model, seed=model.seed + trial)
+        self._config = config
+        self._model_trace = ModelTrace(trace, config.role)
+        self._history = config.monitor.history()
+        self._usages: list[Usage] = []
+        self._requests = self._retries = self._errors = 0
+        self._seconds = 0.0
+        self.truncated = False
+
+    async def ask(self, prompt: Prompt) -> Reply:
+        config = self._config
+        request = Request(self._model, prompt, config.endpoint.route.stream)
+        self._model_trace.request(prompt, self._model.seed)
+        return await retrying(
+            lambda: self._attempt(request), config.retries, self._retry, config.sleep
+        )
+
+    async def _attempt(self, request: Request) -> Reply:
+        config = self._config
+        # Other ready trials catch up, here and below. Each stretch of code then runs for all of
+        # them while it is in the processor's cache, which saves about a fifth of the CPU time.
+        await asyncio.sleep(0)
+        began, throttled_s = monotonic(), self._sender.throttled_s
+        try:
+            reply, seconds = await self._sender.send(request)
+        except asyncio.CancelledError:  # The trial's time ran out with this request under way.
+            self._requests += 1
+            self._seconds += monotonic() - began - (self._sender.throttled_s - throttled_s)
+            raise
+        self._requests += 1
+        self._seconds += seconds
+        if isinstance(reply, Failure):
+            self._errors += reply.cause.component == "route"
+            self.truncated = self.truncated or reply.code == "budget.output-tokens"
+            self._model_trace.error(reply, seconds)
+            raise reply
+        reply = config.monitor.with_true_stop(request, reply)
+        self._model_trace.reply(reply, seconds)
+        self._usages.append(reply.usage)
+        config.run_budget.count(reply.usage, reply.usage.cost(config.endpoint.route.price))
+        self.truncated = self.truncated or reply.stop == "length"
+        try:
+            config.monitor.check(request, reply)
+            if self._history:
+                self._history.check(request.prompt, reply)
+        except Failure:
+            self._errors += 1
+            raise
+        await asyncio.sleep(0)
+        return reply
+
+    def _retry(self, failure: Failure, wait: float) -> None:
+        self._retries += 1
+        self._model_trace.retry(failure, wait)
+
+    def spend(self) -> RoleUsage:
+        usages, price, sender = self._usages, self._config.endpoint.route.price, self._sender
+        each_kind = zip(*(vars(usage).values() for usage in usages or [_NONE]), strict=True)
+        tokens: list[Any] = [None if None in counts else sum(counts) for counts in each_kind]
+        costs = [usage.cost(price) for usage in usages]
+        cost = None if price is None or None in costs else sum(filter(None, costs), 0.0)
+        rest = [cost, round(self._seconds, 4), sender.throttled, round(sender.throttled_s, 4)]
+        return RoleUsage(self._requests, self._retries, self._errors, *tokens + rest)

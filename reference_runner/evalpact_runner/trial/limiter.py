@@ -1,0 +1,159 @@
+"""Finding how many requests a route bears at once, so that our own load is never its failure."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from time import monotonic
+
+from evalpact.contract.types import Contract
+from evalpact_runner.request_slot import RequestSlot
+
+LONGEST_LINGER_S = 600.0
+_MOST_ROUNDS = 16
+_HEADROOM = 0.8
+
+
+class AdaptiveLimit:
+    """A concurrency that falls at once, and rises after rounds of replies that came in time."""
+
+    def __init__(self, ceiling: float = math.inf) -> None:
+        self.now = self.ceiling = ceiling
+        self.timeout_s = math.inf
+        """Known once a request has timed out."""
+        self._rounds, self._replies, self._slowest, self._on_trial = 1, 0, 0.0, False
+
+    def lower(self, to: float) -> None:
+        if self._on_trial:
+            self._rounds = min(2 * self._rounds, _MOST_ROUNDS)
+        self.now = max(1, min(self.now, to))
+        self._replies, self._slowest, self._on_trial = 0, 0.0, False
+
+    def answered(self, seconds: float) -> None:
+        if self.now >= self.ceiling:
+            return
+        self._replies, self._slowest = self._replies + 1, max(self._slowest, seconds)
+        if self._replies < 2 * self.now * self._rounds:
+            return
+        higher = min(self.now + max(1, self.now // 4), self.ceiling)
+        self._rounds = 1 if self._on_trial else self._rounds
+        # If the route serves one at a time, replies slow down in step with the queue.
+        self._on_trial = self._slowest * higher / self.now < _HEADROOM * self.timeout_s
+        self.now = higher if self._on_trial else self.now
+        self._replies, self._slowest = 0, 0.0
+
+
+class Limiter:
+    """Lets requests through to one server, or trials start, in the order in which they came."""
+
+    def __init__(self, ceiling: float = math.inf) -> None:
+        self.limit = AdaptiveLimit(ceiling)
+        self.share = 1.0
+        self.elsewhere = 0
+        """The most requests that other processes of the run may have under way."""
+        self.under_way = 0
+        self.entered = 0
+        self.last_reply = -math.inf
+        self.newest_answered = -math.inf
+        """When the latest request to be answered was sent."""
+        self.throttled_s = 0.0
+        """How long the route has been waited for since it last replied."""
+        self.busy_until = 0.0
+        """When the server should be done with the requests that timed out since its last reply."""
+        self._held = False
+        self._queue: deque[tuple[asyncio.Future[None], bool]] = deque()
+
+    def try_enter(self, alone: bool) -> bool:
+        if self._queue or not self._has_room(alone):
+            return False
+        self._take(alone)
+        return True
+
+    async def enter(self, alone: bool, first: bool = False) -> None:
+        place = (asyncio.get_running_loop().create_future(), alone)
+        self._queue.appendleft(place) if first else self._queue.append(place)
+        self._admit()
+        try:
+            await place[0]
+        except asyncio.CancelledError:
+            self._admit() if place[0].cancelled() else self.leave()
+            raise
+
+    def leave(self) -> None:
+        self.under_way -= 1
+        self._held = False
+        if self._queue:
+            self._admit()
+
+    def hold(self) -> None:
+        """Let nothing else through until the one request that is under way has left."""
+        self._held = True
+
+    def _has_room(self, alone: bool) -> bool:
+        return not self._held and self.under_way < (1 if alone else self.limit.now)
+
+    def _take(self, alone: bool) -> None:
+        self.under_way += 1
+        self.entered += 1
+        self._held = alone
+
+    def _admit(self) -> None:
+        while self._queue and (self._queue[0][0].done() or self._has_room(self._queue[0][1])):
+            future, alone = self._queue.popleft()
+            if not future.done():
+                self._take(alone)
+                future.set_result(None)
+
+
+def limiters_for(contract: Contract) -> dict[str, Limiter]:
+    """By role. Roles on one server load it together."""
+    by_server: dict[str, Limiter] = {}
+    return {
+        role: by_server.setdefault(each.route.options.get("base_url", role).rstrip("/"), Limiter())
+        for role, each in contract.endpoints.items()
+    }
+
+
+class InFlight(RequestSlot):
+    """One request, from when its gate let it through."""
+
+    def __init__(
+        self, limiter: Limiter, waiting: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self.share = limiter.share
+        self.waiting = waiting  # type: ignore[method-assign]
+        self.began = monotonic()
+        self.late = False
+        self._limiter, self._others, self._entered = limiter, limiter.under_way - 1, limiter.entered
+
+    @property
+    def overlapped(self) -> bool:
+        return bool(self._others) or self._limiter.entered != self._entered
+
+    @property
+    def had_backlog(self) -> bool:
+        return monotonic() < self._limiter.busy_until
+
+    def overtime(self, limit_s: float) -> float:
+        """A server goes on with a request that was given up, and the next would queue behind it.
+
+        So one that may be in a queue is waited for, as long as the queue is seen to move.
+        """
+        limiter, now = self._limiter, monotonic()
+        if not (self.overlapped or limiter.elsewhere):
+            return 0.0
+        if not self.late:
+            self.late, limiter.limit.timeout_s = True, limit_s
+            limiter.limit.lower(limiter.under_way // 2)
+        if limiter.newest_answered > self.began + limit_s / 2:
+            return 0.0
+        unseen = min(limiter.elsewhere * limit_s, LONGEST_LINGER_S)
+        return max(limiter.last_reply, self.began) + limit_s + unseen - now
+
+    def answered(self) -> None:
+        limiter = self._limiter
+        limiter.last_reply, limiter.throttled_s, limiter.busy_until = monotonic(), 0.0, 0.0
+        limiter.newest_answered = max(limiter.newest_answered, self.began)
+        if not self.late:
+            limiter.limit.answered(limiter.last_reply - self.began)

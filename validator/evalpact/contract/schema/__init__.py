@@ -1,0 +1,1 @@
+"""Checking a value against the schemas, and filling in its defaults."""

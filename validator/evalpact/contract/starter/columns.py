@@ -1,0 +1,82 @@
+"""Which column is which, by its name or else by what it holds."""
+
+from evalpact.contract.starter.survey import Survey, most
+from evalpact.contract.tasks.cells import text_of
+
+PROMPTS = (
+    *("prompt", "question", "question_stem", "question_text", "input", "problem", "query"),
+    *("instruction", "ctx", "sentence", "goal", "text", "questions"),
+)
+ANSWERS = (
+    *("answer", "answerkey", "answer_key", "correct_answer", "correct_option", "final_answer"),
+    *("expected_answer", "best_answer", "answers", "target", "targets", "expected"),
+    *("expected_output", "ground_truth", "gold", "reference", "ideal", "correct", "cop"),
+    *("answer_index", "answer_idx", "final_decision", "label", "output", "key"),
+)
+_IDS = ("id", "task_id", "question_id", "questionid", "unique_id", "uid", "qid", "no.", "#")
+_TAGS = ("tags", "category", "subject", "subject_name", "topic", "subdomain", "type")
+_PASSAGES = ("passage", "context", "article", "paragraph", "story", "premise", "instruction")
+# Working and other models' replies give the answer away, however long or lonely their column is.
+_HIDDEN = {"solution", "rationale", "explanation", "cot_content", "model_outputs", "pred"}
+
+
+def find_named(survey: Survey) -> None:
+    rest, fields = survey.rest, survey.fields
+    filled = [name for name in ANSWERS if survey.values(rest.get(name))] or ANSWERS
+    # Rows that are numbered from 1 again in each section have no ids.
+    ids = (name for name in _IDS if name in rest and (name == "id" or _are_ids(survey, rest[name])))
+    found = {"id": survey.take(ids)}
+    if survey.question:
+        found["answer"] = survey.take(filled)
+    elif {"q", "a"} <= rest.keys() and "b" not in rest:
+        found |= {"prompt": rest.pop("q"), "answer": rest.pop("a")}
+    else:
+        found |= {"prompt": survey.take(PROMPTS), "answer": survey.take(filled)}
+    found["tags"] = survey.take(_TAGS)
+    fields |= {name: column for name, column in found.items() if column}
+    if "prompt" in fields and not survey.question:
+        survey.passage = survey.take(_PASSAGES)
+        _reach_into_question(survey, fields["prompt"])
+
+
+def _are_ids(survey: Survey, column: str) -> bool:
+    return len(set(map(text_of, survey.values(column)))) == len(survey.rows)
+
+
+def _reach_into_question(survey: Survey, column: str) -> None:
+    for key in ("stem", "text"):
+        if most(isinstance(each, str) for each in survey.column(f"{column}.{key}")):
+            survey.fields["prompt"] = f"{column}.{key}"
+            if survey.values(f"{column}.choices"):
+                survey.rest["choices"] = f"{column}.choices"
+            return
+
+
+def find_others(survey: Survey) -> None:
+    """The prompt and the answer, if no usual name gave them."""
+    rest, fields = survey.rest, survey.fields
+    for field, word in (("prompt", "question"), ("answer", "correct"), ("answer", "answer")):
+        named = [name for name in rest if word in name and "incorrect" not in name]
+        if field not in fields and len(named) == 1:
+            fields[field] = rest.pop(named[0])
+    if "prompt" not in fields and (free := [name for name in rest if name not in _HIDDEN]):
+        fields["prompt"] = rest.pop(max(free, key=lambda name: _length(survey, rest[name])))
+    if "answer" not in fields and (
+        column := survey.take(["solution", *(rest if len(rest) == 1 else ())])
+    ):
+        fields["answer"] = column
+    if "answer" in fields:
+        fields["answer"] += _path_to_answers(survey, fields["answer"])
+
+
+def _length(survey: Survey, column: str) -> int:
+    return sum(len(value) for value in survey.values(column) if isinstance(value, str))
+
+
+def _path_to_answers(survey: Survey, column: str) -> str:
+    """SQuAD and TriviaQA keep their answers beside other things."""
+    for path in (".aliases", ".Aliases", ".text", ".value", ".*.text"):
+        found = survey.values(column + path)
+        if any(each is not None for f in found for each in (f if isinstance(f, list) else [f])):
+            return path
+    return ""

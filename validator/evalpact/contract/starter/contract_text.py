@@ -1,0 +1,72 @@
+"""The text of a new contract."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from evalpact.contract.starter import Guess
+from evalpact.contract.templates import render
+from evalpact.resources import Json
+
+_FILES = Path(__file__).parent / "starter_files"
+SAMPLE_TASKS = _FILES / "tasks.jsonl"
+SAMPLE_GUESS = Guess({}, ({"kind": "contains", "normalize": ["trim", "case"]},))
+
+# For each check: what the model's last line should give, and what the check cannot see.
+_CHECKS = {
+    "contains": ("", "whether the rest of the reply is true"),
+    "exact": ("the answer alone", "whether an answer in other words is right"),
+    "number": ("the number alone", "whether the working is right"),
+    "math": ("the final result alone", "whether the working is right"),
+    "choice": ("the letter of the right option", "whether a right choice was a guess"),
+}
+
+
+def contract_text(name: str, tasks: str, guess: Guess) -> str:
+    values = {
+        "name": _toml(re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:100] or "evaluation"),
+        "tasks": _toml(tasks),
+        "fields": "".join(f"\n{line}" for line in _field_lines(guess)),
+        "system": _toml(_system(guess)),
+        "unseen": _toml([_CHECKS[check["kind"]][1] for check in guess.checks]),
+        "checks": "\n\n".join("\n".join(["[[grader.checks]]", *_keys(c)]) for c in guess.checks),
+    }
+    return render((_FILES / "contract.template").read_text(encoding="utf-8"), values)
+
+
+def _system(guess: Guess) -> str:
+    kinds = [check["kind"] for check in guess.checks]
+    if not (what := _CHECKS[kinds[0]][0]):
+        return "Answer in one short sentence."
+    if guess.fields.get("answer_as") == "boolean":
+        what = "yes or no"
+    elif "choice" in kinds[1:]:
+        what += ", or the letter of the right option if there are options"
+    elif guess.fields.get("answer_list") == "whole":
+        what += ", with commas between the items of a list"
+    if any(check.get("decimal_mark") == "," for check in guess.checks):
+        what += ". Write numbers with a decimal comma"
+    return f'You may reason first. End your reply with a line "Answer: ..." that gives {what}.'
+
+
+def _field_lines(guess: Guess) -> list[str]:
+    if not guess.fields:
+        return []
+    lines = ["", "# How the file's rows make up tasks.", "[spec.fields]", *_keys(guess.fields)]
+    if guess.fields.keys() & {"prompt", "template"} and "answer" not in guess.fields:
+        lines.append('# answer = "COLUMN"')
+    if guess.unused:
+        lines.append(f"# Not used: {', '.join(map(_toml, guess.unused))}")
+        if "prompt" in guess.fields:
+            joined = _toml(f"{{{{COLUMN}}}}\n\n{{{{{guess.fields['prompt']}}}}}")
+            lines.append(f"# To join columns, replace prompt with: template = {joined}")
+    return lines
+
+
+def _keys(table: Json) -> list[str]:
+    return [f"{key} = {_toml(value)}" for key, value in table.items()]
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

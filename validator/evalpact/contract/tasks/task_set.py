@@ -1,0 +1,156 @@
+"""Turning task records into tasks and gold."""
+
+import hashlib
+import heapq
+from array import array
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+from jsonschema_rs import Draft202012Validator
+
+from evalpact.contract.digests import DigestSet, stated
+from evalpact.contract.inputs import Inputs, relinked
+from evalpact.contract.problems import TASKS, Problems
+from evalpact.contract.schema.nodes import task_schema
+from evalpact.contract.schema.resolve import Resolver
+from evalpact.contract.tasks.choices import labelled, with_choices
+from evalpact.contract.text import Unreadable
+from evalpact.contract.types import Gold, GoldCall, Requires, Task, UserBrief
+from evalpact.diagnostics import quoted, suggestion
+from evalpact.resources import Json, schema
+
+_NO_GOLD = Gold()
+# The keys under which there is no path, pattern or default, so the walk would change nothing.
+_PLAIN = frozenset({"id", "prompt", "tags", "setup", "user", "choices", "gold"})
+_PLAIN_GOLD = frozenset({"answer", "calls", "sql", "solution", "rubric", "no_change", "data"})
+
+
+def is_resolved(record: Any) -> bool:
+    """A quick yes for most sound tasks. The walk judges the others, and says what is wrong."""
+    try:
+        # orjson refuses what has no canonical form, but for nan and inf, which it writes as null.
+        is_json = b"null" not in orjson.dumps(record, option=orjson.OPT_STRICT_INTEGER)
+    except TypeError:
+        return False
+    return (
+        is_json
+        and _task_validator().is_valid(record)
+        and _PLAIN.issuperset(record)
+        and _PLAIN_GOLD.issuperset(record.get("gold", ()))
+    )
+
+
+@cache
+def _task_validator() -> Draft202012Validator:
+    return Draft202012Validator(schema("task"))
+
+
+class TaskSet:
+    """The sound records of a contract. Only those that will be needed again are kept as JSON."""
+
+    def __init__(self, problems: Problems, inputs: Inputs, resolver: Resolver) -> None:
+        self.tasks: list[Task] = []
+        self.gold: dict[str, Gold] = {}
+        self.numbers = array("L")
+        """Each task's row in its source."""
+        self.kept: dict[int, Json] = {}
+        self._problems, self._inputs, self._resolver = problems, inputs, resolver
+        self.visible, self.hidden = DigestSet(), DigestSet()
+
+    def read(self, records: Iterable[tuple[int, Any]], *, keep: bool) -> None:
+        problems, shape = self._problems, task_schema()
+        for number, raw in records:
+            if problems.has_enough:
+                return
+            errors, links = problems.errors, self._inputs.links
+            record = (
+                raw if is_resolved(raw) else self._resolver.resolve(raw, shape, (*TASKS, number))
+            )
+            if problems.errors > errors:
+                continue
+            if record["id"] in self.gold:
+                message = f"an earlier task also has the id {quoted(record['id'])}"
+                problems.add("duplicate-task", (*TASKS, number, "id"), message)
+                continue
+            try:
+                record = labelled(record) if "choices" in record else record
+            except Unreadable as fault:
+                key = (*TASKS, number, "gold", "answer")
+                problems.add(fault.code, key, fault.message, fault.fix)
+                continue
+            if keep or self._inputs.links > links:
+                self.kept[len(self.tasks)] = record
+                record = relinked(record, lambda link: link.content)
+            self.numbers.append(number)
+            self._add(record)
+
+    def _add(self, record: Json) -> None:
+        visible = stated(record)
+        gold = stated(visible.pop("gold", {}))
+        self.visible.add(visible)
+        self.hidden.add({"id": record["id"], "gold": gold})
+        self.tasks.append(_task(visible))
+        self.gold[record["id"]] = _gold(gold)
+
+    def settle(self, root: Path) -> None:
+        """Give each task its paths, now that the root is known."""
+        for position, linked in self.kept.items():
+            record = stated(relinked(linked, lambda link: link.under(root)))
+            self.gold[record["id"]] = _gold(stated(record.pop("gold", {})))
+            self.tasks[position] = _task(record)
+
+    def choose(self, subset: Json) -> Sequence[int]:
+        """The positions of the tasks that `spec.subset` keeps, in order."""
+        chosen: Sequence[int] = range(len(self.tasks))
+        if tags := set(subset.get("tags", ())):
+            chosen = [n for n in chosen if not tags.isdisjoint(self.tasks[n].tags)]
+            if not chosen:
+                known = {tag: None for task in self.tasks for tag in task.tags}
+                help = suggestion(subset["tags"][0], known)
+                self._problems.add(
+                    "no-tasks", ("spec", "subset", "tags"), "no task has one of these tags", help
+                )
+        if not chosen or "size" not in subset:
+            return chosen
+        if subset["size"] > len(chosen):
+            message = (
+                f"spec.subset.size is {subset['size']}, and there are {len(chosen)} to draw from"
+            )
+            self._problems.add(
+                "bad-value", ("spec", "subset", "size"), message, "lower or remove it"
+            )
+
+        def rank(position: int) -> bytes:
+            return hashlib.sha256(f"{subset['seed']}:{self.tasks[position].id}".encode()).digest()
+
+        return sorted(heapq.nsmallest(subset["size"], chosen, key=rank))
+
+
+# By hand, since this runs for every task and the records are already checked.
+def _task(record: Json) -> Task:
+    if len(record) == 2:
+        return Task(**record)
+    user, requires, choices = record.get("user"), record.get("requires"), record.get("choices")
+    return Task(
+        record["id"],
+        with_choices(record["prompt"], choices) if choices else record["prompt"],
+        tuple(record.get("tags", ())),
+        tuple(record.get("images", ())),
+        tuple(record.get("files", ())),
+        record.get("setup"),
+        Requires(**requires) if requires else None,
+        tuple(record.get("open_questions", ())),
+        UserBrief(user.get("context"), tuple(user.get("script", ()))) if user else None,
+        choices,
+    )
+
+
+def _gold(table: Json) -> Gold:
+    if "calls" in table:
+        table = table | {"calls": tuple(GoldCall(**call) for call in table["calls"])}
+    if "rubric" in table:
+        table = table | {"rubric": tuple(table["rubric"])}
+    return Gold(**table) if table else _NO_GOLD

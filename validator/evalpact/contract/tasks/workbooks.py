@@ -1,0 +1,115 @@
+"""Excel workbooks. A worksheet is read as the CSV that it would be saved as."""
+
+import csv
+import datetime
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from evalpact.contract import limits
+from evalpact.contract.tasks.sheets import Sheet
+from evalpact.contract.text import Unreadable, extra, read_by_library, shown
+from evalpact.diagnostics import Place, quoted, suggestion
+from evalpact.resources import Json
+
+NO_VALUE = "\0"
+"""Starts a cell that has no value to read, before the reason. No workbook can hold it."""
+
+
+class Workbook:
+    def __init__(self, path: Path) -> None:
+        openpyxl = extra("openpyxl", "xlsx", path)
+        self._path = path
+        with self._reading():
+            with zipfile.ZipFile(path) as archive:
+                if sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES:
+                    raise self._too_large(f"{limits.WORKBOOK_BYTES // limits.MIB} MiB, unpacked")
+            # One view has the formulas, and the other their stored results.
+            self._written, self._stored = (
+                openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=d)
+                for d in (False, True)
+            )
+        self.names: list[str] = [
+            each.title for each in self._stored.worksheets if each.sheet_state == "visible"
+        ]
+
+    def sheet(self, wanted: Collection[str], table: Json) -> Sheet:
+        """The worksheet that `table` names, or the only one that has the `wanted` columns."""
+        titles = [each.title for each in self._stored.worksheets]
+        if "sheet" in table and table["sheet"] not in titles:
+            message = f"{shown(self._path)} has no worksheet {quoted(table['sheet'])}"
+            raise Unreadable("missing-file", message, suggestion(table["sheet"], titles))
+        found, faults = {}, []
+        for name in [table["sheet"]] if "sheet" in table else self.names:
+            try:
+                found[name] = Sheet(self._path, wanted, table, self._lines(name))
+            except Unreadable as fault:
+                faults.append(fault)
+        if len(found) > 1:
+            message = f"{shown(self._path)} has tasks in the worksheets {quoted(list(found))}"
+            raise Unreadable("missing-key", message, "name one in spec.fields.sheet")
+        if not found:
+            empty = Unreadable("no-tasks", f"{shown(self._path)} is empty")
+            raise next((fault for fault in faults if fault.code != "no-tasks"), empty)
+        return found.popitem()[1]
+
+    def _lines(self, name: str) -> Iterator[str]:
+        views = self._written[name], self._stored[name]
+        for view in views:
+            view.reset_dimensions()  # Some programs state a wrong size, which would hide cells.
+        rows = zip(*(view.iter_rows() for view in views), strict=True)
+        cells = size = 0
+        for _ in range(limits.WORKSHEET_ROWS + 1):
+            with self._reading():
+                if (row := next(rows, None)) is None:
+                    return
+                line = io.StringIO()
+                csv.writer(line, lineterminator="\n").writerow(map(_text, *row))
+            cells, size = cells + len(row[0]), size + line.tell()
+            if cells > limits.WORKSHEET_CELLS:
+                raise self._too_large(f"{limits.WORKSHEET_CELLS:,} cells")
+            if size > limits.TASK_FILE_BYTES:
+                raise self._too_large(f"{limits.TASK_FILE_BYTES // limits.MIB} MiB of text")
+            yield line.getvalue()
+        raise self._too_large(f"{limits.WORKSHEET_ROWS:,} rows")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with read_by_library(self._path, "Excel"), warnings.catch_warnings(action="ignore"):
+            yield
+
+    def _too_large(self, limit: str) -> Unreadable:
+        name = shown(self._path)
+        return Unreadable("too-large", f"{name} is past the limit of {limit}", place=Place(name))
+
+
+def _text(written: Any, stored: Any) -> str:
+    value = stored.value
+    if value is None:
+        # A formula whose result is empty text is stored with the type "str".
+        if written.data_type == "f" and stored.data_type != "str":
+            return f"{NO_VALUE}the formula in {written.coordinate} has no stored result"
+        return ""
+    if stored.data_type == "e":
+        return f"{NO_VALUE}the cell {stored.coordinate} holds the error {value}"
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return _number(value, stored.number_format or "")
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return re.sub(r"(?:_x000D_|\r)\n?", "\n", str(value))
+
+
+def _number(value: float, style: str) -> str:
+    """To the 15 digits that Excel shows, so that 0.1 + 0.2 is 0.3 and 42.0 is 42."""
+    number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+    if re.search(r"[0#] ?%", style):
+        return f"{number.scaleb(2):f}%"
+    return f"{number:f}".zfill(len(style) if set(style) == {"0"} else 0)
