@@ -1,4 +1,4 @@
-"""Rebuilding an agent's work in a room of its own, and running hidden commands against it."""
+"""Rebuilding an agent's work in a sandbox of its own, and running hidden commands against it."""
 
 import re
 import secrets
@@ -29,7 +29,7 @@ from evalpact_runner.sandbox.jobs import (
 from evalpact_runner.sandbox.sandbox import HasSandbox, Sandbox
 
 Stage = Callable[[Case, str, Control], AbstractAsyncContextManager[SandboxDir]]
-"""Makes a fresh room for a case and a token, with the control applied to the files it writes."""
+"""Makes a fresh sandbox directory for a case and a token, with the control applied to the files it writes."""
 
 
 @frozen(kw_only=True)
@@ -185,7 +185,7 @@ class HiddenTests:
 
     @cached_property
     def _texts(self) -> dict[str, str]:
-        """The tests' source files, by their names in a room. Latin-1 keeps every byte."""
+        """The tests' source files, by their names in a sandbox. Latin-1 keeps every byte."""
         if not self._keys.tests:
             return {}
         tests = self._contract.root / self._keys.tests

@@ -25,7 +25,7 @@ class LocalExecutor:
         self._queue = QueueTest(self._trials.limit, runner.rig.contract.budget.trial_timeout_s)
 
     def run(self, jobs: Iterator[Job]) -> Results:
-        """A halt closes the meter. Requests under way are awaited, since they are paid for."""
+        """A halt closes the run budget. Requests under way are awaited, since they are paid for."""
         admitted = iter(lambda: None if self._run_budget.closed else next(jobs, None), None)
         return in_parallel(admitted, self._concurrency, self._run_one)
 

@@ -251,7 +251,7 @@ class _Resumer:
         return in_parallel(stored, concurrency_for(runner.rig, self._options.concurrency), one)
 
     def _run_budget(self) -> RunBudget:
-        """What earlier sittings spent: at least their records, and more if they logged more."""
+        """What earlier sessions spent: at least their records, and more if they logged more."""
         budget, bundle = self._contract.budget, self._bundle
         tokens, cost = 0, 0.0
         for records in filter(None, (bundle.records, bundle.second_records)):

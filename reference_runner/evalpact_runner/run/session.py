@@ -1,4 +1,4 @@
-"""One unbroken stretch of a run: from its start or a resume, to the seal."""
+"""A run from its start or a resume to the seal: one loop that writes what an executor yields."""
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Sequence

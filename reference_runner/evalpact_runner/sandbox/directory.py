@@ -35,12 +35,12 @@ class SandboxDir:
         self.kit = self.path / "kit"
         self.tests = self.path / "tests"
         self.given_bytes = 0
-        """What the room held at the start, which does not count against the disk limit."""
+        """What the directory held at the start, which does not count against the disk limit."""
         for folder in (self.workspace, self.tmp, self.kit):
             self.make_folder(folder)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        """Do file work in a thread. If cancelled, let it finish before the room can be removed."""
+        """Do file work in a thread. If cancelled, let it finish before the directory can be removed."""
         running = asyncio.ensure_future(asyncio.to_thread(work))
         try:
             return await asyncio.shield(running)
@@ -66,7 +66,7 @@ class SandboxDir:
         self.chown_to_sandbox(path)
 
     def install(self, name: str, argv: Sequence[str]) -> None:
-        """Put a command on the room's PATH."""
+        """Put a command on the directory's PATH."""
         script = f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n'
         self.write(self.kit / "bin" / name, os.fsencode(script), executable=True)
 
@@ -99,7 +99,7 @@ class SandboxDir:
         self.given_bytes = self.used_bytes()
 
     def copy_workspace(self, other: "SandboxDir") -> None:
-        """Take over the workspace of a room in which no code is running."""
+        """Take over the workspace of a sandbox in which no code is running."""
         for name, _, held in walk(other.workspace):
             source, target = other.workspace / name, self.workspace / name
             if stat.S_ISDIR(held.st_mode):
@@ -111,7 +111,7 @@ class SandboxDir:
         self.given_bytes = self.used_bytes()
 
     def locate(self, path: str) -> Path:
-        """Where a path that the agent names is on the host. No code may be running in the room.
+        """Where a path that the agent names is on the host. No code may be running in the directory.
 
         Raises ValueError for a path outside the workspace, and Failure if a link leads there.
         """
@@ -166,7 +166,7 @@ class SandboxDir:
 
 @contextmanager
 def as_message(what: str) -> Iterator[None]:
-    """The system's own message would give away the room's place on the host."""
+    """The system's own message would give away the directory's place on the host."""
     try:
         yield
     except OSError as error:

@@ -31,7 +31,7 @@ class Engine(Protocol):
     def describe(self) -> str: ...
 
     def prepare(self, directory: SandboxDir) -> None:
-        """Put into a new room whatever the engine needs there."""
+        """Put into a new sandbox directory whatever the engine needs there."""
 
     def top(self, directory: SandboxDir) -> Path:
         """The room's path as the code sees it."""

@@ -1,4 +1,4 @@
-"""The inside of a gateway. It is copied into the room, so it imports nothing of ours.
+"""The inside of a gateway. It is copied into the sandbox directory, so it imports nothing of ours.
 
 guest.py code                        run code.py, with the tools in tools.json as functions
 guest.py agent                       run agent.json, with a port that leads to the gateway

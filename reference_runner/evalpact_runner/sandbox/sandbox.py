@@ -1,4 +1,4 @@
-"""The sandbox as a part uses it: open a room, run commands in it, and answer to the preflight."""
+"""The sandbox for parts: open a directory, run commands in it, and report to the preflight."""
 
 import asyncio
 import os
@@ -37,7 +37,7 @@ class Sandbox:
 
     @asynccontextmanager
     async def directory(self) -> AsyncIterator[SandboxDir]:
-        """An empty room, which is removed afterwards whatever it then holds."""
+        """An empty sandbox directory, which is removed afterwards whatever it then holds."""
         directory = SandboxDir(self.engine.owner)
         try:
             self.engine.prepare(directory)
@@ -69,7 +69,7 @@ class Sandbox:
         """Try the sandbox out. `key` is where the contract holds its settings."""
         try:
             async with self.directory() as directory:
-                # Or the PATH would pass over the room's programs, and find others by their names.
+                # Or the PATH would skip the installed programs, and find others by their names.
                 if not os.access(directory.kit / "bin" / "python3", os.X_OK):
                     raise NotStarted(f"{directory.path.parent} is mounted noexec")
                 ran = await self.run(directory, ["python3", "-V"])
@@ -112,7 +112,7 @@ class Sandbox:
 
 @runtime_checkable
 class HasSandbox(Protocol):
-    """A world that lives in a room: all that a check or a scaffold needs of a workspace."""
+    """A world with a sandbox directory: all that a check or a scaffold needs of a workspace."""
 
     @property
     def directory(self) -> SandboxDir: ...

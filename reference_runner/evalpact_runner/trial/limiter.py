@@ -116,7 +116,7 @@ def limiters_for(contract: Contract) -> dict[str, Limiter]:
 
 
 class InFlight(RequestSlot):
-    """One request, from when its gate let it through."""
+    """One request, from when its limiter let it through."""
 
     def __init__(
         self, limiter: Limiter, waiting: Callable[[], AbstractContextManager[None]]

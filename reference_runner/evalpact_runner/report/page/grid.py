@@ -61,15 +61,15 @@ def _tasks_shown(bundle: Bundle, summary: Json) -> set[str] | None:
     """None stands for all of them, which saves a pass over the records."""
     if summary["counts"]["planned"] - summary["counts"]["pending"] <= CELLS:
         return None
-    room = CELLS // summary["trials_per_task"]
+    left = CELLS // summary["trials_per_task"]
     by_cause: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
     for record in bundle.records.current_json():
-        if len(like := by_cause[record["cause"]]) < room:
+        if len(like := by_cause[record["cause"]]) < left:
             like[record["task"]] = None
     passing = by_cause.pop(None, {})
     examples = [each["example"]["task"] for each in summary["failures"]]
     ranked = dict.fromkeys(chain(examples, _in_turn(by_cause.values()), passing))
-    return set(islice(ranked, max(room, len(set(examples)))))
+    return set(islice(ranked, max(left, len(set(examples)))))
 
 
 Cell = tuple[int, int, float | None, str]
@@ -128,10 +128,10 @@ def _kind(outcome: str, component: str | None, cause: str | None) -> Json:
 def _stories(bundle: Bundle, trials: list[Trial]) -> list[Json]:
     wanted = {(trial.task, trial.trial): trial for trial in trials}
     told = {key: _story(wanted[key], events) for key, events in bundle.traces(set(wanted))}
-    kept, room = [], ALL_STORY_CHARACTERS
+    kept, left = [], ALL_STORY_CHARACTERS
     for key in filter(told.__contains__, wanted):
-        room -= len(str(told[key]))
-        if room < 0:
+        left -= len(str(told[key]))
+        if left < 0:
             break
         kept.append(told[key])
     return kept
@@ -159,10 +159,10 @@ def _story(trial: Trial, events: list[Json]) -> Json:
 
 def _fitting(entries: Iterable[tuple[str, str, str]]) -> int:
     """How many entries fit in half of a story."""
-    room, count = STORY_CHARACTERS // 2, 0
+    left, count = STORY_CHARACTERS // 2, 0
     for entry in entries:
-        room -= sum(map(len, entry))
-        if room < 0:
+        left -= sum(map(len, entry))
+        if left < 0:
             break
         count += 1
     return count

@@ -119,7 +119,7 @@ def completion(reply: Reply, model: str, number: int) -> Json:
 
 
 def as_stream(whole: Json, *, with_usage: bool) -> str:
-    """The reply as events. It is sent only once whole, since the watch must see it first."""
+    """The reply as events. It is sent only once whole, since the monitor must see it first."""
     choice = whole["choices"][0]
     delta = dict(choice["message"])
     if "tool_calls" in delta:
