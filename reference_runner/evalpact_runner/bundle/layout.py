@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import jsonschema_rs
 import orjson
 
 from evalpact.errors import InputError
+from evalpact.resources import schema
 
 FORMAT = 1
 
@@ -92,3 +95,20 @@ def json_lines(folder: Path, name: str) -> Iterator[Any]:
             yield orjson.loads(line)
         except orjson.JSONDecodeError as error:
             raise DamagedBundle(f"{name}, line {number}, is not JSON: {error.msg}") from None
+
+
+@cache
+def _validator(name: str) -> jsonschema_rs.Validator:
+    # jsonschema takes a millisecond for each trial, and a bundle may hold a million.
+    return jsonschema_rs.Draft202012Validator(schema(name))
+
+
+def validated(value: Any, name: str, where: str) -> Any:
+    try:
+        _validator(name).validate(value)
+    except jsonschema_rs.ValidationError as error:
+        key = ".".join(map(str, error.instance_path)) or "the top"
+        raise DamagedBundle(f"{where} breaks its schema at {key}: {error.message[:200]}") from None
+    except ValueError as error:
+        raise DamagedBundle(f"{where} cannot be checked: {error}") from None
+    return value

@@ -7,8 +7,14 @@ from pathlib import Path
 import orjson
 
 from evalpact.resources import Json
-from evalpact_runner.bundle.layout import MANIFEST, DamagedBundle, files_in, lines_in, read_json
-from evalpact_runner.bundle.schemas import validated
+from evalpact_runner.bundle.layout import (
+    MANIFEST,
+    DamagedBundle,
+    files_in,
+    lines_in,
+    read_json,
+    validated,
+)
 
 _BLANK = "0" * 64
 

@@ -19,11 +19,10 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.archive import unpack
-from evalpact_runner.bundle.layout import DamagedBundle, json_lines, read_json
+from evalpact_runner.bundle.layout import DamagedBundle, json_lines, read_json, validated
 from evalpact_runner.bundle.manifest import file_digest, mismatches
 from evalpact_runner.bundle.records import Records
 from evalpact_runner.bundle.rules import GRADING_RULES
-from evalpact_runner.bundle.schemas import validated
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.summary import Plan, summarise
 

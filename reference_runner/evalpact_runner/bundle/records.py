@@ -17,8 +17,8 @@ from evalpact_runner.bundle.layout import (
     json_lines,
     lines_in,
     parse,
+    validated,
 )
-from evalpact_runner.bundle.schemas import validated
 from evalpact_runner.results import Trial
 
 

@@ -14,12 +14,11 @@ from evalpact.errors import InputError
 from evalpact.resources import schema
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import MASK
-from evalpact_runner.bundle.layout import DamagedBundle, read_json
+from evalpact_runner.bundle.layout import DamagedBundle, read_json, validated
 from evalpact_runner.bundle.manifest import mismatches, read_manifest
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
 from evalpact_runner.bundle.reader import Bundle, bundle_folder
 from evalpact_runner.bundle.rules import Countings, countings
-from evalpact_runner.bundle.schemas import validated
 from evalpact_runner.results import Trial
 
 

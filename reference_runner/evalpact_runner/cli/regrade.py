@@ -10,16 +10,7 @@ from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.trust import is_own, require_trust, require_trusted_work
-from evalpact_runner.cli import live
-from evalpact_runner.cli.options import (
-    PATH,
-    bundle_argument,
-    concurrency_option,
-    load_contract,
-    out_option,
-    set_option,
-    trust_option,
-)
+from evalpact_runner.cli import live, options
 from evalpact_runner.cli.output import json_option, say
 from evalpact_runner.run.execute import free_folder
 from evalpact_runner.run.regrade import regrade
@@ -28,12 +19,12 @@ _SHOWN = 20
 
 
 @click.command("regrade")
-@bundle_argument
-@click.argument("contract", type=PATH, required=False)
-@out_option
-@set_option
-@concurrency_option
-@trust_option
+@options.bundle_argument
+@click.argument("contract", type=options.PATH, required=False)
+@options.out_option
+@options.set_option
+@options.concurrency_option
+@options.trust_option
 @json_option
 def command(
     bundle: Path,
@@ -51,7 +42,7 @@ def command(
     with ExitStack() as stack:
         parent = stack.enter_context(open_bundle(bundle))
         if contract:
-            loaded = load_contract(contract, overrides)
+            loaded = options.load_contract(contract, overrides)
             require_trusted_work(parent, loaded.resolved, trust=trust)
         else:
             parent.require_traces("regrade")

@@ -6,32 +6,23 @@ from typing import Any
 import click
 
 from evalpact.phrases import plural
-from evalpact_runner.cli import live
-from evalpact_runner.cli.options import (
-    bundle_argument,
-    cluster_option,
-    concurrency,
-    flag,
-    set_option,
-    trust_option,
-    workers_option,
-)
+from evalpact_runner.cli import live, options
 from evalpact_runner.cli.output import json_option, say
 from evalpact_runner.cli.regrade import say_changes
 from evalpact_runner.run.resume import ResumeOptions, resume
 
 
 @click.command("resume")
-@bundle_argument
-@concurrency("Trials under way at once.  [default: the run's own]")
-@flag(
+@options.bundle_argument
+@options.concurrency("Trials under way at once.  [default: the run's own]")
+@options.flag(
     "--second-pass",
     help="Run the trials that the route failed again, and report them beside the first pass.",
 )
-@set_option
-@workers_option
-@cluster_option
-@trust_option
+@options.set_option
+@options.workers_option
+@options.cluster_option
+@options.trust_option
 @json_option
 def command(bundle: Path, as_json: bool, **asked: Any) -> None:
     """Run BUNDLE's pending trials, and mend its unscored ones.

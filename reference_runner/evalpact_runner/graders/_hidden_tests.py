@@ -29,7 +29,7 @@ from evalpact_runner.sandbox.jobs import (
 from evalpact_runner.sandbox.sandbox import HasSandbox, Sandbox
 
 Stage = Callable[[Case, str, Control], AbstractAsyncContextManager[SandboxDir]]
-"""Makes a fresh sandbox directory for a case and a token, with the control applied to the files it writes."""
+"""Makes a fresh sandbox for a case and a token, with the control applied to its files."""
 
 
 @frozen(kw_only=True)

@@ -8,8 +8,7 @@ from typing import Literal
 
 from attrs import asdict, frozen
 
-from evalpact.contract.criteria import criterion_values
-from evalpact.contract.templates import render
+from evalpact.contract.templates import criterion_values, render
 from evalpact.contract.types import CheckSettings, Contract, Gold
 from evalpact.resources import Json
 from evalpact.rig import Ask, Case, Failure, Finding, Message, Verdict, Work
@@ -89,13 +88,15 @@ class Rubric:
             f" {counts['unreadable']} unreadable"
         )
         short = least is not None and share < least
+        evidence = evidence + (f"; min_agreement is {least:g}" if short else "")
+        fix = "use a stronger judge, or make the criteria plainer" if short else None
         finding = Finding(
-            component="grader",
-            capability="judge-agreement",
-            verdict="unsupported" if short else "supported",
+            "grader",
+            "judge-agreement",
+            "unsupported" if short else "supported",
+            evidence,
+            fix,
             required=least is not None,
-            evidence=evidence + (f"; min_agreement is {least:g}" if short else ""),
-            fix="use a stronger judge, or make the criteria plainer" if short else None,
         )
         return (finding,)
 

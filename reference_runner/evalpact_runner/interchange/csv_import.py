@@ -17,13 +17,7 @@ from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.phrases import listed, plural
-from evalpact_runner.interchange.imported import (
-    Imported,
-    imported_trial,
-    plan_of,
-    source_of,
-    unknown_spend,
-)
+from evalpact_runner.interchange import imported
 from evalpact_runner.results import Trial
 
 FIELDS = ("task_id", "trial", "reward", "tags", "cost")
@@ -57,7 +51,7 @@ class _BadCell(Exception):
     """Its arguments are what is wrong, and the fix."""
 
 
-def read_csv(path: Path, reading: Reading) -> Imported:
+def read_csv(path: Path, reading: Reading) -> imported.Imported:
     try:
         table = _Table(path, reading)
         given = table.trials()
@@ -79,8 +73,8 @@ def read_csv(path: Path, reading: Reading) -> Imported:
         filters = ", ".join(map("=".join, reading.where))
         notes.append(f"Only the {len(trials):,} of {table.rows:,} rows with {filters} were read.")
     name = ", ".join([path.stem, *(value for _, value in reading.where)])
-    source = source_of(path, "csv", notes, columns=table.fields, where=table.where)
-    return Imported(name=name, plan=plan_of(trials), trials=trials, source=source)
+    source = imported.source_of(path, "csv", notes, columns=table.fields, where=table.where)
+    return imported.Imported(name=name, plan=imported.plan_of(trials), trials=trials, source=source)
 
 
 def _lookalikes(what: str, names: Iterable[str]) -> list[str]:
@@ -232,13 +226,13 @@ class _Table:
                 raise _BadCell("the reward is empty", fix)
             self.blank.append(str(line))
         tags = (tag.strip() for cell in cells.get("tags", ()) for tag in cell.split(","))
-        return imported_trial(
+        return imported.imported_trial(
             "/".join(cells["task_id"]),
             _trial_number(*cells.get("trial", ["0"])),
             _reward(reward) if reward else 0.0 if self._empty == "failed" else None,
             detail="" if reward else "the reward is empty",
             tags=tuple(dict.fromkeys(filter(None, tags))),
-            usage=unknown_spend(_cost(cost)) if cost else None,
+            usage=imported.unknown_spend(_cost(cost)) if cost else None,
         )
 
 

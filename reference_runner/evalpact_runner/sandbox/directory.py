@@ -40,7 +40,7 @@ class SandboxDir:
             self.make_folder(folder)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        """Do file work in a thread. If cancelled, let it finish before the directory can be removed."""
+        """Do file work in a thread. If cancelled, let it end before the directory is removed."""
         running = asyncio.ensure_future(asyncio.to_thread(work))
         try:
             return await asyncio.shield(running)
@@ -111,7 +111,7 @@ class SandboxDir:
         self.given_bytes = self.used_bytes()
 
     def locate(self, path: str) -> Path:
-        """Where a path that the agent names is on the host. No code may be running in the directory.
+        """Where a path that the agent names is on the host. No code may be running there.
 
         Raises ValueError for a path outside the workspace, and Failure if a link leads there.
         """

@@ -77,11 +77,7 @@ class Sandbox:
                 raise NotStarted(ran.output.strip())
         except (NotStarted, Failure) as error:
             return Finding(
-                component=component,
-                capability="sandbox",
-                verdict="unsupported",
-                evidence=f"{key}: {error}",
-                fix=self._fix(error, key),
+                component, "sandbox", "unsupported", f"{key}: {error}", self._fix(error, key)
             )
         confined = self.settings.engine != "none"
         how = (
@@ -90,11 +86,11 @@ class Sandbox:
             else 'engine = "none", so the code can reach the host, the network and the gold'
         )
         return Finding(
-            component=component,
-            capability="sandbox",
-            verdict="supported" if confined else "inconclusive",
+            component,
+            "sandbox",
+            "supported" if confined else "inconclusive",
+            f"{key}: {how}",
             required=confined,
-            evidence=f"{key}: {how}",
         )
 
     def _fix(self, error: Exception, key: str) -> str:

@@ -10,17 +10,7 @@ from attrs import evolve
 
 from evalpact.answers.reasoning import without_reasoning
 from evalpact.resources import Json
-from evalpact.rig import (
-    Call,
-    Failure,
-    Message,
-    Prompt,
-    Reply,
-    ToolCall,
-    ToolResult,
-    Work,
-    World,
-)
+from evalpact.rig import Call, Failure, Message, Prompt, Reply, ToolCall, ToolResult, Work, World
 from evalpact.rig.failure import fail_as
 from evalpact.rig.submit import SUBMIT
 from evalpact.rig.time_limits import TimeLimit, not_counted

@@ -8,14 +8,7 @@ from typing import Generic, TypeVar
 
 from attrs import frozen
 
-from evalpact.answers.afterthoughts import (
-    CONCLUDES,
-    CONFIRMS,
-    SECOND_THOUGHT,
-    is_conditional,
-    is_counterfactual,
-    withdraws,
-)
+from evalpact.answers import afterthoughts
 from evalpact.answers.doubts import REFUSAL, NoAnswer, NotStated, is_hedged, is_negated, is_question
 from evalpact.answers.markup import boxes, plain, straight, unstruck
 from evalpact.answers.question import Question
@@ -142,7 +135,9 @@ def read_answer(reply: str, form: Form[T]) -> Answer[T]:
 
 def _is_conditional(statement: Statement, text: str) -> bool:
     end = end_of(text, statement.start)
-    return is_conditional(plain(lead_in(text, statement.start) + text[statement.start : end]))
+    return afterthoughts.is_conditional(
+        plain(lead_in(text, statement.start) + text[statement.start : end])
+    )
 
 
 def _failing_any_other(
@@ -152,7 +147,7 @@ def _failing_any_other(
     lead = lead_in(text, statement.start)
     before = text[: statement.start - len(lead)]
     sentence = plain(lead + text[statement.start : statement.end])
-    if is_counterfactual(sentence, "".join(sentences(before)[-1:]), form.question):
+    if afterthoughts.is_counterfactual(sentence, "".join(sentences(before)[-1:]), form.question):
         answer = form.unmarked(before) or answer
     return _unless_changed(answer, text[statement.end :], form)
 
@@ -192,15 +187,15 @@ def _unless_changed(answer: Answer[T], rest: str, form: Form[T]) -> Answer[T]:
     """What follows a stated answer may withdraw it, doubt it, or conclude otherwise."""
     after = sentences(rest)
     for place, sentence in enumerate(map(plain, after)):
-        if withdraws(sentence, follows_answer=place == 0):
+        if afterthoughts.withdraws(sentence, follows_answer=place == 0):
             later = conclusion("\n".join(after[place:]), form)
             return _required(later, "withdraws its answer")
         if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
             raise NoAnswer("the reply declines to answer")
         if place == 0 and _OR.match(sentence):
             raise NoAnswer("the reply hedges")
-        if _RECONSIDERS.match(sentence) or SECOND_THOUGHT.match(sentence):
-            for each in () if is_conditional(sentence) else form.mentions(sentence):
+        if _RECONSIDERS.match(sentence) or afterthoughts.SECOND_THOUGHT.match(sentence):
+            for each in () if afterthoughts.is_conditional(sentence) else form.mentions(sentence):
                 doubts = is_negated if each.value == answer.value else is_hedged
                 if doubts(sentence, each.start, each.end):
                     raise NoAnswer("the reply doubts its answer")
@@ -212,12 +207,16 @@ def _concluded_later(answer: Answer[T], after: list[str], form: Form[T]) -> Answ
     kept = _without_asides(after)
     if not kept or any(each.value == answer.value for each in form.mentions(plain(kept[-1]))):
         return None
-    again = next((n for n, each in enumerate(after) if SECOND_THOUGHT.match(each)), None)
-    if again is not None and not CONFIRMS.match(plain(after[-1])):
+    again = next(
+        (n for n, each in enumerate(after) if afterthoughts.SECOND_THOUGHT.match(each)), None
+    )
+    if again is not None and not afterthoughts.CONFIRMS.match(plain(after[-1])):
         return conclusion("\n".join(after[again:]), form)
     # A step of an explanation may start with "so" too.
     is_step = any(map(EXPLAINS.match, kept)) and re.match(r"(?i)\W*so\b(?!.*total)", kept[-1])
-    if CONCLUDES.match(kept[-1]) and not (is_step and not form.question.share_in(kept[-1])):
+    if afterthoughts.CONCLUDES.match(kept[-1]) and not (
+        is_step and not form.question.share_in(kept[-1])
+    ):
         return _overruling(kept[-1], form)
     return None
 
@@ -248,7 +247,7 @@ def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
     found = [
         sentence
         for before, sentence in list(pairwise(["", *said]))[-_LOOK_BACK:]
-        if not is_counterfactual(plain(sentence), before, form.question)
+        if not afterthoughts.is_counterfactual(plain(sentence), before, form.question)
     ]
     for place, sentence in enumerate(reversed(found)):
         words = plain(sentence)
@@ -264,7 +263,7 @@ def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
             if _has_refused(found[: len(found) - place]):
                 raise NoAnswer("the reply declines to answer")
             return answer
-        if _UNFINISHED.match(words) or withdraws(words):
+        if _UNFINISHED.match(words) or afterthoughts.withdraws(words):
             break
     return None
 
@@ -272,7 +271,7 @@ def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
 def _has_refused(found: list[str]) -> bool:
     """A refusal holds until the reply goes ahead all the same."""
     for sentence in map(plain, reversed(found)):
-        if _GOES_AHEAD.search(sentence) or CONCLUDES.match(sentence):
+        if _GOES_AHEAD.search(sentence) or afterthoughts.CONCLUDES.match(sentence):
             return False
         if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
             return True

@@ -1,7 +1,10 @@
 """`{{name}}` templates. Values go in once, as text: nothing in them is expanded."""
 
+import json
 import re
 from collections.abc import Mapping
+
+from evalpact.contract.types import Gold, Task
 
 _VARIABLE = re.compile(r"\{\{\s*([^\W\d][\w .-]{0,80}?)\s*\}\}")
 
@@ -13,3 +16,13 @@ def variables(template: str) -> list[str]:
 def render(template: str, values: Mapping[str, str]) -> str:
     """Fill in `template`. An undefined variable raises KeyError."""
     return _VARIABLE.sub(lambda match: values[match[1]], template)
+
+
+def criterion_values(task: Task, gold: Gold) -> dict[str, str]:
+    values = {"id": task.id} | {f"data.{key}": value for key, value in (gold.data or {}).items()}
+    if gold.answer not in (None, "", []):
+        values["answer"] = gold.answer
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in values.items()
+    }

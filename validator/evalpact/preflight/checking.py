@@ -120,13 +120,8 @@ async def _ask(judge: RouteProbes, capability: str, prompt: Prompt) -> Reply:
 
 
 def _broken(component: Component, capability: str, failure: Failure) -> Finding:
-    return Finding(
-        component=component,
-        capability=capability,
-        verdict="unsupported",
-        evidence=failure.detail,
-        fix=f"mend the {component}, or its settings in the contract",
-    )
+    fix = f"mend the {component}, or its settings in the contract"
+    return Finding(component, capability, "unsupported", failure.detail, fix)
 
 
 def _refuses(findings: Sequence[Finding]) -> bool:

@@ -13,11 +13,15 @@ from evalpact.preflight.synthetic import (
     after_call,
     asking,
     filler,
+    first_message,
     invented_calls,
     new_canary,
     with_canary,
 )
-from evalpact.rig import Finding, Prompt
+from evalpact.rig import Finding, Message, Prompt
+
+ESTIMATE = "but the count may be an estimate"
+_MOST_TURNS = 256
 
 FILLER = 64
 """Words in a first look. It is small, as a CPU may read only some 60 tokens a second."""
@@ -155,3 +159,16 @@ def _confirming(route: Prober) -> int:
 
 def _is_flat(route: Prober, added: int, words: int) -> bool:
     return abs(added) <= max(JITTER, words * rate(route) / 8)
+
+
+async def counts_only_text(route: Prober) -> bool:
+    """A count of the real prompt holds the template's markup around every message."""
+    pairs = min(max(24, route.step), _MOST_TURNS)
+    texts = [f" {filler(6)}" for _ in range(2 * pairs)]
+    turns = [Message("user" if n % 2 else "assistant", text) for n, text in enumerate(texts)]
+    try:
+        apart = await count(route, Prompt((first_message("Hello."), *turns)))
+        joined = await count(route, Prompt((first_message("Hello." + "".join(texts)),)))
+    except Rejected:
+        return False
+    return 4 * pairs > route.step and -3 * pairs < apart - joined < pairs

@@ -37,12 +37,13 @@ def host_findings(requires: HostRequires) -> Iterator[Finding]:
 
 
 def _finding(capability: str, met: bool | None, evidence: str) -> Finding:
+    fix = None if met else "run on a host that meets environment.requires"
     return Finding(
-        component="environment",
-        capability=capability,
-        verdict="inconclusive" if met is None else "supported" if met else "unsupported",
-        evidence=evidence,
-        fix=None if met else "run on a host that meets environment.requires",
+        "environment",
+        capability,
+        "inconclusive" if met is None else "supported" if met else "unsupported",
+        evidence,
+        fix,
     )
 
 

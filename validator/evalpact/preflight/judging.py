@@ -92,13 +92,8 @@ class JudgeBaseline:
 
 
 def _finding(verdict: Literal["supported", "inconclusive", "unsupported"], text: str) -> Finding:
-    return Finding(
-        component="grader",
-        capability="judge-control",
-        verdict=verdict,
-        evidence=text,
-        fix=None if verdict == "supported" else "use a stronger judge, or check grader.judge.route",
-    )
+    fix = None if verdict == "supported" else "use a stronger judge, or check grader.judge.route"
+    return Finding("grader", "judge-control", verdict, text, fix)
 
 
 def _criteria(rig: Rig, tasks: Sequence[Task]) -> dict[str, tuple[str, ...]]:

@@ -178,11 +178,6 @@ class Soundness:
                     evidence = f"{share}, such as {first}: {self.set_aside[first].detail}"
                 else:
                     evidence = f"{held if result else unknown} on {share}"
-                yield Finding(
-                    component=component,
-                    capability=capability,
-                    verdict=_VERDICTS[result],
-                    evidence=evidence,
-                    fix=_FIXES[capability] if result is False else None,
-                    tasks=None if everyone or result else tuple(sorted(ids)),
-                )
+                fix = _FIXES[capability] if result is False else None
+                which = None if everyone or result else tuple(sorted(ids))
+                yield Finding(component, capability, _VERDICTS[result], evidence, fix, tasks=which)

@@ -7,14 +7,14 @@ from attrs import frozen
 from evalpact.causes import Component
 
 
-@frozen(kw_only=True)
+@frozen
 class Finding:
     component: Component
     capability: str
     verdict: Literal["supported", "unsupported", "inconclusive"]
-    required: bool = True
     evidence: str
     fix: str | None = None
+    required: bool = True
     role: str | None = None
     """Whose route it concerns: `model`, `judge` or `user`."""
     tasks: tuple[str, ...] | None = None

@@ -11,17 +11,12 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.errors import InputError
 from evalpact.rig import Case, Verdict
 from evalpact.rig.tables import HasTables, Table
-from evalpact_runner.graders.state_diff import documents, rows
+from evalpact_runner.graders.state_diff import documents, rows, table_state
 from evalpact_runner.graders.state_diff.baseline import Baseline, baseline_of
 from evalpact_runner.graders.state_diff.deciding import State, decided
 from evalpact_runner.graders.state_diff.forms import Rules, form, leaves, mapped, pattern
 from evalpact_runner.graders.state_diff.json_state import JsonState
 from evalpact_runner.graders.state_diff.sums import rounding
-from evalpact_runner.graders.state_diff.table_state import (
-    TableState,
-    check_columns,
-    with_json_cells,
-)
 from evalpact_runner.graders.state_diff.timestamps import stamping
 
 KEPT_BYTES = 16 * 2**20
@@ -65,10 +60,13 @@ class StateDiff:
         if tables is not None:
             if actual == expected:
                 return Verdict()
-            expected, actual = with_json_cells(expected), with_json_cells(actual)
+            expected, actual = (
+                table_state.with_json_cells(expected),
+                table_state.with_json_cells(actual),
+            )
             old = [change["removed"] for change in actual.values()]
             _, expected, actual = _evened(case, baseline, old, expected, actual)
-            state = TableState(tables, actual, expected, baseline.deleted)
+            state = table_state.TableState(tables, actual, expected, baseline.deleted)
             rules = evolve(rules, ignore=frozenset())
         else:
             if form(rules, actual) == form(rules, expected):
@@ -84,7 +82,7 @@ class StateDiff:
         tables = await case.environment.tables(case.task)
         if self._schema is None or self._schema[0] is not tables:
             seen = rows.compared_tables(tables, self._options.ignore, self._options.generated)
-            check_columns(tables, (*self._options.unordered, *self._options.ordered))
+            table_state.check_columns(tables, (*self._options.unordered, *self._options.ordered))
             self._schema = tables, seen
         return self._schema[1]
 

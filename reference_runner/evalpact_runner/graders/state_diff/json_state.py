@@ -8,20 +8,9 @@ from typing import Any
 
 from attrs import evolve
 
-from evalpact_runner.graders.state_diff import documents, generated_ids, links
+from evalpact_runner.graders.state_diff import documents, forms, generated_ids, links
 from evalpact_runner.graders.state_diff.baseline import Baseline
 from evalpact_runner.graders.state_diff.differences import Difference
-from evalpact_runner.graders.state_diff.forms import (
-    NewId,
-    Pattern,
-    Rules,
-    below,
-    form,
-    items,
-    lists_in,
-    mapped,
-    reaches,
-)
 from evalpact_runner.graders.state_diff.generated_ids import (
     GeneratedIds,
     IdLocation,
@@ -30,7 +19,7 @@ from evalpact_runner.graders.state_diff.generated_ids import (
 )
 from evalpact_runner.graders.state_diff.renaming import renaming
 
-Visit = Callable[[Pattern, Any, str | None, bool], Any]
+Visit = Callable[[forms.Pattern, Any, str | None, bool], Any]
 """Takes a slot, a key or a value in it, the id of its record, and whether it was there at first."""
 KEYS = "<key>"
 _WORD = re.compile(r"(\w+(?:-\w+)*)")
@@ -51,7 +40,7 @@ class JsonState:
             if home.field or any(map(split, ids[home])) or home in homes
         }
         self._new: dict[str, dict[str, set[str]]] = {side: defaultdict(set) for side in held}
-        self._own: dict[Pattern, str] = {}
+        self._own: dict[forms.Pattern, str] = {}
         self._numbers = {n[1] for made in homes.values() for n in map(split, made.ids) if n}
         for home, made in homes.items():
             old = known[home].keys() - made.freed
@@ -87,13 +76,13 @@ class JsonState:
     def collections(self) -> list[str]:
         return list(self._titles)
 
-    def gold_changes(self, rules: Rules) -> bool:
-        return bool(form(rules, self._began) != form(rules, self._states["expected"]))
+    def gold_changes(self, rules: forms.Rules) -> bool:
+        return bool(forms.form(rules, self._began) != forms.form(rules, self._states["expected"]))
 
-    def lists(self) -> Iterator[Pattern]:
+    def lists(self) -> Iterator[forms.Pattern]:
         """The paths of the lists that are not the same on both sides."""
         ours, theirs = (
-            dict.fromkeys((slot, repr(found)) for slot, found in lists_in(state))
+            dict.fromkeys((slot, repr(found)) for slot, found in forms.lists_in(state))
             for state in self._states.values()
         )
         differing = [slot for slot, text in ours if (slot, text) not in theirs]
@@ -101,9 +90,9 @@ class JsonState:
 
     def readings(self) -> dict[str, list[str | None]]:
         """What each field that holds a new id's number may point into, by its path."""
-        values: dict[Pattern, list[tuple[str, str | None]]] = defaultdict(list)
+        values: dict[forms.Pattern, list[tuple[str, str | None]]] = defaultdict(list)
 
-        def note(slot: Pattern, value: Any, record: str | None, is_old: bool) -> Any:
+        def note(slot: forms.Pattern, value: Any, record: str | None, is_old: bool) -> Any:
             if str(value).isdigit() and self._may_link(slot, value, is_old):
                 values[slot].append((str(value), record))
             return value
@@ -117,32 +106,36 @@ class JsonState:
             for slot, found in values.items()
         }
 
-    def _may_link(self, slot: Pattern, value: Any, is_old: bool) -> bool:
+    def _may_link(self, slot: forms.Pattern, value: Any, is_old: bool) -> bool:
         is_stale = is_old and str(value) not in self._freed
         return not (is_stale or slot in self._own or slot in self._counters)
 
-    def _name(self, slot: Pattern) -> str:
+    def _name(self, slot: forms.Pattern) -> str:
         name = next((step for step in reversed(slot) if step not in ("*", KEYS)), "")
         if slot[-1] == KEYS:
             made = self._homes.get(IdLocation(slot[:-1], None))
             return (made and generated_ids.chooser(made)) or f"{name}[]"
         return f"{name}[]" if slot[-1] == "*" else name
 
-    def _holder(self, slot: Pattern) -> str | None:
+    def _holder(self, slot: forms.Pattern) -> str | None:
         above = (".".join(slot[:n]) or "." for n in reversed(range(len(slot))))
         return next((name for name in above if name in self._either), None)
 
-    def differences(self, rules: Rules, targets: Mapping[str, str | None]) -> list[Difference]:
+    def differences(
+        self, rules: forms.Rules, targets: Mapping[str, str | None]
+    ) -> list[Difference]:
         actual, expected = self._states.values()
         if self._either:
             # A counter only says how many ids were ever given out.
             rules = evolve(rules, ignore=rules.ignore | self._counters)
             # An ignored id must still tell which record a link leads to.
-            of_ids = {p for p in rules.ignore if any(reaches([p], slot) for slot in self._own)}
+            of_ids = {
+                p for p in rules.ignore if any(forms.reaches([p], slot) for slot in self._own)
+            }
             seen = evolve(rules, ignore=rules.ignore - of_ids)
             ours = self._marked("actual", actual, targets)
             theirs = self._marked("expected", expected, targets)
-            facts = [(form(seen, ours),), (form(seen, theirs),)]
+            facts = [(forms.form(seen, ours),), (forms.form(seen, theirs),)]
             names = renaming(facts, "expected", list(self._either))
             expected = self._renamed(theirs, names)
         return list(documents.differences(rules, "", self._began, actual, expected))
@@ -150,15 +143,17 @@ class JsonState:
     def _marked(self, side: str, state: Any, targets: Mapping[str, str | None]) -> Any:
         new = self._new[side]
         # An id that is more than a number is itself wherever it stands, even inside a sentence.
-        marks = {t: NewId(side, name, t) for name in new for t in new[name] if not t.isdigit()}
+        marks = {
+            t: forms.NewId(side, name, t) for name in new for t in new[name] if not t.isdigit()
+        }
 
-        def mark(slot: Pattern, value: Any, _: str | None, is_old: bool) -> Any:
+        def mark(slot: forms.Pattern, value: Any, _: str | None, is_old: bool) -> Any:
             is_free = slot in self._own or self._may_link(slot, value, is_old)
             if type(value) not in (int, str) or not is_free:
                 return value
             name = self._own.get(slot) or targets.get(".".join(slot))
             if name and str(value) in new[name]:
-                return type(value), NewId(side, name, str(value))
+                return type(value), forms.NewId(side, name, str(value))
             if isinstance(value, str) and marks:
                 parts = [value] if value in marks else _WORD.split(value)
                 if not marks.keys().isdisjoint(parts):
@@ -167,11 +162,11 @@ class JsonState:
 
         return _visited(state, self._began, mark)
 
-    def _renamed(self, marked: Any, names: Mapping[NewId, NewId]) -> Any:
+    def _renamed(self, marked: Any, names: Mapping[forms.NewId, forms.NewId]) -> Any:
         """The gold's ids take the agent's names, so that the diff speaks of the transcript."""
 
         def text_of(part: Any) -> str:
-            if not isinstance(part, NewId):
+            if not isinstance(part, forms.NewId):
                 return str(part)
             if part in names:
                 return str(names[part].value)
@@ -185,22 +180,22 @@ class JsonState:
             text = "".join(map(text_of, value[1:]))
             return int(text) if value[0] is int and text.isdigit() else text
 
-        return mapped(marked, plain)
+        return forms.mapped(marked, plain)
 
 
 def _visited(
-    value: Any, first: Any, visit: Visit, slot: Pattern = (), record: str | None = None
+    value: Any, first: Any, visit: Visit, slot: forms.Pattern = (), record: str | None = None
 ) -> Any:
     """A copy in which `visit` has replaced each key and each plain value."""
     if not isinstance(value, dict | list):
         return visit(slot, value, record, value == first)
-    twins = dict(items(first))
+    twins = dict(forms.items(first))
     if isinstance(value, list):
         return [_visited(v, twins.get(n), visit, (*slot, "*"), record) for n, v in enumerate(value)]
     record = str(value["id"]) if "id" in value else record
     copy = {}
     for key, child in value.items():
-        inner = below(slot, value, key)
+        inner = forms.below(slot, value, key)
         holder = key if inner[-1] == "*" and isinstance(child, dict) else record
         name = visit((*slot, KEYS), key, None, key in twins)
         copy[name] = _visited(child, twins.get(key), visit, inner, holder)

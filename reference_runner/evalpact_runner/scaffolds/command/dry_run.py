@@ -69,6 +69,4 @@ def _finding(
     evidence: str,
     fix: str | None = None,
 ) -> Finding:
-    return Finding(
-        component="scaffold", capability="agent", verdict=verdict, evidence=evidence, fix=fix
-    )
+    return Finding("scaffold", "agent", verdict, evidence, fix)

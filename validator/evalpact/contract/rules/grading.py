@@ -1,9 +1,8 @@
 """Rules on checks and gates."""
 
-from evalpact.contract.criteria import criterion_values
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.schema.nodes import node_at
-from evalpact.contract.templates import variables
+from evalpact.contract.templates import criterion_values, variables
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json, metrics

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from attrs import evolve
 
 from evalpact.phrases import plural
-from evalpact.preflight.counting import COUNTS_FIX, NO_COUNTS, count
-from evalpact.preflight.estimates import ESTIMATE, counts_only_text
+from evalpact.preflight.counting import COUNTS_FIX, ESTIMATE, NO_COUNTS, count, counts_only_text
 from evalpact.preflight.pictures import COLOURS, picture
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected, Unanswered

@@ -1,13 +1,6 @@
 """Can the route's input counts serve as evidence? Every probe of delivery starts from this."""
 
-from evalpact.preflight.counting import (
-    CONFIRMING,
-    COUNTS_FIX,
-    FILLER,
-    NO_COUNTS,
-    growth,
-    user_slot,
-)
+from evalpact.preflight.counting import CONFIRMING, COUNTS_FIX, FILLER, NO_COUNTS, growth, user_slot
 from evalpact.preflight.needs import Needs
 from evalpact.preflight.prober import Findings, Prober, TokenScale, inconclusive, probe, supported
 from evalpact.preflight.probes.context import needs_room

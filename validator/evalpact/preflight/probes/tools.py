@@ -7,15 +7,16 @@ from attrs import evolve
 from evalpact.phrases import listed, plural
 from evalpact.preflight.counting import (
     COUNTS_FIX,
+    ESTIMATE,
     FILLER,
     NO_COUNTS,
     count,
+    counts_only_text,
     delivery,
     growth,
     lost_among,
     rate,
 )
-from evalpact.preflight.estimates import ESTIMATE, counts_only_text
 from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import CALL, CODES, GREETING, NOTE, SMALL_CAP, asking
