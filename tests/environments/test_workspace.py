@@ -142,7 +142,7 @@ def test_the_changes_rebuild_the_workspace(tmp_path):
     )
 
     async def rebuild(world):
-        apply_changes(world.room, observed)
+        apply_changes(world.directory, observed)
         return await world.observe()
 
     assert in_world(path, rebuild) == observed
@@ -153,7 +153,7 @@ def test_a_stored_change_cannot_be_laid_outside_the_workspace(tmp_path, name):
     files = {"l": bytes(tmp_path), name.format(folder=tmp_path): b"x"}
 
     async def lay():
-        async with sandbox(load(workspace_contract(tmp_path))).room() as room:
+        async with sandbox(load(workspace_contract(tmp_path))).directory() as room:
             with pytest.raises((ValueError, Failure)):
                 apply_changes(room, Observation({"link": ["l"]}, files))
             return (room.path / "planted").exists() or (tmp_path / "planted").exists()

@@ -135,3 +135,17 @@ def test_a_submission_is_graded_as_it_stood_and_again_from_the_bundle(tmp_path, 
     assert (trials["t"]["submissions"], summary["score"]) == ([0, 1, 0], score)
     again = call_json("regrade", tmp_path / "run", "--out", tmp_path / "again")
     assert (again["score"], again["metrics"]["submission_curve"]) == (score, [0, 1, score])
+
+
+@pytest.mark.parametrize(("gold", "shown"), [({"answer": "1234.5"}, False), ({}, True)])
+def test_the_tests_output_is_feedback_only_if_the_task_has_no_answer(tmp_path, gold, shown):
+    tests = {
+        "tests/t.sh": 'test -e a || { echo "expected 1,234.50"; exit 1; }\necho $EVALPACT_TOKEN\n'
+    }
+    check = {"kind": "command", "tests": "tests", "command": ["sh", "../tests/t.sh"]}
+    task = {"id": "t", "prompt": "Set x.", "gold": gold | {"solution": "touch a"}}
+    tables = {"grader": {"checks": [check]}, "budget": {"submissions": 2, "feedback": "detail"}}
+    with scripted_route(script({"Set x.": [[("submit", {})], "Done."]})) as route:
+        path = workspace_contract(tmp_path, route.url, tests, [task], **tables)
+        assert call_json("run", path, "--out", tmp_path / "out")["score"] == 0
+    assert ("1,234.50" in str(route.bodies)) is shown

@@ -15,8 +15,8 @@ def url():
         yield url
 
 
-def trials(folder, url, api, tasks, cap, **tables):
-    model = {"id": MODEL, "max_output_tokens": cap, "temperature": 0.0}
+def trials(folder, url, api, tasks, cap, extra=None, **tables):
+    model = {"id": MODEL, "max_output_tokens": cap, "temperature": 0.0, "extra": extra}
     tables |= {"model": model, "route": {"api": api}, "budget": {"request_timeout_s": 120}}
     call("run", write_contract(folder, url, tasks, **tables), "--out", folder / "out")
     assert call_json("replay", folder / "out")["identical"]
@@ -41,5 +41,5 @@ def test_a_conversation_that_outgrows_the_context_is_the_routes_failure(tmp_path
 
     tasks, user = [task("long", 160), task("short", 4)], {"user": {"kind": "scripted"}}
     tables = {"environment": user, "scaffold": {"kind": "tool-loop"}}
-    done = trials(tmp_path, url, "openai-chat", tasks, 100, **tables)
+    done = trials(tmp_path, url, "openai-chat", tasks, 32, {"stop": [".", ",", "?", ":"]}, **tables)
     assert (done["long"]["cause"], done["short"]["cause"]) == ("route.history-cut", "answer.wrong")

@@ -59,9 +59,9 @@ def test_an_embedded_reply_needs_no_local_extra():
 import sys
 sys.modules.update(mistralrs=None, huggingface_hub=None)
 from evalpact.rig import Reply
-from evalpact_runner.routes.recorded import reread
+from evalpact_runner.routes.recorded import parse_recorded
 raw = {dialects.whole("openai-chat", Said("42"))!r}
-print(reread("embedded", Reply(None, raw=raw), None).message.text)
+print(parse_recorded("embedded", Reply(None, raw=raw), None).message.text)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "42\n"
 

@@ -71,9 +71,9 @@ def test_the_anthropic_version_is_the_one_in_the_resolved_contract(given, sent):
         (f"\ufeff{KEY}", "not printable ASCII"),
     ],
 )
-def test_an_unusable_key_is_named_and_not_shown(monkeypatch, value, rule_message):
+def test_an_unusable_key_is_named_and_not_shown(monkeypatch, value, complaint):
     monkeypatch.delenv("ROUTE_KEY") if value is None else monkeypatch.setenv("ROUTE_KEY", value)
-    with pytest.raises(InputError, match=f"ROUTE_KEY.*{rule_message}") as caught:
+    with pytest.raises(InputError, match=f"ROUTE_KEY.*{complaint}") as caught:
         Client(NOWHERE, **NAMED).build()
     assert "0123456789" not in str(caught.value)
 

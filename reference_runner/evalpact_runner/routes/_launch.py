@@ -15,7 +15,7 @@ from evalpact.rig import Failure
 from evalpact_runner.routes._address import PORT, HttpOptions
 
 POLL_S = 0.1
-_TETHER = Path(__file__).with_name("_supervisor.py")
+_SUPERVISOR = Path(__file__).with_name("_supervisor.py")
 _LAST_BYTES = 4096
 
 
@@ -80,7 +80,7 @@ class Server:
         # Not a pipe: a child that left the process group would hold it open, and block the stop.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", str(_TETHER), *self._argv),
+            *(sys.executable, "-I", "-S", str(_SUPERVISOR), *self._argv),
             cwd=self._folder,
             stdin=asyncio.subprocess.PIPE,
             stdout=self._log,

@@ -9,7 +9,7 @@ from evalpact.contract.starter import Guess
 from evalpact.contract.templates import render
 from evalpact.resources import Json
 
-_FILES = Path(__file__).parent / "starter_files"
+_FILES = Path(__file__).parent / "files"
 SAMPLE_TASKS = _FILES / "tasks.jsonl"
 SAMPLE_GUESS = Guess({}, ({"kind": "contains", "normalize": ["trim", "case"]},))
 
