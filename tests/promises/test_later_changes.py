@@ -76,7 +76,7 @@ def test_a_released_figure_cannot_be_dropped_or_altered(change, tmp_path):
 def test_a_new_default_stays_out_of_a_stored_contract(monkeypatch, tmp_path):
     later = copy.deepcopy(schema("contract"))
     later["properties"]["budget"]["properties"]["run_timeout_s"]["default"] = 3600
-    monkeypatch.setattr(load, "contract_shape", lambda: SchemaNode([later]))
+    monkeypatch.setattr(load, "contract_schema", lambda: SchemaNode([later]))
     assert load.load(FORMAT_1 / "contract").resolved["budget"]["run_timeout_s"] == 3600
     assert call_json("replay", ORDERS)["identical"]
     checks = 'grader.checks=[{kind="contains"}]'
@@ -144,7 +144,7 @@ def test_new_trace_fields_events_and_wording_make_no_difference(monkeypatch):
     monkeypatch.setattr(Trace, "call", call_with_more)
     monkeypatch.setattr(ModelTrace, "retry", lambda *_: None)
     after(monkeypatch, outcome, "diagnose", lambda found: evolve(found, reasons=("reworded",)))
-    after(monkeypatch, grading, "_result", lambda found: evolve(found, detail="reworded"))
+    after(monkeypatch, grading.CheckResult, "of", lambda found: evolve(found, detail="reworded"))
     after(
         monkeypatch,
         outcome.Trial,
@@ -176,12 +176,12 @@ def test_replies_read_another_way_are_no_damage(monkeypatch, tmp_path):
     def spaced(reply):
         return evolve(reply, message=evolve(reply.message, text=f"{reply.message.text} "))
 
-    after(monkeypatch, recorded, "reread", spaced)
+    after(monkeypatch, recorded, "parse_recorded", spaced)
     found = call_json("replay", ORDERS)
     assert found["identical"]
     assert {each["what"] for each in found["rewordings"]} == {"message.text"}
 
-    after(monkeypatch, recorded, "reread", lambda reply: evolve(reply, stop="length"))
+    after(monkeypatch, recorded, "parse_recorded", lambda reply: evolve(reply, stop="length"))
     found = call_json("replay", ORDERS, status=4)
     assert found["differences"] == []
     assert all(each["steps_differ"] for each in found["corrections"])
@@ -214,7 +214,7 @@ def test_a_verdict_that_changes_the_course_of_a_trial_is_a_correction(monkeypatc
         return real(name, Verdict("answer.wrong"))
 
     real = grading._result
-    monkeypatch.setattr(grading, "_result", strict)
+    monkeypatch.setattr(grading.CheckResult, "of", strict)
     found = call_json("replay", unpacked("submissions", tmp_path), status=4)
     assert found["differences"] == []
     later = next(each for each in found["corrections"] if each["task"] == "ends-later")
