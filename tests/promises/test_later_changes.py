@@ -213,8 +213,8 @@ def test_a_verdict_that_changes_the_course_of_a_trial_is_a_correction(monkeypatc
     def strict(name, verdict):
         return real(name, Verdict("answer.wrong"))
 
-    real = grading._result
-    monkeypatch.setattr(grading.CheckResult, "of", strict)
+    real = grading.CheckResult._result
+    monkeypatch.setattr(grading.CheckResult.CheckResult, "of", strict)
     found = call_json("replay", unpacked("submissions", tmp_path), status=4)
     assert found["differences"] == []
     later = next(each for each in found["corrections"] if each["task"] == "ends-later")
