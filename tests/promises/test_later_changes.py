@@ -213,7 +213,7 @@ def test_a_verdict_that_changes_the_course_of_a_trial_is_a_correction(monkeypatc
     def strict(name, verdict):
         return real(name, Verdict("answer.wrong"))
 
-    real = grading.CheckResult._result
+    real = grading.CheckResult.of
     monkeypatch.setattr(grading.CheckResult.CheckResult, "of", strict)
     found = call_json("replay", unpacked("submissions", tmp_path), status=4)
     assert found["differences"] == []
