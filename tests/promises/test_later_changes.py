@@ -214,7 +214,7 @@ def test_a_verdict_that_changes_the_course_of_a_trial_is_a_correction(monkeypatc
         return real(name, Verdict("answer.wrong"))
 
     real = grading.CheckResult.of
-    monkeypatch.setattr(grading.CheckResult.CheckResult, "of", strict)
+    monkeypatch.setattr(grading.CheckResult, "of", strict)
     found = call_json("replay", unpacked("submissions", tmp_path), status=4)
     assert found["differences"] == []
     later = next(each for each in found["corrections"] if each["task"] == "ends-later")

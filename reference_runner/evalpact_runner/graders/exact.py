@@ -23,6 +23,8 @@ class Exact(AnswerCheck):
             return next((each for each in wordings if self._normalize(each) in rights), None)
 
         found = matching([text])
+        if not text:  # As in the preflight's test of doing nothing, on every task.
+            return verdict_on(text, case.gold, found is not None)
         if found is None and self.mode != "whole":
             found = matching(layers(text))
         if found is None and self.mode == "read":

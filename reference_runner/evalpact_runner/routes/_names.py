@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from functools import lru_cache
 
 from attrs import evolve
 
@@ -27,7 +28,12 @@ def as_offered(reply: Reply, request: Request) -> Reply:
 
 
 def _stand_ins(request: Request) -> dict[str, str]:
-    own, names = [tool.name for tool in request.prompt.tools], dict[str, str]()
+    return _stand_ins_for(tuple([tool.name for tool in request.prompt.tools]))
+
+
+@lru_cache(maxsize=64)
+def _stand_ins_for(own: tuple[str, ...]) -> dict[str, str]:
+    names: dict[str, str] = {}
     for name in (each for each in own if not _ACCEPTED.fullmatch(each)):
         plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
         if len(plain) > 64 or plain in own or plain in names.values():

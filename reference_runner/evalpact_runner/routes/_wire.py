@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal, Protocol, TypeVar
 
 import orjson
@@ -125,6 +126,7 @@ def as_object(arguments: str) -> Json:
     return {"INVALID_JSON": arguments}
 
 
+@lru_cache(maxsize=4096)  # Each request holds all the calls before it.
 def as_object_text(arguments: str) -> str:
     value = as_object(arguments)
     changed = not value or value.get("INVALID_JSON") is arguments

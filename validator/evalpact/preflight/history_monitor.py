@@ -11,7 +11,7 @@ _KEPT = 16
 _SEALED = ("reasoning", "thinking", "signature")
 
 
-@frozen
+@frozen(slots=False)
 class _Conversation:
     prompt: Prompt
     provider: str | None
@@ -30,7 +30,8 @@ class HistoryMonitor:
         self._conversations: list[_Conversation] = []
 
     def check(self, prompt: Prompt, reply: Reply) -> None:
-        read, floor, least, optional = reply.usage.input_tokens, 0.0, 0.0, tuple[int, ...]()
+        read, floor, least = reply.usage.input_tokens, 0.0, 0.0
+        optional: tuple[int, ...] = ()
         if before := self._continued_by(prompt, reply):
             added = prompt.messages[len(before.prompt.messages) :]
             floor, least = self._floors(before, added)
