@@ -1,5 +1,6 @@
 """The record of one trial: its stages, outcome and cause. One is a line of `trials.jsonl`."""
 
+from operator import attrgetter
 from typing import Any, Literal
 
 from attrs import field, frozen
@@ -10,6 +11,7 @@ from evalpact.rig import Failure, Verdict
 Outcome = Literal["passed", "failed", "unsupported", "unscored"]
 StageName = Literal["spec", "binding", "setup", "execution", "grading"]
 STAGES: tuple[StageName, ...] = ("spec", "binding", "setup", "execution", "grading")
+_recorded = attrgetter("cause", "detail", "share", "reward", "label", "predicted", "data", "answer")
 
 
 @frozen(slots=False)
@@ -40,7 +42,7 @@ class CheckResult:
     @classmethod
     def of(cls, name: str, verdict: Verdict) -> "CheckResult":
         """All but the verdict's feedback, which is for the agent alone."""
-        return cls(name, verdict.passed, *tuple(vars(verdict).values())[:-1])
+        return cls(name, verdict.passed, *_recorded(verdict))
 
 
 @frozen(slots=False)

@@ -191,3 +191,21 @@ def test_cost_is_unknown_without_a_price_and_counted_with_one(tmp_path):
     usage = run(tmp_path / "b", answering("42"), tasks=questions(1), route=price).trial["usage"]
     assert unpriced["cost"] is None
     assert usage["cost"] == pytest.approx((2 * usage["input_tokens"] + 10 * 3) / 1e6)
+
+
+def test_a_check_that_raises_a_failure_counts_the_same_live_and_in_a_regrade(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from evalpact.rig import Failure\n"
+        "def check(case):\n"
+        "    if case.work.answer == 'bad': raise Failure('answer.format', 'no')\n"
+        "    return case.work.answer == 'good'\n"
+    )
+    checks = f"grader.checks=[{{kind = 'python', function = '{tmp_path}/mine.py:check'}}]"
+    task = SHIP_TASK | {"gold": {"answer": "good"}}
+    moves = script({"order 17": [[("submit", {"answer": each}) for each in ("good", "bad")]]})
+    budget = ("budget.submissions=2", "budget.feedback=none", "budget.counted=best")
+    ran = run_orders(tmp_path / "a", moves, checks, *budget, tasks=[task])
+    again = call_json("regrade", ran.bundle, "--out", tmp_path / "again")
+    assert ran.summary["score"] == again["score"] == 1
+    bad = run_orders(tmp_path / "b", script({"order 17": ["bad"]}), checks, tasks=[task]).trial
+    assert (bad["cause"], bad["diagnosis"]["ended_cleanly"]) == ("answer.format", False)

@@ -13,7 +13,7 @@ from distributed import Client, KilledWorker
 from evalpact.preflight.report import Exclusion
 from evalpact.rig import Failure
 from evalpact_runner.run.executor import LogEntry, Notice, Result, Results, timed_out
-from evalpact_runner.run.queue_test import QueueTest, in_place_of
+from evalpact_runner.run.overload import OverloadCheck, merge_rerun
 from evalpact_runner.run.worker import Batch, BatchResult, run_batch
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.limiter import AdaptiveLimit
@@ -50,7 +50,7 @@ class Coordinator:
         self._running: dict[asyncio.Task[BatchResult | None], _SentBatch] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
         self._timed_out: deque[tuple[Job, TrialResult, int]] = deque()
-        self._queue = QueueTest(self._limit, self._contract.budget.trial_timeout_s)
+        self._overload = OverloadCheck(self._limit, self._contract.budget.trial_timeout_s)
         self._unready: set[str] = set()
         self._looked = 0.0
         self._seen: set[str] = set()
@@ -223,9 +223,9 @@ class Coordinator:
             return True
         if (usage := result.record.usage) and usage.requests:
             self._limit.answered(usage.seconds / usage.requests)
-        return self._queue.suspects(result, total)
+        return self._overload.suspects(result, total)
 
     def _settled(self, alone: TrialResult, loaded: TrialResult, total: int) -> TrialResult | None:
         if loaded.record.cause == "budget.time" and total <= self._limit.ceiling:
-            return self._queue.settle(loaded, alone, total)
-        return in_place_of(loaded, alone, total)
+            return self._overload.settle(loaded, alone, total)
+        return merge_rerun(loaded, alone, total)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from evalpact.causes import causes
 from evalpact.rig import Failure
 from evalpact_runner.run.executor import LogEntry, Result, Results, in_parallel, timed_out
-from evalpact_runner.run.queue_test import QueueTest, in_place_of
+from evalpact_runner.run.overload import OverloadCheck, merge_rerun
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.limiter import Limiter
 from evalpact_runner.trial.outcome import TrialResult
@@ -22,7 +22,9 @@ class LocalExecutor:
         """On a Dask worker, time-outs are the coordinator's to look into."""
         self._runner, self._concurrency, self._on_worker = runner, concurrency, on_worker
         self._run_budget, self._trials = runner.run_budget, Limiter(concurrency)
-        self._queue = QueueTest(self._trials.limit, runner.rig.contract.budget.trial_timeout_s)
+        self._overload = OverloadCheck(
+            self._trials.limit, runner.rig.contract.budget.trial_timeout_s
+        )
 
     def run(self, jobs: Iterator[Job]) -> Results:
         """A halt closes the run budget. Requests under way are awaited, since they are paid for."""
@@ -32,10 +34,10 @@ class LocalExecutor:
     async def _run_one(self, job: Job) -> list[Result]:
         results: list[Result] = []
         try:
-            finished = await self._run_unqueued(job)
+            finished = await self._run_without_overload(job)
             cause = finished.record.cause
-            doubtful = self._runner.limiters["model"].elsewhere and timed_out(finished)
-            if cause and causes()[cause].retried and not doubtful:
+            others_may_explain = self._runner.limiters["model"].elsewhere and timed_out(finished)
+            if cause and causes()[cause].retried and not others_may_explain:
                 entry, halt = await self._check_alive(finished)
                 results.append(entry)
                 if halt:
@@ -62,7 +64,7 @@ class LocalExecutor:
                 break
         return LogEntry("liveness", entry | {"errors": errors, "alive": not halt}), halt
 
-    async def _run_unqueued(self, job: Job) -> TrialResult:
+    async def _run_without_overload(self, job: Job) -> TrialResult:
         trials = self._trials
         if not trials.try_enter(alone=False):
             await trials.enter(alone=False)
@@ -70,22 +72,22 @@ class LocalExecutor:
             concurrency, finished = trials.limit.now, await self._runner.run(job)
         finally:
             trials.leave()
-        if self._on_worker or not self._queue.suspects(finished, concurrency):
+        if self._on_worker or not self._overload.suspects(finished, concurrency):
             return finished
         if concurrency <= trials.limit.ceiling:
             await trials.enter(alone=True, first=True)
             try:
-                if not self._queue.suspects(finished, concurrency):
+                if not self._overload.suspects(finished, concurrency):
                     return finished
                 if concurrency <= trials.limit.ceiling:  # Or another trial has shown the queue.
                     await self._runner.ask_synthetic()  # It waits out the abandoned requests.
                     while True:
                         alone = await self._runner.run(job)
-                        if kept := self._queue.settle(finished, alone, concurrency):
+                        if kept := self._overload.settle(finished, alone, concurrency):
                             return kept
             finally:
                 trials.leave()
-        return in_place_of(finished, await self._run_unqueued(job), concurrency)
+        return merge_rerun(finished, await self._run_without_overload(job), concurrency)
 
 
 def raise_limits() -> None:

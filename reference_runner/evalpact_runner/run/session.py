@@ -74,8 +74,8 @@ class RunSession:
         raise_limits()
         return LocalExecutor(self.runner, options.concurrency).run(jobs)
 
-    async def _write(self, jobs: Iterator[Job], first: Sequence[Results]) -> None:
-        for results in (*first, self._executor(jobs)):
+    async def _write(self, jobs: Iterator[Job], regraded: Sequence[Results]) -> None:
+        for results in (*regraded, self._executor(jobs)):
             async with aclosing(results):
                 async for result in results:
                     match result:
@@ -87,12 +87,12 @@ class RunSession:
                         case Notice():
                             self.progress.notice(result.text)
 
-    async def run_and_seal(self, jobs: Iterator[Job], *first: Results) -> RunResult:
-        """Write the `first` results, then run the jobs until they end or halt, then seal."""
+    async def run_and_seal(self, jobs: Iterator[Job], *regraded: Results) -> RunResult:
+        """Write the `regraded` trials, then run the jobs until they end or halt, then seal."""
         run_budget, folder = self.runner.run_budget, self.writer.folder
         halted = None
         try:
-            halted = await self._supervise(self._write(jobs, first))
+            halted = await self._supervise(self._write(jobs, regraded))
             self.writer.log(
                 "halt" if halted else "end",
                 cause=halted and halted.code,

@@ -77,7 +77,7 @@ class ModelClient:
         self._retries += 1
         self._model_trace.retry(failure, wait)
 
-    def spend(self) -> RoleUsage:
+    def usage(self) -> RoleUsage:
         usages, price, sender = self._usages, self._config.endpoint.route.price, self._sender
         each_kind = zip(*(vars(usage).values() for usage in usages or [_NONE]), strict=True)
         tokens: list[Any] = [None if None in counts else sum(counts) for counts in each_kind]

@@ -91,7 +91,7 @@ class LiveEpisode:
         return reply
 
     def _check_spend(self) -> None:
-        spend, budget = self._model.spend(), self._budget
+        spend, budget = self._model.usage(), self._budget
         if spend.input_tokens is None or spend.output_tokens is None:
             raise Failure("budget.unmetered", "a reply did not report its usage")
         tokens = spend.input_tokens + spend.output_tokens
@@ -170,7 +170,7 @@ class LiveEpisode:
     async def collect_work(self, answer: str) -> Work:
         with self._toolbox.limit("observe"), fail_as("environment.crashed"):
             work = work_of(answer, self.calls, await self.world.observe(), self._said)
-        self._trace.work(work)
+            self._trace.work(work)
         return work
 
     async def tell_user(self, text: str) -> str | None:

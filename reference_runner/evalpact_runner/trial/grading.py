@@ -17,7 +17,7 @@ from evalpact_runner.trial.context import TrialContext
 @frozen
 class Grade:
     checks: tuple[CheckResult, ...]
-    told: tuple[str, ...] = ()
+    feedback_lines: tuple[str, ...] = ()
     """A line for each check that has something to tell the agent."""
 
     @property
@@ -66,7 +66,9 @@ async def grade_work(context: TrialContext, work: Work) -> Grade:
     if not verdicts:
         raise Failure("grader.crashed", "no check had a verdict on this task")
     checks = tuple(CheckResult.of(name, verdict) for name, verdict in verdicts.items())
-    return Grade(checks, tuple(_told(verdicts)) if rig.contract.budget.feedback == "detail" else ())
+    return Grade(
+        checks, tuple(_feedback_lines(verdicts)) if rig.contract.budget.feedback == "detail" else ()
+    )
 
 
 async def _ask_judge(context: TrialContext, prompt: Prompt) -> Reply:
@@ -80,7 +82,7 @@ async def _ask_judge(context: TrialContext, prompt: Prompt) -> Reply:
         raise Failure("grader.judge-failed", str(failure)) from failure
 
 
-def _told(verdicts: Mapping[str, Verdict]) -> Iterator[str]:
+def _feedback_lines(verdicts: Mapping[str, Verdict]) -> Iterator[str]:
     for name, verdict in verdicts.items():
         if verdict.feedback:
             yield f"{name}: {verdict.feedback}"
@@ -92,4 +94,4 @@ def feedback(graded: Grade, used: int, budget: Budget) -> str:
     lines = [f"Submission {used} of {budget.submissions} was received."]
     if budget.feedback != "none":
         lines.append(f"It {'failed' if graded.failed else 'passed'}, with score {graded.score:g}.")
-    return "\n".join([*lines, *graded.told])
+    return "\n".join([*lines, *graded.feedback_lines])

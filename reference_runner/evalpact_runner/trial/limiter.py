@@ -22,13 +22,13 @@ class AdaptiveLimit:
         self.now = self.ceiling = ceiling
         self.timeout_s = math.inf
         """Known once a request has timed out."""
-        self._rounds, self._replies, self._slowest, self._on_trial = 1, 0, 0.0, False
+        self._rounds, self._replies, self._slowest, self._trying_higher = 1, 0, 0.0, False
 
     def lower(self, to: float) -> None:
-        if self._on_trial:
+        if self._trying_higher:
             self._rounds = min(2 * self._rounds, _MOST_ROUNDS)
         self.now = max(1, min(self.now, to))
-        self._replies, self._slowest, self._on_trial = 0, 0.0, False
+        self._replies, self._slowest, self._trying_higher = 0, 0.0, False
 
     def answered(self, seconds: float) -> None:
         if self.now >= self.ceiling:
@@ -37,10 +37,10 @@ class AdaptiveLimit:
         if self._replies < 2 * self.now * self._rounds:
             return
         higher = min(self.now + max(1, self.now // 4), self.ceiling)
-        self._rounds = 1 if self._on_trial else self._rounds
+        self._rounds = 1 if self._trying_higher else self._rounds
         # If the route serves one at a time, replies slow down in step with the queue.
-        self._on_trial = self._slowest * higher / self.now < _HEADROOM * self.timeout_s
-        self.now = higher if self._on_trial else self.now
+        self._trying_higher = self._slowest * higher / self.now < _HEADROOM * self.timeout_s
+        self.now = higher if self._trying_higher else self.now
         self._replies, self._slowest = 0, 0.0
 
 

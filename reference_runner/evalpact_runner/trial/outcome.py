@@ -20,9 +20,7 @@ class TrialResult:
 
 def decide(attempt: Attempt, grades: Grades) -> Failure | None:
     """Why the trial did not pass, or None if it did. The cause table says how that counts."""
-    stop, counted = attempt.failure, grades.counted
-    if grades.error:
-        return grades.error
+    stop, counted = grades.error or attempt.failure, grades.counted
     if counted is None:
         return stop
     if check := counted.failed:
@@ -42,12 +40,13 @@ def to_record(
     if failure is None or failure is not attempt.failure:
         stages["grading"] = Stage.ended(failure, grades.seconds)
     if usage and "judge" in context.clients:
-        usage["judge"] = context.clients["judge"].spend()
+        usage["judge"] = context.clients["judge"].usage()
     if outcome in ("passed", "failed"):
         score = counted.score if counted and not failure else 0.0
         if context.rig.tools:
             gold, failed = contract.gold[job.task.id], counted.failed if counted else None
-            diagnosis = diagnose(attempt.calls, gold, cause, attempt.failure is None, failed)
+            cleanly = not (attempt.failure or grades.error)
+            diagnosis = diagnose(attempt.calls, gold, cause, cleanly, failed)
     return Trial(
         task=job.task.id,
         trial=job.number,

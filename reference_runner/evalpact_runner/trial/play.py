@@ -66,20 +66,21 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
             ungraded.append(await episode.collect_work(answer))
     except Failure as error:
         failure = error
+    grading_s = 0.0 if failure else episode.grading_s
     stages = _SKIPPED.copy()
     stages["spec"] = stages["binding"] = _PASSED
     stages["setup"] = Stage.ended(None, setup_s)
-    stages["execution"] = Stage.ended(failure, perf_counter() - began - episode.grading_s)
+    stages["execution"] = Stage.ended(failure, perf_counter() - began - grading_s)
     return Attempt(
         stages,
         failure,
         ungraded,
         episode.submitted,
-        episode.grading_s,
+        grading_s,
         episode.calls,
         episode.steps,
         context.clients["model"].truncated,
-        {role: client.spend() for role, client in context.clients.items() if role != "judge"},
+        {role: client.usage() for role, client in context.clients.items() if role != "judge"},
     )
 
 

@@ -10,7 +10,7 @@ from evalpact.resources import Json
 from evalpact.rig import Rig, ToolCall
 from evalpact.rig.conformity import SchemaCheck
 from evalpact.rig.submit import SUBMIT
-from evalpact.rig.time_limits import OWN_CODE_S, TOOL_S, TimeLimit, is_third_party
+from evalpact.rig.time_limits import BUILT_IN_S, TOOL_S, TimeLimit, is_third_party
 
 
 class Toolbox:
@@ -24,7 +24,7 @@ class Toolbox:
 
     def limit(self, tool: str) -> TimeLimit:
         """The built-in parts have limits of their own on what they wait for."""
-        seconds = TOOL_S if self._third_party else OWN_CODE_S
+        seconds = TOOL_S if self._third_party else BUILT_IN_S
         return TimeLimit(seconds, "environment.crashed", tool, waits=self._third_party)
 
     def read(self, call: ToolCall) -> tuple[Json | None, str | None]:

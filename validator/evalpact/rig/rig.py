@@ -9,7 +9,7 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig.failure import Failure, fail_as
 from evalpact.rig.messages import Tool
 from evalpact.rig.parts import Case, Check, Environment, ExtraTool, Route, Scaffold
-from evalpact.rig.time_limits import CHECK_S, OWN_CODE_S, TimeLimit, is_third_party
+from evalpact.rig.time_limits import BUILT_IN_S, CHECK_S, TimeLimit, is_third_party
 from evalpact.rig.work import Verdict
 
 
@@ -41,7 +41,7 @@ class Rig:
 
 def _limit_of(settings: CheckSettings, check: Check) -> TimeLimit:
     is_users = settings.kind == "python" or is_third_party(check)
-    seconds = settings.timeout_s or (CHECK_S if is_users else OWN_CODE_S)
+    seconds = settings.timeout_s or (CHECK_S if is_users else BUILT_IN_S)
     return TimeLimit(seconds, "grader.timeout", f"check {settings.name}", waits=is_users)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalpact.rig.failure import Failure
 
-OWN_CODE_S = 10.0
+BUILT_IN_S = 10.0
 """For evalpact's own code to compute, as on a contract's pattern. Its waits have other limits."""
 CHECK_S = 60.0
 TOOL_S = 600.0

@@ -9,10 +9,10 @@ from evalpact_runner.trial.outcome import TrialResult
 _SLOWER = 1.3
 _FIXED_COST = 10
 """Of a request, in output tokens."""
-_MOST_MISSES = 3
+_MOST_TRIES = 3
 
 
-class QueueTest:
+class OverloadCheck:
     """A trial that timed out is run alone. Its new result counts only if the route was faster.
 
     Otherwise a slow trial would get a second chance.
@@ -20,7 +20,7 @@ class QueueTest:
 
     def __init__(self, limit: AdaptiveLimit, limit_s: float | None) -> None:
         self._limit, self._limit_s = limit, limit_s or 0.0
-        self._misses = self._repeats = 0
+        self._no_faster = self._repeats = 0
         self._suspects: set[tuple[str, int]] = set()
 
     def suspects(self, finished: TrialResult, concurrency: float) -> bool:
@@ -29,23 +29,23 @@ class QueueTest:
         if record.cause != "budget.time" or concurrency == 1 or record.usage is None:
             return False
         self._suspects.add((record.task, record.trial))
-        open_question = self._misses < _MOST_MISSES or concurrency > self._limit.ceiling
-        return open_question and record.usage.seconds > self._limit_s / 5
+        worth_testing = self._no_faster < _MOST_TRIES or concurrency > self._limit.ceiling
+        return worth_testing and record.usage.seconds > self._limit_s / 5
 
     def settle(
         self, loaded: TrialResult, alone: TrialResult, concurrency: float
     ) -> TrialResult | None:
         """The result to keep, or None to run it alone again. A queue lowers the ceiling."""
         slower = _pace(loaded, alone) / (_pace(alone, loaded) or 1e-6)
-        if slower < _SLOWER and len(self._suspects) > 2 and self._repeats < _MOST_MISSES:
+        if slower < _SLOWER and len(self._suspects) > 2 and self._repeats < _MOST_TRIES:
             self._repeats += 1  # The server may still be working on the requests that they left.
             return None
         if slower < _SLOWER:
-            self._misses += 1
+            self._no_faster += 1
             return loaded
         self._limit.ceiling = max(1, int(concurrency / max(2, slower)))
         self._limit.lower(self._limit.ceiling)
-        return in_place_of(loaded, alone, concurrency)
+        return merge_rerun(loaded, alone, concurrency)
 
 
 def _pace(one: TrialResult, other: TrialResult) -> float:
@@ -56,7 +56,7 @@ def _pace(one: TrialResult, other: TrialResult) -> float:
     return usage.seconds / (usage.requests or 1) / (written + _FIXED_COST)
 
 
-def in_place_of(dropped: TrialResult, kept: TrialResult, concurrency: float) -> TrialResult:
+def merge_rerun(dropped: TrialResult, kept: TrialResult, concurrency: float) -> TrialResult:
     """The kept trial, with the dropped one's requests counted and traced as throttled."""
     lost, usage = dropped.record.usage or RoleUsage(), kept.record.usage
     if usage is None:
