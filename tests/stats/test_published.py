@@ -1,17 +1,12 @@
 """Results that Sierra published with tau-bench and tau2-bench, through the commands."""
 
-import os
-
 import pytest
 
 from tests.support.commands import ROOT, call, call_json
 
 
 def published(name):
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists() and not os.environ.get("CI"):
-        pytest.skip(f"{path} is absent")
-    return path
+    return ROOT / "tests" / "stats" / "data" / name
 
 
 def test_tau_bench_published_values_are_reproduced(tmp_path):

@@ -15,7 +15,7 @@ _GREETS = re.compile(r"(?:^|[.!?>])\W*hello\b", re.IGNORECASE)
 async def answer_text(route: Prober) -> Findings:
     """It starts from the latest reply, and says nothing when all is well."""
     replies: list[Reply] = []
-    reply = route.sender.replies[-1]
+    reply = first = route.sender.replies[-1]
     while not _answers(reply):
         if len(replies) == _TRIES:
             break
@@ -33,16 +33,16 @@ async def answer_text(route: Prober) -> Findings:
             required=False,
             fix="raise model.max_output_tokens: reasoning counts towards it",
         )
-    elif all(each.message.reasoning for each in replies) and any(map(_holds_answer, replies)):
+    elif all(each.message.reasoning for each in replies) and _hold_answer([first, *replies]):
         yield unsupported(f"{_TRIES} replies had no text: all of each was filed as reasoning")
     else:
         yield inconclusive(f"{_TRIES} replies to a greeting had no text")
 
 
-def _holds_answer(reply: Reply) -> bool:
+def _hold_answer(replies: list[Reply]) -> bool:
     """A model may also think and then say nothing. Its thoughts do not end in the greeting."""
-    last = reply.message.reasoning.strip().rpartition("\n")[2]
-    return reply.stop == "stop" and bool(_GREETS.search(last))
+    lines = (each.message.reasoning.strip().rpartition("\n")[2] for each in replies)
+    return any(each.stop == "stop" for each in replies) and any(map(_GREETS.search, lines))
 
 
 def _answers(reply: Reply) -> bool:
