@@ -7,6 +7,7 @@ import zlib
 from dataclasses import dataclass, field
 
 from tests.preflight.fault_server.reading import Call
+from tests.preflight.fault_server.switches import Refusal
 from tests.support.servers import instance_of
 
 CODE = re.compile(r"\b[A-Z]{2}\d{5}\b")
@@ -75,5 +76,7 @@ def _calls(asked, text, rng):
 
 def _colour(image):
     data = base64.b64decode(image)
+    if b"IDAT" not in data:
+        raise Refusal(400, "The image could not be read.")
     red, green, blue = zlib.decompressobj().decompress(data[data.index(b"IDAT") + 4 :], 4)[1:]
     return "blue" if blue else "green" if not red else "yellow" if green else "red"
