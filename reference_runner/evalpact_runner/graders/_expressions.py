@@ -7,16 +7,14 @@ from typing import Any
 
 from evalpact.answers.markup import last_boxed, layers, plain
 from evalpact.answers.numbers import SCALES
-from evalpact.errors import InputError
+from evalpact.errors import missing_extra
 
 try:
     import sympy
     from latex2sympy2_extended import NormalizationConfig
     from math_verify import LatexExtractionConfig, parse, verify
 except ImportError:
-    raise InputError(
-        "the math check needs math-verify", 'in evalpact\'s folder: pip install ".[math]"'
-    ) from None
+    raise missing_extra("the math check", "math") from None
 
 # It warns that its own time limits are off. They are for the main thread only, and end in a fail.
 logging.getLogger("math_verify").setLevel(logging.ERROR)

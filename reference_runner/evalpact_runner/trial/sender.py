@@ -9,7 +9,7 @@ from attrs import asdict, frozen
 from evalpact.contract.types import Endpoint
 from evalpact.preflight.monitor import ReplyMonitor
 from evalpact.rig import Failure, Reply, Request, Route
-from evalpact.rig.retry import LONGEST_BACKOFF_S, LONGEST_HINT_S, Sleep
+from evalpact.rig.retry import LONGEST_HINT_S, Sleep, backoff
 from evalpact_runner.request_slot import current_slot
 from evalpact_runner.trial.clock import Clock
 from evalpact_runner.trial.limiter import InFlight, Limiter
@@ -39,7 +39,7 @@ class Sender:
         self.throttled_s = 0.0
         self._config, self._route, self._trace, self._clock = config, route, trace, clock
         self._alone: Request | None = None
-        self._level_before = 0.0
+        self._limit_before = 0.0
 
     async def send(self, request: Request) -> tuple[Reply | Failure, float]:
         """What the route is to answer for, and how long it took. Raises only to halt the run."""
@@ -63,7 +63,7 @@ class Sender:
                     wait = await self._refused(answer, seconds, sent)
                 elif (in_flight.late or code == "route.timeout") and in_flight.overlapped:
                     self._timed_out(answer, seconds, in_flight)
-                    self._alone, self._level_before = request, limit
+                    self._alone, self._limit_before = request, limit
                 elif gave_up and code == "route.timeout" and in_flight.had_backlog:
                     self._discard(answer, code, seconds)
                 elif in_flight.late and code is None:  # Only other workers can have held it up.
@@ -71,7 +71,7 @@ class Sender:
                     return Failure("route.timeout", "the reply came after its time limit"), seconds
                 else:
                     if alone and code == "route.timeout":  # So our load was not the cause.
-                        limiter.limit.now = max(limiter.limit.now, self._level_before)
+                        limiter.limit.now = max(limiter.limit.now, self._limit_before)
                     return answer, seconds
             finally:
                 limiter.leave()
@@ -99,8 +99,7 @@ class Sender:
     async def _refused(self, failure: Failure, seconds: float, sent: int) -> float:
         """Lower the load. Returns how long this request has yet to wait."""
         limiter = self._config.limiter
-        backoff = min(FIRST_WAIT_S * 2 ** min(sent, 8), LONGEST_BACKOFF_S)
-        wait = max(failure.retry_after or backoff, FIRST_WAIT_S)
+        wait = max(failure.retry_after or backoff(FIRST_WAIT_S, sent), FIRST_WAIT_S)
         if wait > LONGEST_HINT_S or limiter.throttled_s >= LONGEST_HINT_S:
             raise Failure("route.throttled", failure.detail)
         limiter.limit.lower(limiter.under_way - 1)

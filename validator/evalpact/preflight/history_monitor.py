@@ -80,10 +80,11 @@ def _optional_in(reply: Reply) -> int:
     shown = len(said.text) + sum(len(call.name) + len(call.arguments) + 40 for call in said.calls)
     unexplained = (usage.output_tokens or 0) > shown + 16
     sealed = said.wire and any(word in str(said.wire) for word in _SEALED)
-    if not (_most_in_thought(said) or usage.reasoning_tokens or unexplained or sealed):
+    thought = _most_in_thought(said)
+    if not (thought or usage.reasoning_tokens or unexplained or sealed):
         return 0
     # With the markup around it, and in case the output count leaves it out.
-    return 16 + max(usage.output_tokens or 0, usage.reasoning_tokens or 0, _most_in_thought(said))
+    return 16 + max(usage.output_tokens or 0, usage.reasoning_tokens or 0, thought)
 
 
 def _most_in_thought(message: Message) -> int:

@@ -14,6 +14,10 @@ LONGEST_BACKOFF_S = 8.0
 LONGEST_HINT_S = 120.0
 
 
+def backoff(first_s: float, waits_so_far: int) -> float:
+    return min(first_s * 2.0 ** min(waits_so_far, 8), LONGEST_BACKOFF_S)
+
+
 async def retrying(
     attempt: Callable[[], Awaitable[T]],
     retries: int,
@@ -27,7 +31,7 @@ async def retrying(
         except Failure as failure:
             if not failure.transient:
                 raise
-            wait = min(FIRST_WAIT_S * 2 ** min(used, 8), LONGEST_BACKOFF_S)
+            wait = backoff(FIRST_WAIT_S, used)
             if failure.retry_after is not None:
                 wait = min(failure.retry_after, LONGEST_HINT_S)
             if on_retry:
