@@ -128,6 +128,8 @@ def test_a_slow_trial_on_a_route_with_no_queue_gets_no_second_chance(tmp_path):
     with scripted_route(play) as route:
         tables = {"scaffold": {"kind": "tool-loop"}, "budget": {"trial_timeout_s": 1}}
         assert run(tmp_path, route, 8, **tables)["score"] == 7 / 8
+    assert [each["requests"] for each in throttles(tmp_path / "out")] == [1]
+    assert call_json("replay", tmp_path / "out")["identical"]
 
 
 def test_a_queue_that_starts_above_eight_and_spares_small_requests_is_found(tmp_path):

@@ -202,10 +202,7 @@ class Coordinator:
             if not isinstance(result, TrialResult):
                 self._results.append(result)
             elif sent.loaded:
-                if kept := self._settled(result, *sent.loaded):
-                    self._results.append(kept)
-                else:
-                    self._timed_out.appendleft((sent.jobs[0], *sent.loaded))
+                self._settle(sent.jobs[0], result, *sent.loaded)
             elif self._may_be_our_load(result, sent.total):
                 job = jobs[result.record.task, result.record.trial]
                 self._timed_out.append((job, result, sent.total))
@@ -225,7 +222,12 @@ class Coordinator:
             self._limit.answered(usage.seconds / usage.requests)
         return self._overload.suspects(result, total)
 
-    def _settled(self, alone: TrialResult, loaded: TrialResult, total: int) -> TrialResult | None:
+    def _settle(self, job: Job, alone: TrialResult, loaded: TrialResult, total: int) -> None:
         if loaded.record.cause == "budget.time" and total <= self._limit.ceiling:
-            return self._overload.settle(loaded, alone, total)
-        return merge_rerun(loaded, alone, total)
+            kept, final = self._overload.settle(loaded, alone, total)
+        else:
+            kept, final = merge_rerun(loaded, alone, total), True
+        if final:
+            self._results.append(kept)
+        else:
+            self._timed_out.appendleft((job, kept, total))

@@ -83,8 +83,9 @@ class LocalExecutor:
                     await self._runner.ask_synthetic()  # It waits out the abandoned requests.
                     while True:
                         alone = await self._runner.run(job)
-                        if kept := self._overload.settle(finished, alone, concurrency):
-                            return kept
+                        finished, final = self._overload.settle(finished, alone, concurrency)
+                        if final:
+                            return finished
             finally:
                 trials.leave()
         return merge_rerun(finished, await self._run_without_overload(job), concurrency)

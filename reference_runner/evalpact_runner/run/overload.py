@@ -34,18 +34,18 @@ class OverloadCheck:
 
     def settle(
         self, loaded: TrialResult, alone: TrialResult, concurrency: float
-    ) -> TrialResult | None:
-        """The result to keep, or None to run it alone again. A queue lowers the ceiling."""
+    ) -> tuple[TrialResult, bool]:
+        """The result to keep, and whether it is final. A queue lowers the ceiling."""
         slower = _pace(loaded, alone) / (_pace(alone, loaded) or 1e-6)
         if slower < _SLOWER and len(self._suspects) > 2 and self._repeats < _MOST_TRIES:
             self._repeats += 1  # The server may still be working on the requests that they left.
-            return None
+            return merge_rerun(alone, loaded, 1), False
         if slower < _SLOWER:
             self._no_faster += 1
-            return loaded
+            return merge_rerun(alone, loaded, 1), True
         self._limit.ceiling = max(1, int(concurrency / max(2, slower)))
         self._limit.lower(self._limit.ceiling)
-        return merge_rerun(loaded, alone, concurrency)
+        return merge_rerun(loaded, alone, concurrency), True
 
 
 def _pace(one: TrialResult, other: TrialResult) -> float:
