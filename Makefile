@@ -7,7 +7,7 @@ demo: .venv/installed-local
 	$(BIN)/evalpact run contracts/order-desk/contract.toml
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadgroup
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
