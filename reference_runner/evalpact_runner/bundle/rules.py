@@ -8,7 +8,7 @@ import tomli
 from evalpact.causes import causes
 from evalpact.resources import SPEC
 
-GRADING_RULES = 2
+GRADING_RULES = 3
 """Raise it once in a release that changes a verdict, or how a reply is read or a cause counts.
 
 The last release's cause table then goes to `spec/rules/`.
