@@ -8,11 +8,23 @@ from attrs import field, frozen
 
 from evalpact.resources import Json
 from evalpact.rig import Failure, Verdict
+from evalpact.rig.work import DecidedBy, Found
 
 Outcome = Literal["passed", "failed", "unsupported", "unscored"]
 StageName = Literal["spec", "binding", "setup", "execution", "grading"]
 STAGES: tuple[StageName, ...] = ("spec", "binding", "setup", "execution", "grading")
-_recorded = attrgetter("cause", "detail", "share", "reward", "label", "predicted", "data", "answer")
+_recorded = attrgetter(
+    "cause",
+    "detail",
+    "share",
+    "reward",
+    "label",
+    "predicted",
+    "data",
+    "answer",
+    "found",
+    "decided_by",
+)
 
 
 @frozen(slots=False)
@@ -43,6 +55,8 @@ class CheckResult:
     predicted: str | None = None
     data: Any = None
     answer: str | None = None
+    found: Found | None = None
+    decided_by: DecidedBy | None = None
 
     @classmethod
     def of(cls, name: str, verdict: Verdict) -> "CheckResult":

@@ -8,6 +8,9 @@ from attrs import field, frozen
 from evalpact.resources import Json
 from evalpact.rig.messages import Image, Message
 
+Found = Literal["alone", "marked", "prose"]
+DecidedBy = Literal["rules", "judge", "wording"]
+
 
 @frozen(slots=False)
 class ToolResult:
@@ -87,6 +90,10 @@ class Verdict:
     """The text that was read as the answer."""
     feedback: str = ""
     """What the agent may be told under `feedback = "detail"`. It is never told `detail`."""
+    found: Found | None = None
+    """How the answer stood in the reply."""
+    decided_by: DecidedBy | None = None
+    """For a check of text. `wording` is a failure that the rules are not sure of."""
 
     @property
     def passed(self) -> bool:
