@@ -5,9 +5,10 @@ from evalpact.answers.question import Question
 from evalpact.answers.search import asserts, last_place, passage, ungrouped
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.errors import InputError
-from evalpact.rig import Case, Verdict
+from evalpact.rig import Case, Check, Verdict
 from evalpact_runner.graders._answers import AnswerCheck, accepted, quoted, verdict_on
 from evalpact_runner.graders._dates import Dates
+from evalpact_runner.graders._wording import with_judge
 
 
 class Contains(AnswerCheck):
@@ -62,9 +63,9 @@ class Mentions:
         return Verdict("answer.wrong" if any(said) else "answer.missing", detail, share=share)
 
 
-def build(settings: CheckSettings, contract: Contract) -> Contains | Mentions:
+def build(settings: CheckSettings, contract: Contract) -> Check:
     if not settings.options.get("mentions"):
-        return Contains(settings, contract)
+        return with_judge(Contains(settings, contract), settings, contract)
     if clash := settings.options.keys() & {"extract", "whole_reply"}:
         raise InputError(f"mentions reads every message, so {min(clash)} has no use", "remove it")
     return Mentions(settings)

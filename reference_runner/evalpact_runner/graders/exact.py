@@ -17,10 +17,11 @@ from evalpact.answers.search import asserts, passage
 from evalpact.answers.sentences import sentences
 from evalpact.answers.text_form import TextForm
 from evalpact.contract.types import CheckSettings, Contract
-from evalpact.rig import Case, Verdict
+from evalpact.rig import Case, Check, Verdict
 from evalpact_runner.graders._answers import EMPTY, AnswerCheck, accepted, verdict_on
 from evalpact_runner.graders._dates import Dates, instructions
 from evalpact_runner.graders._values import form
+from evalpact_runner.graders._wording import with_judge
 
 _ASKS_FOR_A_LAYOUT = re.compile(
     r"(?i)\b(?:minif|prettif|indent|whitespace|(?:no|without) spaces)"
@@ -112,5 +113,5 @@ def _letters(golds: Iterable[str]) -> Iterator[str]:
             yield letter[2] or f"({letter[1]})"
 
 
-def build(settings: CheckSettings, contract: Contract) -> Exact:
-    return Exact(settings, contract)
+def build(settings: CheckSettings, contract: Contract) -> Check:
+    return with_judge(Exact(settings, contract), settings, contract)
