@@ -6,6 +6,7 @@ from itertools import islice
 
 from evalpact.contract.compact import Numbering, where
 from evalpact.contract.digests import task_digests
+from evalpact.contract.observed import observed
 from evalpact.contract.types import Contract, Task
 from evalpact.errors import InputError
 from evalpact.resources import Json
@@ -33,7 +34,8 @@ def plan_for(contract: Contract, tasks: Sequence[Task], *, rerun: bool = False) 
             "lower budget.trials, or split the tasks",
         )
     rules = grader.min_coverage, grader.gates, budget.counted
-    return Plan(planned, budget.trials, *rules, rerun=rerun, service=contract.is_service)
+    unobserved = not observed(contract.resolved).model
+    return Plan(planned, budget.trials, *rules, rerun=rerun, service=unobserved)
 
 
 def planned_lines(contract: Contract, tasks: Sequence[Task]) -> Iterator[Json]:

@@ -10,6 +10,7 @@ from attrs import asdict
 from evalpact import Contract
 from evalpact.contract.describe.bounds import Bound, bounds
 from evalpact.contract.describe.questions import not_recorded, six_questions
+from evalpact.contract.observed import observed
 from evalpact.contract.schema.nodes import has_trait
 from evalpact.diagnostics import Key, suggestion
 from evalpact.errors import InputError
@@ -68,7 +69,7 @@ def _say(contract: Contract) -> None:
     _section("Not recorded", [f"{key}: {why}" for key, why in not_recorded(contract.resolved)])
     tasks, budget = len(contract.tasks), contract.budget
     lines = [f"trials: {tasks * budget.trials:,} (tasks {tasks:,} × trials {budget.trials:,})"]
-    names = {"model": "service"} if contract.is_service else {}
+    names = {"model": "service"} if observed(contract.resolved).is_remote else {}
     lines += [f"{names.get(r, r)}: {_bound_text(bound)}" for r, bound in bounds(contract).items()]
     if budget.run_cost:
         lines.append(f"the run halts once it has cost {budget.run_cost:g}")
@@ -101,6 +102,8 @@ def _first_request(contract: Contract, task_id: str) -> Json:
     if task is None:
         ids = (each.id for each in contract.tasks[:10_000])
         raise InputError(f"there is no task {task_id!r}", suggestion(task_id, ids))
+    if not observed(contract.resolved).live:
+        raise InputError("the replies exist already, so no request is sent", "leave out --request")
     if part := _decided_by_code(contract):
         raise InputError(
             f"the first request depends on {part}, and describe runs none of a contract's code",

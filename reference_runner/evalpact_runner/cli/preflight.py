@@ -7,6 +7,7 @@ import click
 from attrs import asdict, evolve
 
 from evalpact import Contract
+from evalpact.contract.observed import observed
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.checking import needs_of_rig, preflight, settled_tasks
 from evalpact.preflight.client import CARD_TIMEOUT_S, capability_card, card_needs
@@ -64,7 +65,7 @@ def command(
         planned = run_with_signals(
             "plan", lambda _: _plan(contract, card=path is None), halts=False
         )
-        _show_plan(planned, as_json, greets=contract.is_service)
+        _show_plan(planned, as_json, greets=observed(contract.resolved).is_remote)
         output.say_next("leave out --plan to send the probes")
         return
     report = run_with_signals(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from evalpact.causes import causes
+from evalpact.contract.observed import observed
 from evalpact.rig import Failure
 from evalpact_runner.run.executor import LogEntry, Result, Results, in_parallel, timed_out
 from evalpact_runner.run.overload import OverloadCheck, merge_rerun
@@ -38,7 +39,8 @@ class LocalExecutor:
             record, cause = finished.record, finished.record.cause
             others_may_explain = self._runner.limiters["model"].elsewhere and timed_out(finished)
             # What stands in front of a service that is down may answer 404, or redirect.
-            at_service = self._runner.rig.contract.is_service and record.component == "route"
+            resolved = self._runner.rig.contract.resolved
+            at_service = record.component == "route" and observed(resolved).is_remote
             if cause and (causes()[cause].retried or at_service) and not others_may_explain:
                 entry, halt = await self._check_alive(finished)
                 results.append(entry)

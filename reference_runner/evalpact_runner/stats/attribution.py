@@ -76,7 +76,7 @@ def _of_imports(systems: Sequence[System]) -> Json | None:
 
 
 def _services(systems: Sequence[System]) -> list[str]:
-    return [each.name for each in systems if each.conditions and each.conditions.is_service]
+    return [each.name for each in systems if each.conditions and each.conditions.hides_model]
 
 
 def prompts_differ(a: Conditions, b: Conditions) -> bool:
@@ -98,7 +98,7 @@ def _differing(a: Conditions | None, b: Conditions | None) -> list[str]:
         differing.add("environment")
     if prompts_differ(a, b) or fingerprints_differ(a, b):
         differing.add("route")
-    if a.is_service or b.is_service:
+    if a.hides_model or b.hides_model:
         differing.difference_update(_BEHIND_A_SERVICE)
     return [name for name in COMPONENTS if name in differing]
 
@@ -165,7 +165,7 @@ def _separating_runs(systems: Sequence[System]) -> Iterator[Json]:
     for name, other in known[1:]:
         base_name, base = known[0]
         differing = _differing(base, other)
-        separable = len(differing) > 1 and not (base.is_service or other.is_service)
+        separable = len(differing) > 1 and not (base.hides_model or other.hides_model)
         for component in differing if separable else ():
             mixed = {**base.components, component: other.components[component]}
             if mixed not in present:

@@ -96,7 +96,7 @@ def _servers(known: list[Conditions]) -> Cautions:
         urls = [each.base_url for each in (a, b) if each.base_url]
         same_route = a.digests["route"] == b.digests["route"] and not prompts_differ(a, b)
         same_route = same_route and not fingerprints_differ(a, b)
-        if a.is_service and same_route and len(set(urls)) > 1:
+        if a.hides_model and same_route and len(set(urls)) > 1:
             yield "different-servers", f"The services were reached at {every_url}."
             return
         if same_route and len(set(urls)) > 1:

@@ -50,8 +50,8 @@ class Conditions:
         return url
 
     @property
-    def is_service(self) -> bool:
-        """Its model and route were not observed."""
+    def hides_model(self) -> bool:
+        """A model and a route took part, and were not observed."""
         return self.digests["model"] == UNOBSERVED_DIGEST
 
 

@@ -5,7 +5,7 @@ from time import perf_counter
 
 from attrs import define, field
 
-from evalpact.contract.types import Task
+from evalpact.contract.types import UNOBSERVED_MODEL, Task
 from evalpact.resources import Json
 from evalpact.rig import Call, Failure, Work
 from evalpact.rig.failure import fail_as
@@ -68,6 +68,7 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
     except Failure as error:
         failure = error
     grading_s = 0.0 if failure else episode.grading_s
+    is_observed = context.rig.contract.model.id != UNOBSERVED_MODEL.id
     stages = _SKIPPED.copy()
     stages["spec"] = stages["binding"] = _PASSED
     stages["setup"] = Stage.ended(None, setup_s)
@@ -79,7 +80,7 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
         episode.submitted,
         grading_s,
         episode.calls,
-        episode.steps,
+        episode.steps if episode.steps or is_observed else None,
         context.clients["model"].truncated,
         {role: client.usage() for role, client in context.clients.items() if role != "judge"},
         episode.overridden,

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import orjson
 import rfc8785
 
+from evalpact.contract.observed import observed
 from evalpact.contract.schema.nodes import SchemaNode, contract_schema
 from evalpact.contract.types import Contract
 from evalpact.resources import Json
@@ -16,6 +17,8 @@ from evalpact.resources import Json
 COMPONENTS = ("spec", "model", "route", "scaffold", "environment", "budget", "grader")
 NOT_OBSERVED: Json = {"observed": False}
 """What a digest covers in place of the model and of the route behind a service."""
+NOT_USED: Json = {"used": False}
+"""The same for replies that exist already. They are the whole system, so nothing is unknown."""
 
 
 def canonical(value: Any) -> bytes:
@@ -48,8 +51,9 @@ def comparable(resolved: Json) -> Json:
     The keys that say where tasks come from go too: digests cover the tasks that were read.
     """
     shapes = contract_schema().properties
+    absent = NOT_OBSERVED if observed(resolved).live else NOT_USED
     tables = {
-        name: _covered(resolved[name], shapes[name]) if name in resolved else NOT_OBSERVED
+        name: _covered(resolved[name], shapes[name]) if name in resolved else absent
         for name in COMPONENTS
         if name != "spec"
     }

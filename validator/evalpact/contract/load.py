@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from evalpact.contract import rules
 from evalpact.contract.agent_files import COMMAND, is_own_program, record_program
 from evalpact.contract.digests import comparable, component_digests, digest, digest_of_set
@@ -20,6 +22,8 @@ from evalpact.contract.schema.structure import name_checks, structured
 from evalpact.contract.secrets import find_secrets
 from evalpact.contract.stored import Stored
 from evalpact.contract.tasks.datasets import FORMS
+from evalpact.contract.tasks.logs import LoggedReply
+from evalpact.contract.tasks.replies import COLUMN, ReplyColumn, digest_of_replies
 from evalpact.contract.tasks.sources import records
 from evalpact.contract.tasks.task_set import TaskSet
 from evalpact.contract.text import shown
@@ -110,7 +114,7 @@ def _contract(
     if own_program and is_sound(problems.broken, ("scaffold",)):
         record_program(document["scaffold"], layers, inputs, source, fence)
     name_checks(member(document, "grader", "checks"))
-    found, chosen = _tasks(document, problems, inputs, link)
+    found, chosen, replies = _tasks(document, problems, inputs, link)
     if more := inputs.named_and_left_out() - named:
         # A bundle will hold these inside their folders, so the folders' digests must too.
         return _contract(layers, source, fence, stored, named | more)
@@ -129,6 +133,10 @@ def _contract(
         document = stored.without_later_defaults(document, layers.document)
     resolved = relinked(document, lambda link: link.under(root))
     tables = relinked(comparable(document), lambda link: link.content)
+    if replies is not None:
+        scaffold = settings["scaffold"]
+        settings["scaffold"] = evolve(scaffold, options=scaffold.options | {"replies": replies})
+        tables["scaffold"] |= {"replies": digest_of_replies(replies)}
     visible = digest_of_set(map(found.store.visible_digest, chosen))
     hidden = digest_of_set(map(found.store.hidden_digest, chosen))
     digests = component_digests(tables, visible, hidden)
@@ -165,8 +173,8 @@ def _require_known_format(document: Json, problems: Problems) -> None:
 
 def _tasks(
     document: Json, problems: Problems, inputs: Inputs, link: Linker
-) -> tuple[TaskSet, Sequence[int]]:
-    """Every sound task, and the positions of those that would run."""
+) -> tuple[TaskSet, Sequence[int], dict[str, LoggedReply] | None]:
+    """Every sound task, the positions of those that would run, and any replies to them."""
     given = member(document, *TASKS)
 
     def link_beside_file(value: Any, notes: Json, key: Key) -> Any:
@@ -176,10 +184,14 @@ def _tasks(
     found = TaskSet(problems, inputs, Resolver(problems, link if inline else link_beside_file))
     if given is None or not is_sound(problems.broken, ("spec", "fields")):
         problems.broken.add(TASKS)
-        return found, ()
-    found.read(records(given, member(document, "spec", "fields"), problems), keep=inline)
+        return found, (), None
+    table, name = member(document, "spec", "fields"), member(document, *COLUMN)
+    has_replies = name and not inline and is_sound(problems.broken, COLUMN)
+    column = ReplyColumn(name, given, table, problems) if has_replies else None
+    found.read(column.records() if column else records(given, table, problems), keep=inline)
     if not found.numbers:
         problems.add("no-tasks", TASKS, "there are no tasks")
     whole = is_sound(problems.broken, TASKS, ("spec", "subset"))
     subset = member(document, "spec", "subset")
-    return found, found.choose(subset or {}) if whole or not subset else ()
+    chosen = found.choose(subset or {}) if whole or not subset else ()
+    return found, chosen, column.read(found, chosen) if column and whole else None

@@ -8,6 +8,7 @@ from attrs import evolve
 
 from evalpact.causes import Component, causes
 from evalpact.contract.compact import where
+from evalpact.contract.observed import observed
 from evalpact.contract.types import Task
 from evalpact.errors import InputError
 from evalpact.preflight.decision import decide
@@ -41,7 +42,7 @@ async def preflight(
     probings: dict[str, RouteProbes] = {}
     findings: list[Finding] = []
     own = [*host_findings(contract.environment.requires), *await _lists_tools(rig)]
-    if probe_routes and contract.is_service:
+    if probe_routes and observed(contract.resolved).is_remote:
         findings.append(await service_finding(rig, exchanges))
     if isinstance(rig.scaffold, Rehearsing) and settled and not _refuses(own):
         own += await rig.scaffold.rehearse(settled[0], rig.tools_for(settled[0]))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from attrs import evolve, field, frozen
 
 from evalpact.contract.compact import Numbering, where
+from evalpact.contract.observed import observed
 from evalpact.contract.types import Contract, Endpoint, Requires, Task
 from evalpact.preflight.stand_in import size_of
 from evalpact.resources import Json
@@ -106,7 +107,7 @@ def needs_of(
         )
         for role, endpoint in contract.endpoints.items()
     }
-    if contract.is_service:  # The probes are for a model's route.
+    if not observed(contract.resolved).model:  # The probes are for a model's route.
         del found["model"]
         return found
     own = needs_for(contract.endpoints["model"], fullest, tasks, blank)

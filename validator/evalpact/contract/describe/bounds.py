@@ -7,6 +7,7 @@ from attrs import frozen
 
 from evalpact.contract import templates
 from evalpact.contract.compact import where
+from evalpact.contract.observed import observed
 from evalpact.contract.schema.nodes import has_trait
 from evalpact.contract.types import CheckSettings, Contract, Endpoint, Gold, Task
 
@@ -35,18 +36,22 @@ def bounds(contract: Contract) -> dict[str, Bound]:
         "user": len(tasks) * (user.max_turns if user else 0),
         "judge": _verdicts(contract, tasks),
     }
-    if contract.is_service:
+    seen = observed(contract.resolved)
+    if not seen.model:
         replies["model"] = min(replies["model"] or 0, len(tasks) + (replies["user"] or 0))
     found = {}
     for role, endpoint in contract.endpoints.items():
+        if role == "model" and not seen.live:
+            found[role] = Bound(0, 0.0, "the replies exist already")
+            continue
         if (each_pass := replies[role]) is None:
             found[role] = Bound(None, None, "a check's own code decides how often it asks")
             continue
         requests = each_pass * budget.trials * (budget.retries + 1)
         size = _opening_size(contract, tasks) if single and role == "model" else None
         cost, basis = _cost(endpoint, requests, size)
-        if role == "model" and contract.is_service:
-            basis = "a service's usage is not observed"
+        if role == "model" and not seen.model:
+            basis = f"{seen.subject}'s usage is not observed"
         if role == "model" and contract.scaffold.options.get("on_overflow", "fail") != "fail":
             requests *= 1 + _HALVINGS  # A route charges nothing for a request that it refuses.
         found[role] = Bound(requests, cost, basis)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from evalpact.contract.observed import observed
 from evalpact.contract.schema.nodes import has_trait, member, node_at
 from evalpact.diagnostics import quoted
 from evalpact.phrases import plural
@@ -46,8 +47,12 @@ def not_recorded(resolved: Json) -> list[tuple[str, str]]:
         "route.price": "costs cannot be worked out",
         "grader.not_checked": "what the checks cannot see is not stated",
     }
-    if "model" not in resolved:
+    seen = observed(resolved)
+    if not seen.model:
         gaps = {k: why for k, why in gaps.items() if not k.startswith(("model.", "route."))}
+    if not seen.live:
+        gaps["model"] = "what made the replies, and how they were chosen, is not known"
+    if seen.is_remote:
         gaps["model"] = "it is not observed, so the service may change it between runs"
         gaps["route"] = "it is not observed, so the service's tokens and costs are unknown"
     return [(k, why) for k, why in gaps.items() if member(resolved, *k.split(".")) in (None, [])]
@@ -66,6 +71,8 @@ def _given(resolved: Json) -> Iterable[str]:
     if examples := scaffold.get("examples"):
         parts.append(plural(len(examples), "worked example"))
     yield f"The agent had {'; '.join(parts)}"
+    if not observed(resolved).live:
+        yield "What else it was given is not known"
     if constraints := spec.get("constraints"):
         yield f"Constraints: {'; '.join(constraints)}"
     subset = spec.get("subset", {})
@@ -78,7 +85,9 @@ def _given(resolved: Json) -> Iterable[str]:
 def _usable(resolved: Json) -> Iterable[str]:
     environment = resolved["environment"]
     tools: Any = resolved["scaffold"].get("tools", environment.get("tools"))
-    if environment["kind"] == "none":
+    if not observed(resolved).live:
+        yield "Whatever the system had when it replied. Only the calls in its log are known"
+    elif environment["kind"] == "none":
         yield "No environment"
     elif has_trait(resolved, "one-reply", "scaffold") or tools == []:
         yield f"The {environment['kind']} environment, with none of its tools offered"
@@ -115,7 +124,12 @@ def _usable(resolved: Json) -> Iterable[str]:
 
 
 def _system(resolved: Json) -> Iterable[str]:
-    if "model" not in resolved:
+    seen = observed(resolved)
+    if not seen.live:
+        yield f"None was run: the replies are the column {quoted(resolved['scaffold']['column'])}"
+        yield "The model, prompts and tools that made them were not observed"
+        return
+    if seen.is_remote:
         yield f"The service at {resolved['scaffold']['url']}"
         yield "Its model, route, sampling and own tools were not observed"
         return
@@ -131,6 +145,9 @@ def _system(resolved: Json) -> Iterable[str]:
 
 
 def _tries(resolved: Json) -> Iterable[str]:
+    if not observed(resolved).live:
+        yield "One recorded reply to each task. How many tries lay behind it is not known"
+        return
     budget, single = resolved["budget"], has_trait(resolved, "one-reply", "scaffold")
     trials, steps = plural(budget["trials"], "trial"), plural(budget["max_steps"], "step")
     yield f"{trials} of each task, of {'one reply' if single else 'at most ' + steps}"
@@ -149,8 +166,13 @@ def _failure(resolved: Json) -> Iterable[str]:
         for key, text in _LIMITS.items()
         if key in resolved["budget"]
     ]
-    yield "A failed check, a refusal, a route error that outlasted its retries, or a spent budget"
-    yield f"Limits: {', '.join(limits)}"
+    if observed(resolved).live:
+        yield (
+            "A failed check, a refusal, a route error that outlasted its retries, or a spent budget"
+        )
+        yield f"Limits: {', '.join(limits)}"
+    else:
+        yield "A failed check, or a blank reply"
     if member(resolved, "route", "on_unsupported") == "exclude":
         yield "Tasks that the route cannot carry were left out, and counted apart"
     coverage = resolved["grader"]["min_coverage"]

@@ -1,10 +1,11 @@
-"""Rules for an agent behind a URL, whose model and route nobody here can see."""
+"""Rules for a system whose model nobody here can see: a service, or replies on record."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from evalpact.contract import templates
+from evalpact.contract.observed import observed
 from evalpact.contract.problems import label
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.schema.nodes import has_trait
@@ -14,11 +15,8 @@ _LISTS = ("messages", "history")
 _VARIABLES = ("prompt", "session", *_LISTS)
 _KEYS = ("scaffold.kind", "scaffold.url", "scaffold.body", "scaffold.headers")
 _NOT_METERED = ("trial_tokens", "trial_cost", "run_tokens", "run_cost")
-_NOT_SEEN = ("cost_", "tokens_", "truncation_", "tool_call_", "argument_")
-
-
-def _is_service(draft: Draft) -> bool:
-    return has_trait(draft.document, "service", "scaffold")
+_OF_MODEL = ("cost_", "tokens_", "truncation_")
+_OF_CALLS = ("tool_call_", "argument_")
 
 
 def _texts(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
@@ -36,7 +34,7 @@ def _used(draft: Draft) -> set[str]:
 
 @reads(*_KEYS)
 def templates_can_be_filled(draft: Draft) -> None:
-    if not _is_service(draft):
+    if not observed(draft.document).is_remote:
         return
     for key, text in _texts(draft.get("scaffold.body"), ("scaffold", "body")):
         for name in templates.variables(text):
@@ -58,7 +56,7 @@ def templates_can_be_filled(draft: Draft) -> None:
 
 @reads(*_KEYS, "scaffold.session_from", "scaffold.cookies")
 def conversation_is_kept(draft: Draft) -> None:
-    if not _is_service(draft):
+    if not observed(draft.document).is_remote:
         return
     used, place = _used(draft), ("scaffold", "session_from")
     if draft.get("scaffold.session_from"):
@@ -78,7 +76,7 @@ def conversation_is_kept(draft: Draft) -> None:
 
 @reads(*_KEYS)
 def tasks_can_be_sent(draft: Draft) -> None:
-    if not _is_service(draft):
+    if not observed(draft.document).is_remote:
         return
     whole = not _used(draft).isdisjoint(_LISTS)
     for key, task, _ in draft.tasks("history", "progress", "tools", "images"):
@@ -95,32 +93,50 @@ def tasks_can_be_sent(draft: Draft) -> None:
 
 @reads("scaffold.kind", "scaffold.tools")
 def nothing_unseen_is_needed(draft: Draft) -> None:
-    if not _is_service(draft):
+    seen = observed(draft.document)
+    if seen.model:
         return
+    who, code = seen.subject, "not-for-service" if seen.live else "conflicting-keys"
     offered = draft.get("scaffold.tools")
     if offered or (offered is None and has_trait(draft.document, "needs-turns", "environment")):
-        message = "a service cannot call the environment's tools"
+        message = f"{who} cannot call the environment's tools"
         help = 'set environment.kind = "none", or scaffold.tools = []'
-        draft.report("not-for-service", ("scaffold", "kind"), message, help)
+        draft.report(code, ("scaffold", "kind"), message, help)
     unseen: list[tuple[Key, str]] = [
-        ((name,), f"the {name} behind a service is not observed, so the contract cannot state it")
+        ((name,), f"the {name} behind {who} is not observed, so the contract cannot state it")
         for name in ("model", "route")
         if name in draft.document
     ]
     unseen += [
-        (("budget", name), f"budget.{name} cannot be kept, as a service's usage is not observed")
+        (("budget", name), f"budget.{name} cannot be kept, as {who}'s usage is not observed")
         for name in _NOT_METERED
-        if draft.get(f"budget.{name}")
+        # Where nothing else is sent, a limit on the run is a limit on the judge.
+        if draft.get(f"budget.{name}") and (seen.live or name.startswith("trial_"))
     ]
     if draft.get("environment.extra_tools"):
-        unseen.append((("environment", "extra_tools"), "a service cannot call extra tools"))
+        unseen.append((("environment", "extra_tools"), f"{who} cannot call extra tools"))
     if draft.get("budget.submissions", 1) > 1:
-        unseen.append((("budget", "submissions"), "a service cannot call the submit tool"))
+        unseen.append((("budget", "submissions"), f"{who} cannot call the submit tool"))
     for key, check in draft.items("grader.checks"):
-        if check["kind"] == "tool-calls":
-            unseen.append((key, "a service's tool calls are not observed"))
+        if check["kind"] == "tool-calls" and not seen.calls:
+            unseen.append((key, f"{who}'s tool calls are not observed"))
     for key, gate in draft.items("grader.gates"):
-        if gate["metric"].startswith(_NOT_SEEN):
-            unseen.append((key, f"{gate['metric']} is not observed for a service"))
+        if gate["metric"].startswith(_OF_MODEL if seen.calls else (*_OF_MODEL, *_OF_CALLS)):
+            unseen.append((key, f"{gate['metric']} is not observed for {who}"))
     for key, message in unseen:
-        draft.report("not-for-service", key, message)
+        draft.report(code, key, message, "" if seen.live else "remove it")
+
+
+@reads("scaffold.kind", "budget.trials")
+def recorded_work_is_fixed(draft: Draft) -> None:
+    if observed(draft.document).live:
+        return
+    if draft.get("budget.trials") > 1:
+        message = "each task has one reply, so more trials would count the same evidence again"
+        draft.report("conflicting-keys", ("budget", "trials"), message, "set budget.trials = 1")
+    if draft.get("environment.user"):
+        message = "a recorded reply cannot answer a simulated user"
+        draft.report("conflicting-keys", ("environment", "user"), message, "remove it")
+    if isinstance(draft.get("spec.tasks"), list):
+        message = "scaffold.column names a column of a file, and these tasks are inline"
+        draft.report("conflicting-keys", ("scaffold", "column"), message, "move them to a file")

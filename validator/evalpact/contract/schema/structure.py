@@ -9,6 +9,7 @@ import cattrs
 from cattrs.gen import make_dict_structure_fn
 
 from evalpact.contract import types
+from evalpact.contract.observed import observed
 from evalpact.resources import Json
 
 TABLES: dict[str, type] = {
@@ -47,7 +48,8 @@ def structured(resolved: Json) -> dict[str, Any]:
     }
     if "model" not in tables:
         tables["model"] = types.UNOBSERVED_MODEL
-        tables["route"] = types.RouteSettings(api="service", options=tables["scaffold"].options)
+        api = "service" if observed(resolved).is_remote else "none"
+        tables["route"] = types.RouteSettings(api=api, options=tables["scaffold"].options)
     return tables
 
 

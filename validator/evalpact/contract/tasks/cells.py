@@ -9,10 +9,14 @@ from typing import Any
 
 from evalpact.contract import limits
 from evalpact.contract.limits import too_deep
+from evalpact.contract.tasks import logs
 from evalpact.contract.tasks.sheets import plain_name
+from evalpact.contract.text import Unreadable
 from evalpact.resources import Json
 
 ABSENT: Any = object()
+BEFORE_REPLY = ".before-reply"
+"""Ends the name of a column of logs, to get the task in each and not the reply."""
 
 _TOKEN = re.compile(
     r"""(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
@@ -32,6 +36,8 @@ class Cells:
     def get(self, row: Json, column: str) -> Any:
         if column in row:
             return row[column]
+        if column.endswith(BEFORE_REPLY):
+            return _before_reply(self.get(row, column.removesuffix(BEFORE_REPLY)))
         names = tuple(row)
         if names not in self._spelling:
             self._spelling = {names: {plain_name(name): name for name in names}}
@@ -40,6 +46,15 @@ class Cells:
             return row[name]
         first, *steps = column.split(".")
         return _reached(row.get(spelling.get(plain_name(first), first), ABSENT), steps)
+
+
+def _before_reply(cell: Any) -> Any:
+    if is_blank(cell):
+        return cell
+    if (messages := logs.messages_in(decoded(cell))) is None:
+        message = "the reply is no conversation, so it does not hold the task"
+        raise Unreadable("bad-value", message, "name the questions' column in spec.fields.prompt")
+    return logs.before_reply(messages)
 
 
 def _reached(value: Any, steps: list[str]) -> Any:
