@@ -144,7 +144,8 @@ def test_logged_calls_reach_the_checks_and_only_the_judge_is_asked(tmp_path):
         call("run", tmp_path, "--out", tmp_path / "out")
     causes = {each["cause"] for each in lines(tmp_path / "out" / "trials.jsonl")}
     assert causes == {None, "calls.missing"}
-    assert {body["model"] for body in route.bodies} == {"judge"}
+    findings = json.loads((tmp_path / "out" / "preflight.json").read_text())["findings"]
+    assert {each["role"] for each in findings} == {None, "judge"}
     assert call_json("replay", tmp_path / "out")["identical"]
 
 

@@ -25,6 +25,7 @@ from evalpact_runner.bundle.writer import Writer, open_writer, require_free
 from evalpact_runner.report.page import run_page
 from evalpact_runner.report.story import transcript
 from evalpact_runner.results import Trial
+from evalpact_runner.scaffolds.replies import RECORDED
 
 SHEET = "rulings.csv"
 _COLUMNS = ("item", "ruling", "reviewer", "reason")
@@ -103,7 +104,7 @@ def _page(contract: Contract, gold: Gold, events: list[Json]) -> str:
     submits = (event for event in shown if event.get("tool") == SUBMIT.name)
     graded = contract.budget.submissions > 1
     verdicts = [event["result"] for event in submits if graded and event["status"] == "ok"]
-    entries = []
+    entries = [("user", e["details"]["prompt"]) for e in events if e.get("kind") == RECORDED]
     for entry in transcript(shown):
         if entry.kind not in ("system", "reasoning"):
             text = entry.text

@@ -7,6 +7,9 @@ from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.diagnostics import quoted
 from evalpact.rig import Ask, Call, Episode, Failure, Finding, Prompt, Tool
 
+RECORDED = "recorded"
+"""The kind of note that holds the prompt, since no request does."""
+
 
 class Replies:
     def __init__(self, column: str, replies: Mapping[str, LoggedReply]) -> None:
@@ -17,7 +20,7 @@ class Replies:
 
     async def solve(self, episode: Episode) -> str:
         reply = self._replies[episode.task.id]
-        episode.note("recorded", prompt=episode.task.prompt, **_system(reply))
+        episode.note(RECORDED, prompt=episode.task.prompt, **_system(reply))
         if reply.is_blank:
             raise Failure("answer.missing", f"the reply in the column {self._column} is blank")
         for call in reply.calls:
