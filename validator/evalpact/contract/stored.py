@@ -30,9 +30,20 @@ def _without_conversations(document: Json) -> Json:
     return document
 
 
+def _with_stored_cells(document: Json) -> Json:
+    """Up to version 2, a workbook's cell gave its stored value, whatever its format showed."""
+    match document:
+        case {"spec": {"tasks": str(name)} as spec} if name.lower().endswith(".xlsx"):
+            fields = spec.get("fields", {})
+            if isinstance(fields, dict):
+                return document | {"spec": spec | {"fields": {"cells": "stored"} | fields}}
+    return document
+
+
 MIGRATIONS: tuple[tuple[int, Callable[[Json], Json]], ...] = (
     (1, _with_csv_quotes),
     (1, _without_conversations),
+    (2, _with_stored_cells),
 )
 """Every migration, with the last version of the grading rules whose bundles need it.
 

@@ -1,5 +1,6 @@
 """Where a file's rows are: its worksheet, its header, or the list that wraps them."""
 
+import datetime
 import itertools
 import json
 import re
@@ -12,7 +13,7 @@ from evalpact.contract.starter.columns import ANSWERS, PROMPTS
 from evalpact.contract.starter.survey import Survey, most
 from evalpact.contract.tasks.choices import letter
 from evalpact.contract.tasks.datasets import Dataset, form_of
-from evalpact.contract.tasks.sheets import Sheet, plain_name
+from evalpact.contract.tasks.sheets import Sheet, plain_name, total_label
 from evalpact.contract.tasks.workbooks import Workbook
 from evalpact.contract.text import Unreadable, read_text, shown
 from evalpact.diagnostics import quoted
@@ -20,6 +21,13 @@ from evalpact.resources import Json
 
 _USUAL = (*PROMPTS, *ANSWERS)
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_SERIAL = re.compile(r"[1-6]\d{4}")  # From 1927 to 2091. A smaller count could be a year.
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{4}|\d\d? [A-Z][a-z]+ \d{4}")
+_ASKS_A_DATE = re.compile(
+    r"^\s*when (is|was|were|are|did|does|do|will)\b|\b(what|which)('s| is| was)?( the)? date\b"
+    r"|^\s*(on (what|which) day|date of)\b",
+    re.I,
+)
 _MOST_OPTIONS = 10
 _SAMPLE = 30
 
@@ -32,11 +40,16 @@ def read_rows(path: Path, given: Json) -> Survey:
         _unwrap(path, fields)
     dataset = Dataset(path, wanted, fields)
     found = list(dataset)
+    if is_sheet and (totals := list(itertools.takewhile(bool, map(total_label, found[:0:-1])))):
+        fields["footer"], found = len(totals), found[: -len(totals)]
+        notes.append(f"guessed that the end of the sheet is a total, and no task: {quoted(totals)}")
     if not (rows := [row for row in found if isinstance(row, dict) and row]):
         if found and isinstance(fault := found[0], Unreadable):
             place = fault.place or dataset.place(0, ())
             raise Unreadable(fault.code, f"{place}: {fault.message}", fault.fix)
         raise Unreadable("no-tasks", f"{shown(path)} holds no rows with named columns")
+    if is_sheet:
+        _refuse_serial_dates(path, rows)
     if strays := [row for row in found if not isinstance(row, dict | Unreadable)]:
         fields["objects_only"] = True
         notes.append(f"items left out as no tasks: {len(strays):,}, such as {quoted(strays[0])}")
@@ -46,6 +59,28 @@ def read_rows(path: Path, given: Json) -> Survey:
             'if they are, set spec.fields.quotes = "none"'
         )
     return Survey(rows, dataset.sheet, fields, notes, {plain_name(n): n for r in rows for n in r})
+
+
+def _refuse_serial_dates(path: Path, rows: list[Json]) -> None:
+    """A date that lost its format is a count of days, which no right reply would give."""
+    for name in rows[0]:
+        cells = [row[name].strip() for row in rows]
+        if not any(map(_SERIAL.fullmatch, cells)):
+            continue
+        others = [cell for cell in cells if cell and not _SERIAL.fullmatch(cell)]
+        is_answer = plain_name(name) in ANSWERS or name == list(rows[0])[-1]
+        of_dates = "date" in plain_name(name).split("_") or most(map(_DATE.fullmatch, others))
+        for row, cell in zip(rows, cells, strict=True):
+            if not (is_answer and _SERIAL.fullmatch(cell)):
+                continue
+            if of_dates or any(map(_ASKS_A_DATE.search, row.values())):
+                day = datetime.date(1899, 12, 30) + datetime.timedelta(int(cell))
+                message = (
+                    f"{shown(path)}: {cell} in the column {quoted(name)} looks like a date that "
+                    f"was saved as a spreadsheet's count of days, which would be {day}"
+                )
+                fix = f"format such cells as dates; if it is a number, write it as {int(cell):,}"
+                raise Unreadable("bad-value", message, fix)
 
 
 def _unwrap(path: Path, fields: Json) -> None:
@@ -72,20 +107,36 @@ def _header_names(path: Path, fields: Json, notes: list[str]) -> list[str]:
         fields["sheet"] = fields.get("sheet") or _worksheet(path, book)
         if others := [name for name in book.names if name != fields["sheet"]]:
             notes.append(f"worksheets not used: {', '.join(map(quoted, others))}")
-    if columns := _headless(path, book, fields):
+    columns = _headless(path, book, fields)
+    if not columns and (wanted := _usual_names(path, book, fields)):
+        return wanted
+    if columns := columns or _pair(_sheet(path, book, [], fields)):
         fields["columns"] = columns
         first = _sheet(path, book, [], fields).header_line + 1
         notes.append(f"guessed that there is no header, and that the tasks start on line {first}")
         return []
-    if wanted := _usual_names(path, book, fields):
-        return wanted
     sheet = _sheet(path, book, [], fields)
     # A task that is taken for the header would be left out of the score.
     if any(name.endswith("?") or _NUMBER.fullmatch(name) for name in sheet.columns):
         message = f"{sheet.place}: this line reads as a task, and no header was found above it"
-        raise Unreadable("missing-column", message, "head the two columns question and answer")
+        raise Unreadable("missing-column", message, "add a line above it that names the columns")
     notes.append(f"guessed that line {sheet.header_line} is the header, and no task")
     return []
+
+
+def _pair(sheet: Sheet) -> list[str]:
+    """Names for two columns whose first line reads as a question with its answer."""
+    if len(sheet.columns) != 2:
+        return []
+    first, second = sheet.columns
+    if second.endswith("?") and not _is_question(first):
+        return ["answer", "question"]
+    is_task = _is_question(first) or any(map(_NUMBER.fullmatch, sheet.columns))
+    return ["question", "answer"] if is_task else []
+
+
+def _is_question(cell: str) -> bool:
+    return cell.endswith(("?", "\N{FULLWIDTH QUESTION MARK}", ".", "=")) or len(cell.split()) > 4
 
 
 def _sheet(path: Path, book: Workbook | None, wanted: list[str], fields: Json) -> Sheet:

@@ -3,8 +3,8 @@
 import csv
 import itertools
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,6 +16,11 @@ from evalpact.resources import Json
 
 _SEPARATORS = ",\t;|"
 _TITLE_LINES = 30
+_TOTAL = re.compile(
+    r"((grand|sub)[ -]?)?(totals?|sum|average|mean)( (score|marks|points|questions))?:?", re.I
+)
+
+Row = dict[str, str] | Unreadable
 
 
 @lru_cache(maxsize=1024)
@@ -24,10 +29,18 @@ def plain_name(column: str) -> str:
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
 
 
+def total_label(row: Row) -> str | None:
+    """The first filled cell of a row, if it is a word such as "Total"."""
+    cells = row.values() if isinstance(row, dict) else ()
+    label = next(filter(None, map(str.strip, cells)), "")
+    return label if _TOTAL.fullmatch(label) else None
+
+
 class Sheet:
     """The header is the first line that names every `wanted` column. Lines above it are a title.
 
-    `table` is `spec.fields`. `rows`, each as one piece of CSV, stand in for the file's own lines.
+    `table` is `spec.fields`. `rows`, each as one piece of CSV, stand in for the file's own lines,
+    and `numbers` has the number of each of them that has been read.
     """
 
     def __init__(
@@ -36,8 +49,10 @@ class Sheet:
         wanted: Collection[str],
         table: Json | None = None,
         rows: Iterator[str] | None = None,
+        numbers: Sequence[int] | None = None,
     ) -> None:
         self._name, table = shown(path), table or {}
+        self._numbers, self._footer = numbers, table.get("footer", 0)
         self._separators = "," if rows else _SEPARATORS
         self._quotes = None if rows else table.get("quotes")
         csv.field_size_limit(max(csv.field_size_limit(), limits.TASK_BYTES))
@@ -47,17 +62,17 @@ class Sheet:
         if cells := table.get("columns"):
             self.separator = self._separator_for(top, len(cells))
             titles = itertools.takewhile(self._is_title, top) if len(cells) > 3 else iter(())
-            self.header_line = len(list(titles))
+            self._above = len(list(titles))
             self.place, self.columns = Place(self._name), cells
             if lacking := _lacking(wanted, cells):
                 message = f"spec.fields.columns has no {quoted(lacking[0])}"
                 raise Unreadable("missing-column", message, suggestion(lacking[0], cells))
         else:
-            self.header_line, self.separator, cells = self._header(top, wanted)
-            source = top[self.header_line - 1].rstrip("\n")
+            self._above, self.separator, cells = self._header(top, wanted)
+            source = top[self._above - 1].rstrip("\n")
             self.place = Place(self._name, self.header_line, 1, source)
             self.columns = _trimmed(_cells(source, self.separator, padded=True))
-        self._lines = itertools.chain(top[self.header_line :], lines)
+        self._lines = itertools.chain(top[self._above :], lines)
         self._width = len(cells)
         # Spaces around the header's names show that spaces around a cell are only layout.
         self._padded = any(cell != cell.strip() for cell in cells[1:]) and all(
@@ -70,11 +85,20 @@ class Sheet:
             message = f"two columns are named {quoted(twice[0])}"
             raise Unreadable("duplicate-key", message, "rename one of them", self.place)
 
+    @property
+    def header_line(self) -> int:
+        """The last line above the rows, or 0."""
+        return self._above and self._number(self._above)
+
+    def _number(self, line: int) -> int:
+        return line if self._numbers is None else self._numbers[line - 1]
+
     def _separator_for(self, top: list[str], width: int) -> str:
         def rows_that_fit(separator: str) -> int:
             return sum(len(_trimmed(row)) == width for row in csv.reader(top, delimiter=separator))
 
-        return max(self._separators, key=rows_that_fit)
+        is_tsv = self._name.lower().removesuffix(".gz").endswith(".tsv")
+        return max(self._separators, key=lambda s: (rows_that_fit(s), is_tsv and s == "\t"))
 
     def _is_title(self, line: str) -> bool:
         """Above the rows of a sheet with no header. An open quote starts a row of several lines."""
@@ -98,27 +122,35 @@ class Sheet:
         if not needed:
             return -line_number, ",", cells
         lacking = _lacking(wanted, cells)[0]
-        place = Place(self._name, -line_number, 1, top[-line_number - 1].rstrip("\n"))
+        place = Place(self._name, self._number(-line_number), 1, top[-line_number - 1].rstrip("\n"))
         message = f"the header has no column {quoted(lacking)}"
         raise Unreadable("missing-column", message, suggestion(lacking, filter(None, cells)), place)
 
-    def __iter__(self) -> Iterator[tuple[int, dict[str, str] | Unreadable]]:
+    def __iter__(self) -> Iterator[tuple[int, Row]]:
         """Each row with its first line. A row that does not fit the header comes as its fault."""
+        held: deque[tuple[int, Row]] = deque()
+        for each in self._rows():
+            held.append(each)
+            if len(held) > self._footer:
+                yield held.popleft()
+        # Once a total is removed, or has rows below it, the count alone would drop a task.
+        if held and not total_label(held[0][1]):
+            message = "spec.fields.footer would leave out this row, which is not headed as a total"
+            yield held[0][0], Unreadable("bad-value", message, "lower or remove spec.fields.footer")
+
+    def _rows(self) -> Iterator[tuple[int, Row]]:
         if self.separator == "\t" and not self._quotes:
             rows = tab_rows(self._lines, self._width, padded=self._padded)
         else:
             quoting = self._quotes != "none"
             rows = csv_rows(self._lines, self.separator, padded=self._padded, quoting=quoting)
-        line = self.header_line + 1
+        read = self._above
         for count, cells in rows:
+            line, read = self._number(read + 1), read + count
             if isinstance(cells, Unreadable):
                 yield line, cells
             elif len(trimmed := _trimmed(cells)) > len(self.columns):
-                message = (
-                    f"the row has {len(trimmed)} cells, and the header has {len(self.columns)}"
-                )
-                help = f"put quotes around a cell that holds {quoted(self.separator)}"
-                yield line, Unreadable("syntax", message, help)
+                yield line, self._too_wide(line, len(trimmed))
             elif trimmed and trimmed != self.columns and not self._is_rule(trimmed):
                 if count > 1 and self._could_be_rows(cells):
                     self.joined.append(line)
@@ -126,7 +158,14 @@ class Sheet:
                     self.columns, trimmed if self._padded else cells, fillvalue=""
                 )
                 yield line, {name: cell for name, cell in row if name}
-            line += count
+
+    def _too_wide(self, line: int, width: int) -> Unreadable:
+        if self._numbers is not None:
+            message = f"the cell {_column_letters(width)}{line} is in a column with no heading"
+            return Unreadable("syntax", message, "clear the cell, or give its column a heading")
+        message = f"the row has {width} cells, and the header has {len(self.columns)}"
+        help = f"put quotes around a cell that holds {quoted(self.separator)}"
+        return Unreadable("syntax", message, help)
 
     def _could_be_rows(self, cells: list[str]) -> bool:
         lines = self.separator.join(cells).split("\n")
@@ -135,6 +174,11 @@ class Sheet:
     def _is_rule(self, cells: list[str]) -> bool:
         """The line under the header of a Markdown table."""
         return self.separator == "|" and all(re.fullmatch(r"(:?-+:?)?", cell) for cell in cells)
+
+
+def _column_letters(number: int) -> str:
+    before, last = divmod(number - 1, 26)
+    return (_column_letters(before) if before else "") + chr(ord("A") + last)
 
 
 def _lacking(wanted: Iterable[str], header: list[str]) -> list[str]:

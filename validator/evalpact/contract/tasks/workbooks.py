@@ -8,11 +8,11 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from evalpact.contract import limits
+from evalpact.contract.tasks.cell_formats import Moment, shown_moment, shown_number, significant
 from evalpact.contract.tasks.sheets import Sheet
 from evalpact.contract.text import Unreadable, extra, read_by_library, shown
 from evalpact.diagnostics import Place, quoted, suggestion
@@ -47,8 +47,10 @@ class Workbook:
             raise Unreadable("missing-file", message, suggestion(table["sheet"], titles))
         found, faults = {}, []
         for name in [table["sheet"]] if "sheet" in table else self.names:
+            numbers: list[int] = []
+            lines = self._lines(name, numbers, as_shown=table.get("cells") != "stored")
             try:
-                found[name] = Sheet(self._path, wanted, table, self._lines(name))
+                found[name] = Sheet(self._path, wanted, table, lines, numbers)
             except Unreadable as fault:
                 faults.append(fault)
         if len(found) > 1:
@@ -59,23 +61,31 @@ class Workbook:
             raise next((fault for fault in faults if fault.code != "no-tasks"), empty)
         return found.popitem()[1]
 
-    def _lines(self, name: str) -> Iterator[str]:
-        views = self._written[name], self._stored[name]
-        for view in views:
-            view.reset_dimensions()  # Some programs state a wrong size, which would hide cells.
-        rows = zip(*(view.iter_rows() for view in views), strict=True)
+    def _lines(self, name: str, numbers: list[int], *, as_shown: bool) -> Iterator[str]:
+        """Each row that has a filled cell, as a piece of CSV. Its number is added to `numbers`."""
+        views = _filled_rows(self._written[name]), _filled_rows(self._stored[name])
+        rows = zip(*views, strict=True)
         cells = size = 0
         for _ in range(limits.WORKSHEET_ROWS + 1):
             with self._reading():
                 if (row := next(rows, None)) is None:
                     return
-                line = io.StringIO()
-                csv.writer(line, lineterminator="\n").writerow(map(_text, *row))
-            cells, size = cells + len(row[0]), size + line.tell()
+                pairs = zip(*row, strict=True)
+                texts = {
+                    stored.column: _text(written, stored, as_shown) for written, stored in pairs
+                }
+            width = max((column for column, text in texts.items() if text), default=0)
+            cells += max(width, len(texts))
             if cells > limits.WORKSHEET_CELLS:
                 raise self._too_large(f"{limits.WORKSHEET_CELLS:,} cells")
+            if not width:
+                continue
+            line = io.StringIO()
+            csv.writer(line, lineterminator="\n").writerow(map(texts.get, range(1, width + 1)))
+            size += line.tell()
             if size > limits.TASK_FILE_BYTES:
                 raise self._too_large(f"{limits.TASK_FILE_BYTES // limits.MIB} MiB of text")
+            numbers.append(row[0][0].row)
             yield line.getvalue()
         raise self._too_large(f"{limits.WORKSHEET_ROWS:,} rows")
 
@@ -89,7 +99,30 @@ class Workbook:
         return Unreadable("too-large", f"{name} is past the limit of {limit}", place=Place(name))
 
 
-def _text(written: Any, stored: Any) -> str:
+def _filled_rows(view: Any) -> Iterator[list[Any]]:
+    """The cells that the file lists, by row.
+
+    openpyxl's public `iter_rows` also makes up every empty row and cell before them, so one stray
+    cell would cost as much as a full worksheet. This is what it does, without that.
+    """
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet._reader import WorkSheetParser
+
+    book = view.parent
+    with view._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            view._shared_strings,
+            data_only=book.data_only,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        for _, cells in parser.parse():
+            yield [ReadOnlyCell(view, **cell) for cell in cells]
+
+
+def _text(written: Any, stored: Any, as_shown: bool) -> str:
     value = stored.value
     if value is None:
         # A formula whose result is empty text is stored with the type "str".
@@ -101,15 +134,17 @@ def _text(written: Any, stored: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return _number(value, stored.number_format or "")
+        return (shown_number if as_shown else _stored_number)(value, stored.number_format or "")
+    if as_shown and isinstance(value, Moment):
+        return shown_moment(value, stored.number_format or "")
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return re.sub(r"(?:_x000D_|\r)\n?", "\n", str(value))
 
 
-def _number(value: float, style: str) -> str:
-    """To the 15 digits that Excel shows, so that 0.1 + 0.2 is 0.3 and 42.0 is 42."""
-    number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+def _stored_number(value: float, style: str) -> str:
+    """With all its digits. Of its format, only a per cent sign and leading zeros count."""
+    number = significant(value)
     if re.search(r"[0#] ?%", style):
         return f"{number.scaleb(2):f}%"
     return f"{number:f}".zfill(len(style) if set(style) == {"0"} else 0)
