@@ -6,12 +6,17 @@ from pathlib import Path
 
 from tests.support.bundles import reseal
 
-FOLDER = Path(__file__).with_name("rules-1")
-NAMES = sorted(path.stem for path in FOLDER.glob("*.zip"))
+HERE = Path(__file__).parent
+BUNDLES = sorted((int(path.parent.name[6:]), path.stem) for path in HERE.glob("rules-*/*.zip"))
+"""Each one's version of the grading rules, and its name."""
 
 
-def unpacked(name, into):
-    with zipfile.ZipFile(FOLDER / f"{name}.zip") as zipped:
+def archive(name, rules=1):
+    return HERE / f"rules-{rules}" / f"{name}.zip"
+
+
+def unpacked(name, into, rules=1):
+    with zipfile.ZipFile(archive(name, rules)) as zipped:
         zipped.extractall(into / name)
     return into / name / "bundle"
 

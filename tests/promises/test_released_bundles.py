@@ -10,17 +10,17 @@ import evalpact
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.cli import evalpact as command
-from tests.promises.frozen import FOLDER, NAMES, unpacked
+from tests.promises.frozen import BUNDLES, archive, unpacked
 from tests.support.bundles import answering, asked, snapshot
 from tests.support.commands import call, call_json, lines
 from tests.support.programs import program
 from tests.support.servers import scripted_route
 
 UNFINISHED = ("halted", "interrupted")
-FINISHED = [name for name in NAMES if name not in UNFINISHED]
-TRACED = [name for name in FINISHED if name not in ("public", "imported")]
+UNTRACED = (*UNFINISHED, "public", "imported", "lm-eval")
+SLOW = ("mcp", "speedup", "sqlite-user", "workspace", "outside-agent")
 SANDBOXED = ("outside-agent", "speedup", "sqlite-user", "workspace")
-MISJUDGED = {
+_MISJUDGED_BY_1 = {
     "answers": {"think", "number-prose", "choice-prose", "inside"},
     "rulings": {"think", "number-prose", "choice-prose", "inside"},
     "judged": {"unreadable", "asked-twice", "gold"},
@@ -30,9 +30,16 @@ MISJUDGED = {
     "second-pass": {"q2"},
     "responses": {"commentary"},
 }
-"""The tasks that the release judged wrongly. Every other verdict was right, and must stay."""
-REFINED = {"submissions": {"second-try"}}
+MISJUDGED = {1: _MISJUDGED_BY_1, 2: {}}
+"""The tasks that each release judged wrongly. Every other verdict was right, and must stay."""
+REFINED = {1: {"submissions": {"second-try"}}, 2: {}}
 """Right verdicts on which a mended check may report something else."""
+READ_ANOTHER_WAY = {
+    (1, "tsv"): {"spec", "grader"},
+    (1, "workspace"): {"environment"},
+    (2, "workbook"): {"grader"},
+}
+"""Outside a bundle, stray quotes, ignored files and formatted cells move these digests."""
 
 
 def done(*arguments, statuses=(0, 4)):
@@ -43,10 +50,20 @@ def done(*arguments, statuses=(0, 4)):
     return json.loads(result.stdout), result.exit_code
 
 
-def runnable(name):
+def each_bundle(*left_out, slow_of=None):
+    """Run a test on the bundles of every release, and on the slow ones of `slow_of` alone."""
+    chosen = [
+        (rules, name)
+        for rules, name in BUNDLES
+        if name not in left_out and (name not in SLOW or slow_of in (None, rules))
+    ]
+    return pytest.mark.parametrize(("rules", "name"), chosen)
+
+
+def runnable(name, rules):
     if name in SANDBOXED:
         program("bwrap")
-    return FOLDER / f"{name}.zip"
+    return archive(name, rules)
 
 
 def verdicts(path):
@@ -54,47 +71,48 @@ def verdicts(path):
         return {trial.task: (trial.outcome, trial.cause) for trial in bundle.trials()}
 
 
-@pytest.mark.parametrize("name", FINISHED)
-def test_it_verifies_reports_shows_and_compares(name, tmp_path):
-    bundle = unpacked(name, tmp_path)
+@each_bundle(*UNFINISHED)
+def test_it_verifies_reports_shows_and_compares(rules, name, tmp_path):
+    bundle = unpacked(name, tmp_path, rules)
     found = call_json("verify", bundle)
-    assert (found["verified"], found["grading_rules"]) == (True, 1)
+    assert (found["verified"], found["grading_rules"]) == (True, rules)
     stored = json.loads((bundle / "summary.json").read_text())
-    summary = call_json("report", bundle, "--html", tmp_path / "page.html")
+    status = 1 if name == "against" else 0  # It failed its gate.
+    summary = call_json("report", bundle, "--html", tmp_path / "page.html", status=status)
     for figure in ("score", "interval", "counts", "causes"):
         assert summary[figure] == stored[figure]
     for task, (outcome, cause) in verdicts(bundle).items():
         assert (cause or outcome) in call("show", bundle, task).stdout
-    comparison = call_json("compare", bundle, FOLDER / f"{name}.zip")
+    comparison = call_json("compare", bundle, archive(name, rules))
     assert (comparison["differing_components"], comparison["pairs"][0]["difference"]) == ([], 0)
 
 
-@pytest.mark.parametrize("name", TRACED)
-def test_it_replays_with_nothing_but_corrections(name):
-    found, status = done("replay", runnable(name), "--trust")
+@each_bundle(*UNTRACED)
+def test_it_replays_with_nothing_but_corrections(rules, name):
+    found, status = done("replay", runnable(name, rules), "--trust")
     assert (found["differences"], found["problems"]) == ([], [])
     corrected = {each["task"] for each in found["corrections"]}
-    assert corrected <= MISJUDGED.get(name, set()) | REFINED.get(name, set())
+    assert corrected <= MISJUDGED[rules].get(name, set()) | REFINED[rules].get(name, set())
     assert (status, found["identical"]) == ((4, False) if corrected else (0, True))
 
 
-@pytest.mark.parametrize("name", [name for name in TRACED if name != "rulings"])
-def test_it_regrades_into_a_bundle_of_todays_rules(name, tmp_path):
-    old, new = runnable(name), tmp_path / "new"
+@each_bundle(*UNTRACED, "rulings", slow_of=1)
+def test_it_regrades_into_a_bundle_of_todays_rules(rules, name, tmp_path):
+    old, new = runnable(name, rules), tmp_path / "new"
     with scripted_route(judge) as route:
         port = ["--set", f"grader.judge.route.base_url={route.url}"] if name == "judged" else []
         done("regrade", old, "--out", new, "--trust", *port)
     found = call_json("verify", new)
     assert (found["verified"], found["grading_rules"]) == (True, GRADING_RULES)
     changed = {each["task"] for each in lines(new / "changes.jsonl")}
-    assert changed <= MISJUDGED.get(name, set())
+    assert changed <= MISJUDGED[rules].get(name, set())
     comparison, _ = done("compare", old, new)
     assert comparison["differing_components"] == ["grader"]
     assert "different-graders" in [each["code"] for each in comparison["warnings"]]
-    assert {"component": "grader", "key": "grading_rules", "values": [1, GRADING_RULES]} in (
+    assert {"component": "grader", "key": "grading_rules", "values": [rules, GRADING_RULES]} in (
         comparison["differences"]
     )
-    if name not in ("mcp", "speedup"):  # They are slow, and hold no verdict that changes.
+    if name not in ("mcp", "speedup") and not name.startswith("agent-"):  # They are slow.
         again, _ = done("replay", new, "--trust")
         assert again["differences"] == []
         assert all(each["steps_differ"] for each in again["corrections"])
@@ -102,30 +120,32 @@ def test_it_regrades_into_a_bundle_of_todays_rules(name, tmp_path):
 
 def judge(body):
     question = body["messages"][-1]["content"]
-    met = "Good day." in question or question.count("Paris") > 1
+    met = "is rude" not in question and ("Good day." in question or question.count("Paris") > 1)
     return json.dumps({"reason": "So.", "met": met}) if "criterion" in question else None
 
 
-# Stray quotes and ignored files are read another way outside a bundle.
-@pytest.mark.parametrize(
-    "name", [name for name in TRACED if name not in ("regraded", "rulings", "tsv", "workspace")]
-)
-def test_its_contract_keeps_its_digests(name, tmp_path):
-    bundle = unpacked(name, tmp_path)
+@each_bundle(*UNTRACED, "regraded", "rulings")
+def test_its_contract_keeps_its_digests(rules, name, tmp_path):
+    bundle = unpacked(name, tmp_path, rules)
+    (bundle / "inputs").mkdir(exist_ok=True)
     contract = evalpact.load(shutil.copy(bundle.parent / "contract.toml", bundle / "inputs"))
-    assert contract.digests == json.loads((bundle / "run.json").read_text())["digests"]
+    recorded = json.loads((bundle / "run.json").read_text())["digests"]
+    moved = {part for part, digest in recorded.items() if contract.digests[part] != digest}
+    assert moved == READ_ANOTHER_WAY.get((rules, name), set())
 
 
-def test_a_second_pass_and_rulings_are_still_shown():
-    with open_bundle(FOLDER / "rulings.zip") as bundle:
+@pytest.mark.parametrize("rules", MISJUDGED)
+def test_a_second_pass_and_rulings_are_still_shown(rules):
+    with open_bundle(archive("rulings", rules)) as bundle:
         assert bundle.adjudicated()["counts"]["passed"] == bundle.summary()["counts"]["passed"] + 1
-    with open_bundle(FOLDER / "second-pass.zip") as bundle:
-        assert bundle.second_pass()["causes"] == {"answer.wrong": 2}
+    with open_bundle(archive("second-pass", rules)) as bundle:
+        assert bundle.second_pass()["causes"] == {"answer.wrong": 2 if rules == 1 else 1}
 
 
+@pytest.mark.parametrize("rules", MISJUDGED)
 @pytest.mark.parametrize("name", UNFINISHED)
-def test_an_unfinished_run_resumes_under_one_set_of_rules(name, tmp_path):
-    bundle = unpacked(name, tmp_path)
+def test_an_unfinished_run_resumes_under_one_set_of_rules(rules, name, tmp_path):
+    bundle = unpacked(name, tmp_path, rules)
     assert call_json("report", bundle, status=4)["counts"]["pending"] == 1
     before = json.loads((bundle / "run.json").read_text())
     with scripted_route(answering("<think>x</think>42")) as route:
@@ -136,7 +156,7 @@ def test_an_unfinished_run_resumes_under_one_set_of_rules(name, tmp_path):
     assert found["q1"] == found["q3"], "the same reply, before and after the resume"
     assert found["q2"] == ("passed", None)
     after = json.loads((bundle / "run.json").read_text())
-    assert after == before | {"grading_rules": GRADING_RULES, "trace_rules": 1}
+    assert after == before | {"grading_rules": GRADING_RULES, "trace_rules": rules}
     assert (bundle / "inputs" / "tasks.jsonl").exists()
     assert call_json("replay", bundle)["identical"]
 
@@ -146,3 +166,9 @@ def test_resuming_a_finished_run_leaves_it_as_it_was(tmp_path):
     before = snapshot(bundle)
     call("resume", bundle)
     assert snapshot(bundle) == before
+
+
+def test_a_gates_verdict_and_an_audit_are_still_shown():
+    assert "baseline" in call("report", archive("against", 2), status=1).stdout
+    with open_bundle(archive("audited", 2)) as bundle:
+        assert bundle.audit["floor"] == 1
