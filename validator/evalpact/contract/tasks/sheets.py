@@ -53,6 +53,7 @@ class Sheet:
     ) -> None:
         self._name, table = shown(path), table or {}
         self._numbers, self._footer = numbers, table.get("footer", 0)
+        self._is_tsv = not rows and path.name.lower().removesuffix(".gz").endswith(".tsv")
         self._separators = "," if rows else _SEPARATORS
         self._quotes = None if rows else table.get("quotes")
         csv.field_size_limit(max(csv.field_size_limit(), limits.TASK_BYTES))
@@ -97,8 +98,7 @@ class Sheet:
         def rows_that_fit(separator: str) -> int:
             return sum(len(_trimmed(row)) == width for row in csv.reader(top, delimiter=separator))
 
-        is_tsv = self._name.lower().removesuffix(".gz").endswith(".tsv")
-        return max(self._separators, key=lambda s: (rows_that_fit(s), is_tsv and s == "\t"))
+        return max(self._separators, key=lambda s: (rows_that_fit(s), self._is_tsv and s == "\t"))
 
     def _is_title(self, line: str) -> bool:
         """Above the rows of a sheet with no header. An open quote starts a row of several lines."""
@@ -108,7 +108,10 @@ class Sheet:
     def _header(self, top: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
         needed, nearest = {plain_name(name) for name in wanted}, (-1, 0, 0, [""])
         for number, line in enumerate(top, 1):
-            for separator in sorted(self._separators, key=line.count, reverse=True):
+            # With no names to look for, the commas of a question could pass for separators.
+            tabs_only = self._is_tsv and not needed and "\t" in line
+            separators = "\t" if tabs_only else self._separators
+            for separator in sorted(separators, key=line.count, reverse=True):
                 cells = _trimmed(_cells(line, separator, padded=True))
                 found = len(needed) - len(_lacking(needed, cells))
                 if found == len(needed) and len(cells) >= (1 if needed else 2):
