@@ -107,9 +107,9 @@ def test_a_large_number_is_no_date(tmp_path):
     assert text(tmp_path, "question,answer\nWhen Al sells it all what does he get?,25404\n").rows
 
 
-@pytest.mark.parametrize("line", ["{}\t{}\n", "{1}\t{0}\n"])
-def test_two_columns_need_no_header(line, tmp_path):
+@pytest.mark.parametrize(("title", "line"), [("", "{}\t{}\n"), ("Quiz\n\n", "{1}\t{0}\n")])
+def test_two_columns_need_no_header(title, line, tmp_path):
     pairs = [("Well, the capital of Peru?", "Lima"), ("And, of Cuba?", "Havana")]
-    survey = text(tmp_path, "".join(line.format(*pair) for pair in pairs), "t.tsv")
+    survey = text(tmp_path, title + "".join(line.format(*pair) for pair in pairs), "t.tsv")
     assert [(row["question"], row["answer"]) for row in survey.rows] == pairs
     assert "no header" in survey.notes[0]

@@ -62,7 +62,7 @@ class Sheet:
         self.columns: list[str]
         if cells := table.get("columns"):
             self.separator = self._separator_for(top, len(cells))
-            titles = itertools.takewhile(self._is_title, top) if len(cells) > 3 else iter(())
+            titles = itertools.takewhile(lambda line: self._is_title(line, cells), top)
             self._above = len(list(titles))
             self.place, self.columns = Place(self._name), cells
             if lacking := _lacking(wanted, cells):
@@ -100,10 +100,14 @@ class Sheet:
 
         return max(self._separators, key=lambda s: (rows_that_fit(s), self._is_tsv and s == "\t"))
 
-    def _is_title(self, line: str) -> bool:
+    def _is_title(self, line: str, columns: list[str]) -> bool:
         """Above the rows of a sheet with no header. An open quote starts a row of several lines."""
         cells = _trimmed(_cells(line, self.separator, padded=True))
-        return len(cells) < 3 and not line.count('"') % 2
+        if line.count('"') % 2:
+            return False
+        if set(columns) == {"question", "answer"}:
+            return len(cells) < 2 and not "".join(cells).endswith("?")
+        return len(columns) > 3 and len(cells) < 3
 
     def _header(self, top: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
         needed, nearest = {plain_name(name) for name in wanted}, (-1, 0, 0, [""])
