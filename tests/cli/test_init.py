@@ -56,10 +56,10 @@ def test_a_sheet_of_questions_becomes_a_run(tmp_path):
     assert "out is a bundle, not a contract" in call("describe", "out", status=2).stderr
 
 
-def test_with_no_column_of_answers_it_says_so_once(tmp_path):
-    said = started_from(tmp_path, "t.csv", "question,by,on\nOne?,me,May\nTwo?,you,June\n")
-    assert said.count("error[") == said.count("error[no-gold]") == 1
-    assert "next: mend that" in said
+def test_with_no_column_of_answers_it_stops(tmp_path):
+    (tmp_path / "t.csv").write_text("question,by,on\nOne?,me,May\nTwo?,you,June\n")
+    assert "--answer COLUMN" in call("init", "quiz", "--tasks", "t.csv", status=2).stderr
+    assert not (tmp_path / "quiz").exists()
 
 
 def test_a_column_name_stays_text_in_the_contract(tmp_path):

@@ -141,7 +141,9 @@ def test_the_last_row_of_a_long_file_can_settle_the_reading():
 
 
 def test_a_gold_that_names_no_option_is_an_error_on_its_row():
-    said = init(f"question,A,B,answer\n{Q},cod,owl,B\nSwims?,cod,owl,A\nRuns?,cod,elk,E\n")
+    said = init(
+        f"question,A,B,answer\n{Q},cod,owl,B\nSwims?,cod,owl,A\nRuns?,cod,elk,E\n", status=2
+    )
     assert '"E" does not name one' in said
     assert "t.csv:4:" in said
 
@@ -270,7 +272,7 @@ def test_one_of_several_worksheets_must_be_named():
 
 def test_a_formula_with_no_result_is_an_error_only_where_it_is_used():
     workbook(One=[["question", "answer", "marks"], ["A?", 1, "=1"], ["B?", "=1+1", 1]])
-    said = init(None, name="t.xlsx")
+    said = init(None, name="t.xlsx", status=2)
     assert "B3 has no stored result" in said
     assert "C2" not in said
 

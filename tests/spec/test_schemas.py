@@ -98,7 +98,7 @@ def assert_matches(annotation, shape, key):
 def assert_has_the_keys(kind, shape, key):
     fields = attrs.fields_dict(kind)
     held = fields.keys() - ({"options"} if issubclass(kind, Settings) else set())
-    held -= {"accepted"}  # A gold call's arguments are held twice.
+    held -= {"accepted", "any_arguments"}  # Both come from a gold call's arguments.
     assert held == shape.properties.keys() - NOT_HELD.get(kind.__name__, set()), key
     for name in held:
         inner, default = shape.properties[name], fields[name].default

@@ -1,26 +1,56 @@
 """`evalpact init`."""
 
+import os
 import shlex
 import shutil
+import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
+from attrs import frozen
 
 from evalpact import Contract, ContractError, load
-from evalpact.contract.starter import guess
+from evalpact.contract.starter import Guess, Means, guess
 from evalpact.contract.starter.agent import agent_tables
 from evalpact.contract.starter.contract_text import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
-from evalpact.contract.starter.served import UNNAMED_MODEL, embedded_tables, served_tables
+from evalpact.contract.starter.served import (
+    UNNAMED_MODEL,
+    embedded_tables,
+    judge_tables,
+    served_tables,
+)
 from evalpact.contract.tasks.choices import READINGS
+from evalpact.contract.tasks.datasets import form_of
+from evalpact.contract.tasks.parquet import image_name, parquet_bytes
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import EXAMPLES, Json
 from evalpact_runner.cli import output
 from evalpact_runner.cli.options import option, route_contract, route_options
+from evalpact_runner.cli.right_replies import try_right_replies
 
 _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml")})
 _ROUTE_KEYS = ("base_url", "api", "api_key_env")
+
+
+@frozen
+class _System:
+    """What the options say of the system under test, and of its judge."""
+
+    model: str | None
+    route: Json
+    agent: str | None
+    judge: str | None
+    declines_judge: bool
+
+    def contract(self, name: str, tasks: str, guessed: Guess, agent: str | None) -> str:
+        is_served = self.model or self.agent is not None
+        model = served_tables(self.model, self.route) if is_served else embedded_tables()
+        judge = judge_tables(self.judge, self.route) if self.judge else None
+        return contract_text(name, tasks, guessed, model, agent, judge)
 
 
 @click.command("init", epilog=f"The examples: {', '.join(_EXAMPLES)}.")
@@ -32,7 +62,10 @@ _ROUTE_KEYS = ("base_url", "api", "api_key_env")
     help="Start from your own JSONL, JSON, CSV, TSV, XLSX or Parquet file.",
 )
 @option("--agent", "COMMAND", "Evaluate your own program, as you would start it from here.")
+@option("--replies", "COLUMN", "Grade the replies in this column, with no model under test.")
 @route_options
+@option("--judge-model", "ID", "The judge of text, on the same server.  [default: --model]")
+@click.option("--no-judge", is_flag=True, help="Grade text by the rules alone.")
 @option("--sheet", "NAME", "The worksheet that holds the tasks.")
 @click.option(
     "--question",
@@ -40,6 +73,8 @@ _ROUTE_KEYS = ("base_url", "api", "api_key_env")
     multiple=True,
     help="A column to show the model. Repeat it for each, in order.",
 )
+@option("--answer", "COLUMN", "The column of right answers. A dot reaches into JSON.")
+@option("--classes", "NAMES", "The classes that the answers number, in order, with commas.")
 @click.option(
     "--answer-as",
     type=click.Choice([*READINGS, "boolean"]),
@@ -61,34 +96,69 @@ def command(
     folder: Path,
     example: str | None,
     tasks: Path | None,
-    agent: str | None,
-    model: str | None,
     as_json: bool,
-    **settled: object,
+    **settled: Any,
 ) -> None:
     """Write a commented contract that runs as it is into DIR. No file is overwritten.
 
     Without --model and --base-url, it runs a tiny model on this machine.
     """
-    route = {key: value for key in _ROUTE_KEYS if (value := settled.pop(key)) is not None}
-    own = {"tasks": tasks, "agent": agent, "model": model}
+    own = {"tasks": tasks, "agent": settled["agent"], "model": settled["model"]}
+    own["judge-model"] = settled["judge_model"]
     if example is not None and (other := next((k for k in own if own[k] is not None), None)):
         raise click.UsageError(f"--example and --{other} cannot be used together")
-    if (model is not None or route) and not (model and route.get("base_url")):
+    system = _system(settled)
+    given = _given(settled, tasks)
+    notes: list[str] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        if example is not None:
+            files = _example(example)
+        else:
+            files = _new(folder, tasks, given, system, Path(scratch), notes)
+        _write(folder, files)
+    written = [str(folder / name) for name in files]
+    if as_json:
+        output.say_json({"files": written, "notes": notes})
+        return
+    shown = [str(folder / name) for name in files if example or "/" not in name]
+    output.say("\n".join([*(f"wrote {path}" for path in shown), *notes]))
+    _say_next(folder, [name for name in files if name.endswith(".toml") and "/" not in name])
+
+
+def _system(options: Json) -> _System:
+    """Take the options that name the system under test and the judge, and check them."""
+    route = {key: value for key in _ROUTE_KEYS if (value := options.pop(key)) is not None}
+    model, agent, judge = options.pop("model"), options.pop("agent"), options.pop("judge_model")
+    declines = options.pop("no_judge")
+    if judge is not None and declines:
+        raise click.UsageError("--judge-model and --no-judge cannot be used together")
+    if options["replies"] is not None:
+        if agent is not None or options["shots_from"]:
+            other = "--shots-from" if agent is None else "--agent"
+            raise click.UsageError(f"--replies and {other} cannot be used together")
+        model = judge or model
+    if (model is not None or judge is not None or route) and not (model and route.get("base_url")):
         raise click.UsageError("give both --model and --base-url")
-    given = {key: value for key, value in settled.items() if value not in (None, ())}
+    if model:
+        _check_route(model, route)
+    return _System(model, route, agent, None if declines else judge or model, declines)
+
+
+def _given(options: Json, tasks: Path | None) -> Json:
+    """The options that say how to read the tasks."""
+    given = {key: value for key, value in options.items() if value not in (None, ())}
     if given and not tasks:
         raise click.UsageError(f"--{next(iter(given)).replace('_', '-')} needs --tasks")
     if "shots" in given and "shots_from" not in given:
         raise click.UsageError("--shots needs --shots-from, a file of examples that are no tasks")
-    if model:
-        _check_route(model, route)
-    notes: list[str] = []
-    if example is not None:
-        files = _example(example)
-    else:
-        tables = served_tables(model, route) if model or agent is not None else embedded_tables()
-        files = _new(folder, tasks, given, tables, agent, notes)
+    if "classes" in given:
+        names = given["classes"] = [name.strip() for name in given["classes"].split(",")]
+        if not all(names) or len(set(names)) < max(2, len(names)):
+            raise click.UsageError("--classes takes two or more names, as in negative,positive")
+    return given
+
+
+def _write(folder: Path, files: dict[str, Path | str]) -> None:
     if taken := [name for name in files if (folder / name).exists()]:
         raise InputError(f"{folder / taken[0]} already exists", "name another folder")
     for name, content in files.items():
@@ -97,12 +167,6 @@ def command(
             (folder / name).write_text(content, encoding="utf-8")
         else:
             shutil.copyfile(content, folder / name)
-    written = [str(folder / name) for name in files]
-    if as_json:
-        output.say_json({"files": written, "notes": notes})
-        return
-    output.say("\n".join([*(f"wrote {path}" for path in written), *notes]))
-    _say_next(folder, [name for name in files if name.endswith(".toml") and "/" not in name])
 
 
 def _check_route(model: str, route: Json) -> None:
@@ -125,19 +189,76 @@ def _example(name: str) -> dict[str, Path | str]:
 
 
 def _new(
-    folder: Path, tasks: Path | None, given: Json, model: str, agent: str | None, notes: list[str]
+    folder: Path, tasks: Path | None, given: Json, system: _System, scratch: Path, notes: list[str]
 ) -> dict[str, Path | str]:
-    source, guessed = (tasks, guess(tasks, given)) if tasks else (SAMPLE_TASKS, SAMPLE_GUESS)
+    """The files of a new contract, which has first been loaded and tried in `scratch`."""
+    source, guessed = SAMPLE_TASKS, SAMPLE_GUESS
+    agent = None if system.agent is None else agent_tables(system.agent, folder)
+    images: dict[str, Path] = {}
     if tasks:
-        notes += [f"guessed {k} = {quoted(v)}" for k, v in guessed.fields.items() if k not in given]
-        notes += [f"guessed the check {quoted(check['kind'])}" for check in guessed.checks]
+        means = Means(system.judge is not None, system.declines_judge, system.agent is not None)
+        source, guessed = tasks, guess(tasks, given, means)
+        notes += _guesses(guessed, given)
+        images = _unpacked_images(tasks, scratch) if "images" in guessed.fields else {}
+        tried = Path(shutil.copy(tasks, scratch)) if images else tasks
+        notes += _try(tried, guessed, system, scratch)
+    if guessed.uses_judge and system.judge:
+        notes.append(f"the judge is {quoted(system.judge)}; --judge-model names another")
+    if images:
+        notes.append(f"images saved in {folder / 'images'}: {len(images):,}")
+    name = source.name
+    # A task's paths start from its file, so a file that names others stays where it is.
+    if guessed.names_files and not images:
+        name = Path(os.path.relpath(source.parent.resolve() / name, folder.resolve())).as_posix()
+        notes.append(f"the tasks stay in {source}, beside the files that they name")
+    text = system.contract(folder.resolve().name, name, guessed, agent)
+    in_place = source.resolve() == (folder / name).resolve()
+    return {"contract.toml": text, **({} if in_place else {name: source}), **images}
+
+
+def _guesses(guessed: Guess, given: Json) -> list[str]:
+    notes = [f"guessed {k} = {quoted(v)}" for k, v in guessed.fields.items() if given.get(k) != v]
+    notes += [f"guessed the check {quoted(check['kind'])}" for check in guessed.checks]
     notes += guessed.notes
     if guessed.unused:
         notes.append(f"columns not used: {', '.join(map(quoted, guessed.unused))}")
-    tables = None if agent is None else agent_tables(agent, folder)
-    text = contract_text(folder.resolve().name, source.name, guessed, model, tables)
-    in_place = source.resolve() == (folder / source.name).resolve()
-    return {"contract.toml": text} if in_place else {"contract.toml": text, source.name: source}
+    return notes
+
+
+def _unpacked_images(tasks: Path, scratch: Path) -> dict[str, Path]:
+    """Save the images that are inside a Parquet file, under the paths that its rows give."""
+    found = {}
+    for _, data in parquet_bytes(tasks) if form_of(tasks) == ".parquet" else ():
+        if name := image_name(data):
+            found[name] = scratch / name
+            found[name].parent.mkdir(exist_ok=True)
+            found[name].write_bytes(data)
+    return found
+
+
+def _try(tasks: Path, guessed: Guess, system: _System, scratch: Path) -> list[str]:
+    """Stop unless the contract is valid, and right replies pass it."""
+    # The user's agent has no part in this, so any program stands for it.
+    agent = None if system.agent is None else agent_tables(shlex.quote(sys.executable), scratch)
+    path = scratch / "contract.toml"
+    text = system.contract("tried", tasks.absolute().as_posix(), guessed, agent)
+    path.write_text(text, encoding="utf-8")
+    try:
+        contract = load(path)
+    except ContractError as error:
+        errors = "\n\n".join(str(each) for each in error.diagnostics if each.severity == "error")
+        fix = "mend the file, or name its columns with --question and --answer"
+        raise InputError(
+            f"the tasks have mistakes, so nothing was written\n\n{errors}", fix
+        ) from None
+    if (
+        system.agent
+        and "{{messages}}" not in system.agent
+        and any(t.images for t in contract.tasks)
+    ):
+        message = "the tasks have images, which the agent's command gives it no way to see"
+        raise InputError(message, "put {{messages}} in --agent")
+    return try_right_replies(contract)
 
 
 def _say_next(folder: Path, contracts: list[str]) -> None:
@@ -158,6 +279,8 @@ def _still_needed(contract: Contract, path: Path) -> str:
         return f"{name_it}, then "
     if is_tiny and any(task.tools for task in contract.tasks):
         return f"{name_it}, since the tiny model takes no tools, then "
+    if is_tiny and any(task.images for task in contract.tasks):
+        return f"{name_it}, since the tiny model takes no images, then "
     if is_tiny and not find_spec("mistralrs"):
         return f"{name_it}, or install evalpact's local extra for the tiny model, then "
     return ""

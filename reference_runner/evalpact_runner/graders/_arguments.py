@@ -29,6 +29,8 @@ class Matcher:
     def wrong_argument(self, wanted: GoldCall, call: Call) -> str | None:
         if call.arguments is None:
             return ""
+        if wanted.any_arguments:
+            return None
         given = self._stated(call.arguments)
         return self._wrong_key(wanted.accepted or wanted.arguments, given, top=True)
 

@@ -100,10 +100,13 @@ class ToolCalls:
     ) -> Iterator[Breach]:
         # Where no tool runs, the gold alone says what is right, even against the tool's schema.
         failing = [wanted for wanted in gold if wanted.fails]
+        # An agent's own tool that finds no such order has still been called as expected.
+        named = {wanted.tool for wanted in gold if wanted.any_arguments}
         done = [
             call
             for call in calls
             if call.status == "ok"
+            or (call.tool in named and (call.own or call.status == "unanswered"))
             or call.tool in recorded
             or any(self.matcher.is_same(wanted, call) for wanted in failing)
         ]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from evalpact.contract.types import Gold, Task
 
@@ -22,6 +22,16 @@ def sole_variable(template: str) -> str | None:
 def render(template: str, values: Mapping[str, str]) -> str:
     """Fill in `template`. An undefined variable raises KeyError."""
     return _VARIABLE.sub(lambda match: values[match[1]], template)
+
+
+def asked_criteria(shared: Iterable[str], gold: Gold) -> list[str]:
+    """A check's criteria and the task's own, without those that name a blank in `gold.data`."""
+    blank = {f"data.{key}" for key, value in (gold.data or {}).items() if _is_blank(value)}
+    return [each for each in (*shared, *gold.rubric) if blank.isdisjoint(variables(each))]
+
+
+def _is_blank(value: object) -> bool:
+    return value in (None, []) or (isinstance(value, str) and not value.strip())
 
 
 def criterion_values(task: Task, gold: Gold) -> dict[str, str]:

@@ -75,6 +75,8 @@ class GoldCall:
     """The arguments as written, if they hold choices. `arguments` then has the first of each."""
     fails: bool = False
     """The tool answers it with an error, and the reference goes on."""
+    any_arguments: bool = False
+    """The gold names the tool alone, so every call to it is this one."""
 
 
 @frozen(slots=False)
@@ -91,6 +93,7 @@ class Gold:
     data: Json | None = None
     solution_files: str | None = None
     tests: Json | None = None
+    assertions: tuple[Json, ...] = ()
 
 
 @frozen

@@ -4,7 +4,7 @@ from array import array
 
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.schema.nodes import has_trait, node_at
-from evalpact.contract.templates import criterion_values, variables
+from evalpact.contract.templates import asked_criteria, criterion_values, variables
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json, metrics
@@ -85,21 +85,24 @@ def every_task_is_checked(draft: Draft) -> None:
             draft.report(
                 "unused-check", (*key, "tags"), message, suggestion(check["tags"][0], known)
             )
-    if checks and all(c.get("tags") or "skip_without" in c or _needs_rubric(c) for _, c in checks):
+    if checks and all(_may_be_silent(check) for _, check in checks):
         for key, task, gold in draft.tasks():
             if not task.open_questions and not any(_speaks(c, task, gold) for _, c in checks):
                 draft.report("unchecked-task", key, f"no check applies to task {quoted(task.id)}")
 
 
-def _needs_rubric(check: Json) -> bool:
-    return check["kind"] == "rubric" and "criteria" not in check
+def _may_be_silent(check: Json) -> bool:
+    is_limited = bool(check.get("tags")) or "skip_without" in check
+    return is_limited or check["kind"] in ("rubric", "assertions")
 
 
 def _speaks(check: Json, task: Task, gold: Gold) -> bool:
     tagged = not check.get("tags") or any(tag in check["tags"] for tag in task.tags)
     if "skip_without" in check and not _has(gold, check["skip_without"]):
         return False
-    return tagged and bool(gold.rubric or not _needs_rubric(check))
+    if check["kind"] == "rubric":
+        return tagged and bool(asked_criteria(check.get("criteria", ()), gold))
+    return tagged and (check["kind"] != "assertions" or bool(gold.assertions))
 
 
 @reads("grader.checks")

@@ -14,6 +14,7 @@ from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.tasks.sheets import plain_name
 from evalpact.contract.types import Gold, Task
 from evalpact.diagnostics import quoted
+from evalpact.resources import Json
 
 # Code is full of TODO and braces, so a task is held to less than the contract's own prose is.
 _PLACEHOLDER = re.compile(
@@ -39,6 +40,29 @@ def tasks_are_ready(draft: Draft) -> None:
                 draft.report(
                     "placeholder", (*key, *inner), f"task {quoted(task.id)} still holds {found}"
                 )
+
+
+@reads()
+def assertions_can_be_tested(draft: Draft) -> None:
+    for key, _, gold in draft.tasks("assertions"):
+        for number, assertion in enumerate(gold.assertions):
+            if fault := _untestable(assertion):
+                draft.report("bad-value", (*key, "gold", "assertions", number), fault)
+
+
+def _untestable(assertion: Json) -> str | None:
+    kind = assertion["type"]
+    lists = [assertion[name] for name in ("any_of", "all_of") if name in assertion]
+    if kind.endswith("-json"):
+        return f"{kind} takes no text" if lists else None
+    if len(lists) > 1 or not (lists or kind == "calls"):
+        return f"{kind} takes either any_of or all_of"
+    for pattern in lists[0] if kind == "regex" else ():
+        try:
+            re.compile(pattern)
+        except (re.error, RecursionError, OverflowError) as error:
+            return f"{quoted(pattern)} is not a regular expression: {error}"
+    return None
 
 
 def _placeholder(text: str) -> str | None:

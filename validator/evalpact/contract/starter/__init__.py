@@ -5,32 +5,46 @@ from pathlib import Path
 from attrs import evolve
 
 from evalpact.contract.schema.nodes import task_schema
-from evalpact.contract.starter.answers import find_checks, find_list, find_part, find_truths
-from evalpact.contract.starter.columns import find_named, find_others
-from evalpact.contract.starter.conversation import (
-    are_in_prompts,
-    are_prose,
-    find_conversation,
-    has_instructions,
-    has_replies,
-    is_text,
-    with_calls,
+from evalpact.contract.starter import (
+    answers,
+    attachments,
+    columns,
+    conversation,
+    golds,
+    replies,
+    sheet,
 )
 from evalpact.contract.starter.examples import examples_in, refuse_tasks
 from evalpact.contract.starter.layout import read_rows
 from evalpact.contract.starter.options import find_options, find_reading
 from evalpact.contract.starter.question import find_template, take_question
-from evalpact.contract.starter.survey import Guess, Survey
+from evalpact.contract.starter.survey import Guess, Means, Survey
 from evalpact.contract.tasks.cells import text_of
+from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 
-__all__ = ["Guess", "guess"]
+__all__ = ["Guess", "Means", "guess"]
+
+_NOT_FIELDS = ("question", "answer", "shots", "shots_from", "replies")
 
 
-def guess(path: Path, given: Json) -> Guess:
-    """`given` holds the options of `init`, of which most are keys of `spec.fields`."""
-    found = _from_rows(path, {k: v for k, v in given.items() if not k.startswith("shots")})
+def guess(path: Path, given: Json, means: Means) -> Guess:
+    """Guess how a file's rows make up tasks, or stop where no guess would be safe.
+
+    `given` holds the options of `init`, of which most are keys of `spec.fields`.
+    """
+    survey = read_rows(path, {k: v for k, v in given.items() if k not in _NOT_FIELDS})
+    has_answer_column = "answer" in survey.rest
+    column = None
+    if "replies" in given:
+        means = evolve(means, has_tools=replies.has_calls(survey, given["replies"]))
+        survey, scaffold = replies.take(survey, given["replies"])
+        column = scaffold["column"]
+    survey.means = means
+    found = evolve(_from_rows(survey, path, given), replies=column)
+    if has_answer_column and "answer" not in found.fields:
+        found.fields["skip"] = ["answer"]  # It would be taken for the gold by its name.
     if "shots_from" not in given:
         return found
     examples = examples_in(given["shots_from"], found, given.get("shots", 5))
@@ -38,66 +52,117 @@ def guess(path: Path, given: Json) -> Guess:
     return evolve(found, examples=examples)
 
 
-def _from_rows(path: Path, given: Json) -> Guess:
-    survey = read_rows(path, {k: v for k, v in given.items() if k != "question"})
+def _from_rows(survey: Survey, path: Path, given: Json) -> Guess:
     own = task_schema().properties.keys()
     if all(isinstance(row.get("gold"), dict) and row.keys() <= own for row in survey.rows):
         return _own_form(survey)
     take_question(survey, given.get("question", ()))
-    find_conversation(survey)
-    find_named(survey)
+    if "answer" in given:
+        columns.take_answer(survey, given["answer"])
+    attachments.find_images(survey, path)
+    conversation.find_conversation(survey)
+    sheet.find_expectations(survey)
+    columns.find_named(survey)
     if "messages" in survey.fields or "calls" in survey.fields:
-        return _conversations(survey)
-    find_options(survey)
-    find_others(survey)
-    find_part(survey)
-    find_list(survey)
-    find_reading(survey)
+        _conversations(survey)
+    else:
+        _questions(survey)
     find_template(survey)
-    find_truths(survey)
-    return _guess(survey, survey.records(), tuple(survey.rest.values()))
+    unused = (*survey.rest.values(), *survey.unused)
+    return evolve(_guess(survey, survey.records()), unused=unused)
 
 
-def _conversations(survey: Survey) -> Guess:
+def _questions(survey: Survey) -> None:
+    find_options(survey)
+    columns.find_others(survey, needs_answer=not sheet.has_expectations(survey))
+    sheet.need_every_variable(survey)
+    attachments.need_images(survey)
+    answers.find_part(survey)
+    sheet.judge_prose_answers(survey)
+    golds.refuse_what_is_no_answer(survey)
+    golds.find_classes(survey)
+    columns.find_also_right(survey)
+    answers.find_list(survey)
+    answers.find_remarks(survey)
+    find_reading(survey)
+    answers.find_truths(survey)
+
+
+def _conversations(survey: Survey) -> None:
     fields = survey.fields
-    if has_replies(survey):
+    if conversation.has_replies(survey):
         if "answer" in fields:
             survey.notes.append(
                 f"the gold is in {quoted(fields['answer'])}; last replies are not used"
             )
     elif "calls" not in fields:
-        find_others(survey)
+        columns.find_others(survey, needs_answer=not sheet.has_expectations(survey))
     if "answer" in fields:
-        find_part(survey)
-        find_list(survey)
-        find_truths(survey)
+        answers.find_part(survey)
+        if "calls" not in fields and not conversation.has_replies(survey):
+            sheet.judge_prose_answers(survey)
+        golds.refuse_what_is_no_answer(survey)
+        answers.find_list(survey)
+        answers.find_truths(survey)
     else:
-        find_part(survey, [record["gold"].get("answer") for record in survey.records()])
-    if are_in_prompts(survey.records()):
+        answers.find_part(survey, [record["gold"].get("answer") for record in survey.records()])
+    if conversation.are_in_prompts(survey.records()):
         fields["choices_in_prompt"] = True
-    find_template(survey)
-    return _guess(survey, survey.records(), tuple(survey.rest.values()))
 
 
-def _guess(survey: Survey, records: list[Json], unused: tuple[str, ...] = ()) -> Guess:
-    is_chat = "messages" in survey.fields or has_instructions(records)
-    prose, checks = is_chat and are_prose(records), find_checks(survey, records)
-    golds = [record["gold"] for record in records]
+def _guess(survey: Survey, records: list[Json]) -> Guess:
+    checks = answers.find_checks(survey, records)
+    found = [record["gold"] for record in records]
     has_tools = any(record.get("tools") for record in records)
-    if has_tools and any(gold.get("calls") or gold.get("no_change") for gold in golds):
-        # With tools on offer, a reply in words is one of many that would do.
-        prose = prose or (has_replies(survey) and any(map(is_text, records)))
-        checks = with_calls(survey, records, checks, by_words=not prose)
-    if prose:
-        survey.notes.append(
-            "only a judge can grade the words of these replies: see the end of the contract"
-        )
-    notes = tuple(survey.notes)
-    return Guess(survey.fields, checks, unused, notes, has_instructions(records), prose)
+    has_calls = any(gold.get("calls") or gold.get("no_change") for gold in found)
+    if has_tools and has_calls and "expected_tools" not in survey.fields:
+        checks = _with_calls(survey, records, checks)
+        checks += sheet.expected_checks(records, of_calls=False)
+    else:
+        expected = sheet.expected_checks(records, of_calls=has_tools or survey.means.has_tools)
+        if expected or sheet.has_expectations(survey):
+            checks = sheet.where_answered(records, checks) + expected
+    if records and not any(found):
+        _refuse_no_gold(survey)
+    golds.need_judge(survey, records, checks)
+    return Guess(
+        survey.fields,
+        # With no check, no row could be read. Loading the contract then says why, row by row.
+        checks or ({"kind": "assertions"},),
+        notes=tuple(survey.notes),
+        has_instructions=conversation.has_instructions(records),
+        names_files=any(record.get("images") or record.get("files") for record in records),
+        uses_judge=survey.means.has_judge and _has_use_for_judge(survey, records, checks),
+    )
+
+
+def _with_calls(survey: Survey, records: list[Json], checks: tuple[Json, ...]) -> tuple[Json, ...]:
+    # With tools on offer, a reply in words is one of many that would do.
+    are_free = conversation.has_replies(survey) and any(map(conversation.is_text, records))
+    by_words = survey.means.has_judge or not (are_free or golds.sentences_in(records))
+    if not by_words:
+        survey.notes.append(f"only calls are graded; to grade the words too, {golds.GIVE_A_JUDGE}")
+    return conversation.with_calls(survey, records, checks, by_words=by_words)
+
+
+def _has_use_for_judge(survey: Survey, records: list[Json], checks: tuple[Json, ...]) -> bool:
+    """A judge has nothing to add to the rules where the answers are brackets or other signs."""
+    kinds = {check["kind"] for check in checks}
+    texts = (text_of(r["gold"]["answer"]) for r in records if conversation.is_text(r))
+    return "rubric" in kinds or ("exact" in kinds and any(any(map(str.isalnum, t)) for t in texts))
+
+
+def _refuse_no_gold(survey: Survey) -> None:
+    if survey.ungraded:
+        message = f"{quoted(survey.ungraded[0])} names tools, and there are none to call"
+        raise Unreadable("no-gold", message, "give your agent with --agent")
+    if "assertions" not in survey.fields:
+        message = "no column was found that holds the right answers"
+        raise Unreadable("no-gold", message, "name it with --answer COLUMN")
 
 
 def _own_form(survey: Survey) -> Guess:
-    answers = [row["gold"].get("answer") for row in survey.rows]
-    if any(isinstance(answer, list) and len(set(map(text_of, answer))) > 1 for answer in answers):
+    listed = [row["gold"].get("answer") for row in survey.rows]
+    if any(isinstance(answer, list) and len(set(map(text_of, answer))) > 1 for answer in listed):
         survey.notes.append("a list in gold.answer holds alternatives: any one of them is right")
     return _guess(survey, survey.rows)

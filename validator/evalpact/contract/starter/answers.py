@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from evalpact.answers.dates import order_in, readings
 from evalpact.answers.markup import last_boxed
 from evalpact.answers.numbers import parse_number
+from evalpact.contract.starter.golds import are_words
 from evalpact.contract.starter.survey import Survey, most
 from evalpact.contract.tasks.cells import decoded, text_of
-from evalpact.contract.tasks.golds import TRUTHS, answer_after, answer_tag, is_number
+from evalpact.contract.tasks.golds import REMARKED, TRUTHS, answer_after, answer_tag, is_number
 from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import quoted
 from evalpact.resources import Json
@@ -21,6 +23,11 @@ _CALCULATION = re.compile(
     r"(?i)\$.+\$|\\[(\[]|\d ?[+*^] ?\d|how many|\b(?:find|compute|calculate|sum|remainder)\b"
 )
 _CODE = re.compile(r"(?i)\b(?:(?:post|zip|bar)?code|zip|pin|id|isbn|phone|serial|binary|zeroe?s)\b")
+_DATE_FORMAT = re.compile(r"(?i)\b(?:yyyy|mm?|dd?)[-/. ](?:mm?|dd?)\b|\biso\b|\brfc ?3339|%[dmy]")
+_JSON_LAYOUT = re.compile(
+    r"(?i)\b(?:minif(?:y|ied)|indent\w*|(?:no|without) (?:white)?spaces?|pretty.print\w*)\b"
+    r"|\b(?:compact|canonical) json|\bsort\w*(?: \w+)? keys|\bkeys(?: \w+)? (?:sorted|alphabetical)"
+)
 _NORMALIZE = ["trim", "spaces", "case", "unicode"]
 
 
@@ -84,6 +91,8 @@ def _find_separator(survey: Survey, cells: list[Any]) -> None:
         if mark == ",":  # It is in too many single answers to be a sign of alternatives.
             is_choice = "choices" in fields
             joined = joined if is_choice or fields.get("answer_list") == "whole" else []
+        if joined and re.search(r"(?i)(?:correct|accept\w+).answers|aliases", fields["answer"]):
+            fields.setdefault("answer_list", "any")
         if joined and "answer_list" in fields:
             fields["answer_separator"] = mark
             return
@@ -95,10 +104,17 @@ def _find_separator(survey: Survey, cells: list[Any]) -> None:
             return
 
 
+def find_remarks(survey: Survey) -> None:
+    """An answer may end with a unit or a remark in brackets."""
+    cells = survey.values(survey.fields.get("answer"))
+    is_plain = not (survey.is_math or survey.has_options)
+    if is_plain and any(isinstance(c, str) and REMARKED.fullmatch(c.strip()) for c in cells):
+        survey.fields["answer_remarks"] = True
+
+
 def find_truths(survey: Survey) -> None:
     said = {text_of(each).lower() for each in survey.values(survey.fields.get("answer"))}
-    is_choice = survey.fields.keys() & {"choices", "choices_in_prompt"}
-    if said <= TRUTHS.keys() and not said <= {"0", "1"} and not is_choice:
+    if said <= TRUTHS.keys() and not said <= {"0", "1"} and not survey.has_options:
         survey.fields.setdefault("answer_as", "boolean")
 
 
@@ -117,10 +133,10 @@ def find_checks(survey: Survey, records: list[Json]) -> tuple[Json, ...]:
     if (survey.is_math and (numbers or texts)) or 4 * formulas > len(texts):
         checks["answer:text"] = {"kind": "math"}
     elif texts:
-        # Lists of aliases are made for a comparison that leaves these out.
-        are_aliases = survey.fields.get("answer_list") == "any"
-        loose = ["punctuation", "articles"] if are_aliases else []
+        is_one_list = survey.fields.get("answer_list") == "whole"
+        loose = ["punctuation", "articles"] if are_words(texts) and not is_one_list else []
         checks["answer:text"] = {"kind": "exact", "normalize": _NORMALIZE + loose}
+        checks["answer:text"] |= _spelling(records, list(map(text_of, texts)))
     if numbers and checks.get("answer:text") != {"kind": "math"}:
         checks["answer:number"] = {"kind": "number", **_decimal_mark(survey, numbers)}
     if kinds["answer:choice"]:
@@ -134,6 +150,21 @@ def find_checks(survey: Survey, records: list[Json]) -> tuple[Json, ...]:
     elif are_padded:
         tags["answer:number"] = ["answer:number", "answer:text"]
     return tuple(check | {"tags": tags[tag]} for tag, check in checks.items())
+
+
+def _spelling(records: list[Json], golds: list[str]) -> Json:
+    """The keys that say how dates and JSON are written."""
+    keys: Json = {}
+    if order := order_in(golds):
+        keys["date_order"] = order
+    asked = [text_of([each.get("history"), each.get("prompt")]) for each in records]
+    has_dates = any(map(readings, golds))
+    has_json = any(isinstance(decoded(gold), dict | list) for gold in golds)
+    if (has_dates and most(map(_DATE_FORMAT.search, asked))) or (
+        has_json and most(map(_JSON_LAYOUT.search, asked))
+    ):
+        keys["literal"] = True
+    return keys
 
 
 def _are_padded_numbers(records: list[Json], texts: list[Any]) -> bool:

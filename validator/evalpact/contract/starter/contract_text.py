@@ -10,7 +10,7 @@ from evalpact.resources import Json
 
 _FILES = Path(__file__).parent / "files"
 SAMPLE_TASKS = _FILES / "tasks.jsonl"
-SAMPLE_GUESS = Guess({}, ({"kind": "contains", "normalize": ["trim", "case"]},))
+SAMPLE_GUESS = Guess({}, ({"kind": "contains", "normalize": ["trim", "case"]},), uses_judge=True)
 
 # For each check: what the model's last line should give, and what the check cannot see.
 _CHECKS = {
@@ -20,40 +20,48 @@ _CHECKS = {
     "math": ("the final result alone", "whether the working is right"),
     "choice": ("the letter of the right option", "whether a right choice was a guess"),
     "tool-calls": ("", "whether other arguments, or a reply's words, would do as well"),
+    "assertions": ("", "whether a reply that fails a literal test says the same in other words"),
+    "rubric": ("", "whether the judge is right"),
 }
 _AS_THEY_ARE = "# The tasks are sent as they are. A system message here would go before their own."
-_ONLY_TEXT = '\n#   tags = ["answer:text"]'
-_JUDGE = """
-
-# Other words could be right too. To grade what a reply says, use this check and a judge:
-#   [[grader.checks]]
-#   kind = "rubric"
-#   criteria = ["The final message agrees in substance with this reply: {{answer}}"]%s
-#   [grader.judge]
-#   model = { id = "MODEL", max_output_tokens = 1024 }
-#   route = { api = "openai-chat", base_url = "http://127.0.0.1:11434/v1" }"""
+_NO_SYSTEM = '# system = "What the model should know and do."'
 
 
-def contract_text(name: str, tasks: str, guess: Guess, model: str, agent: str | None) -> str:
+def contract_text(
+    name: str, tasks: str, guess: Guess, model: str, agent: str | None, judge: str | None
+) -> str:
     """`model` has `[model]` and `[route]`. `agent` has the tables from there to `[budget]`."""
     values = {
         "model": model,
         "name": toml(re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:100] or "evaluation"),
         "tasks": toml(tasks),
         "fields": "".join(f"\n{line}" for line in _field_lines(guess)),
-        "system": _AS_THEY_ARE if guess.has_instructions else f"system = {toml(_system(guess))}",
+        "system": _system_line(guess),
         "unseen": toml([_CHECKS[check["kind"]][1] for check in guess.checks]),
         "checks": "\n\n".join("\n".join(["[[grader.checks]]", *_keys(c)]) for c in guess.checks),
     }
     for example in guess.examples:
         values["system"] += "\n".join(["\n\n[[scaffold.examples]]", *_keys(example)])
-    if guess.are_prose:
-        values["checks"] += _JUDGE % (_ONLY_TEXT if guess.checks[0]["kind"] == "tool-calls" else "")
+    if guess.uses_judge and judge:
+        values["checks"] += f"\n\n{judge.rstrip()}"
     template = (_FILES / "contract.template").read_text(encoding="utf-8")
+    if guess.replies:
+        tables = (_FILES / "replies.template").read_text(encoding="utf-8")
+        agent = render(tables, {"column": toml(guess.replies)})
+        template = template.replace("{{model}}\n", "")
     if agent:
         start, end = template.index("# 4. "), template.index("# 7. ")
         template, values["agent"] = f"{template[:start]}{{{{agent}}}}{template[end:]}", agent
     return render(template, values)
+
+
+def _system_line(guess: Guess) -> str:
+    if guess.has_instructions:
+        return _AS_THEY_ARE
+    # These read the whole reply, which a demand for a last line would change.
+    if any(check["kind"] in ("rubric", "assertions") for check in guess.checks):
+        return _NO_SYSTEM
+    return f"system = {toml(_system(guess))}"
 
 
 def _system(guess: Guess) -> str:
@@ -75,11 +83,6 @@ def _field_lines(guess: Guess) -> list[str]:
     if not guess.fields:
         return []
     lines = ["", "# How the file's rows make up tasks.", "[spec.fields]", *_keys(guess.fields)]
-    if guess.fields.keys() & {"prompt", "template"} and not guess.fields.keys() & {
-        "answer",
-        "calls",
-    }:
-        lines.append('# answer = "COLUMN"')
     if guess.unused:
         lines.append(f"# Not used: {', '.join(map(toml, guess.unused))}")
         if "prompt" in guess.fields:

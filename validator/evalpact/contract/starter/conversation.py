@@ -13,7 +13,6 @@ from evalpact.resources import Json
 _CONVERSATIONS = ("messages", "conversation", "conversations", "chat", *PROMPTS)
 _HISTORIES = ("history", "chat_history", "conversation_history", "context")
 _CALLS = ("calls", "tool_calls", "expected_calls", "expected_tool_calls", *ANSWERS)
-_SHORT_WORDS = 8
 
 
 def find_conversation(survey: Survey) -> None:
@@ -26,7 +25,7 @@ def find_conversation(survey: Survey) -> None:
             fields[field] = column
 
     take("history", _HISTORIES, is_conversation)
-    if not survey.question:
+    if not survey.question and "messages" not in fields:
         # One row in chat form is enough: read as text, it would be sent as JSON.
         chats = [name for name in rest if any(map(is_conversation, survey.values(rest[name])))]
         is_alone = rest.keys().isdisjoint(PROMPTS)
@@ -37,7 +36,7 @@ def find_conversation(survey: Survey) -> None:
             take("history", _CONVERSATIONS, _is_system_alone)
     take("tools", ("tools", "functions"), _are_named)
     if "tools" in fields:
-        take("calls", _CALLS, _are_named)
+        take("calls", _CALLS, _are_calls)
 
 
 def _filled(survey: Survey, column: str | None) -> list[Any]:
@@ -56,6 +55,11 @@ def _are_named(cell: Any) -> bool:
     )
 
 
+def _are_calls(cell: Any) -> bool:
+    """Names with no arguments are left to be read as expected tools."""
+    return _are_named(cell) and any(each.keys() != {"name"} for each in decoded(cell))
+
+
 def has_replies(survey: Survey) -> bool:
     """Whether the conversations end with their own gold."""
     cells = [decoded(c) for c in survey.values(survey.fields.get("messages")) if is_conversation(c)]
@@ -65,11 +69,6 @@ def has_replies(survey: Survey) -> bool:
 def has_instructions(records: list[Json]) -> bool:
     """Whether the tasks set the scene, so that a system message of ours would intrude."""
     return any(record.get(name) for record in records for name in ("history", "progress", "tools"))
-
-
-def are_prose(records: list[Json]) -> bool:
-    answers = (record["gold"].get("answer") for record in records)
-    return most(len(text_of(each).split()) > _SHORT_WORDS for each in answers if type(each) is str)
 
 
 def are_in_prompts(records: list[Json]) -> bool:

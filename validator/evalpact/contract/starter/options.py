@@ -27,6 +27,8 @@ _LETTER = re.compile(r"\(?[A-Z][).]?")
 
 def find_options(survey: Survey) -> None:
     fields = survey.fields
+    if "classes" in fields:
+        return
     answers = survey.values(fields.get("answer"))
     lettered = most(_LETTER.fullmatch(text_of(answer)) for answer in answers)
     if column := survey.take(n for n in _LISTS if survey.values(survey.rest.get(n))):
@@ -41,8 +43,6 @@ def find_options(survey: Survey) -> None:
         fields["choices"] = column
     elif _are_in_prompts(survey):
         fields["choices_in_prompt"] = True
-    elif lettered:
-        survey.notes.append("the answers are letters, and no options were found to show the model")
 
 
 def _lists(survey: Survey) -> list[str]:
@@ -114,11 +114,15 @@ def find_reading(survey: Survey) -> None:
     if "answer_as" in fields or not (rows := _answered(survey)):
         return
     readings: list[str | None] = [*READINGS, None]
+    if "classes" in fields:
+        readings = ["text", "index-from-0", "index-from-1"]
     found = {r: [right_places(options, gold, r) for options, gold in rows] for r in readings}
     best = max(sum(map(bool, places)) for places in found.values())
     first, *others = [r for r in readings if sum(map(bool, found[r])) == best]
     if first == "label" and all(options.labels for options, _ in rows):
         others = [reading for reading in others if reading == "text"]
+    if "classes" in fields and first == "index-from-0":
+        others = []  # Classes count from 0, unless the file shows otherwise.
     if rivals := [reading for reading in others if reading and found[reading] != found[first]]:
         message = (
             f"the answers in {quoted(fields['answer'])} fit the options in more than one way: "
@@ -136,5 +140,6 @@ def _answered(survey: Survey) -> list[tuple[Options, Any]]:
     for row, prompt, answer in zip(survey.rows, prompts, answers, strict=True):
         if not is_blank(answer) and any((options := reader.options(row, text_of(prompt))).texts):
             with suppress(Unreadable):
-                found.append((options, stated_answer(answer, fields)))
+                is_class = "classes" in fields and isinstance(answer, bool)
+                found.append((options, int(answer) if is_class else stated_answer(answer, fields)))
     return found

@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from evalpact.contract import templates
+from evalpact.contract.starter.attachments import image_column
 from evalpact.contract.starter.survey import Survey, most
 from evalpact.contract.tasks.cells import is_blank, text_of
 from evalpact.contract.tasks.sheets import plain_name
@@ -19,6 +21,7 @@ _PART = re.compile(r"(?:.*_)?(?:sentence|statement|claim|text|input|stem|fact)s?
 _NOT_ASKED = re.compile(
     r"answer|solution|rationale|expla|reason|support|evidence|output|response|target|gold|correct"
     r"|equation|formula|revis|feedback|comment|source$|title|categor|topic|subject|canary|licen"
+    r"|expect|should|must|behavio|criteri|actual"
     r"|(?:^|_)(?:exp|cot|pred|notes?|ref|reference|meta|metadata|other|id|url|link|type)(?:_|$)"
 )
 _PROSE = re.compile(r"(?:\S+\s+){3}\S|[^\x00-\u052f]{8}")
@@ -31,8 +34,11 @@ def take_question(survey: Survey, names: Sequence[str]) -> None:
         if not survey.values(column):
             message = f"the file has nothing in a column {quoted(name)}"
             raise Unreadable("missing-column", message, suggestion(name, survey.rest.values()))
-        survey.question.append(column)
-        survey.fields["prompt"] = column
+        if images := image_column(survey, column):
+            survey.fields.setdefault("images", []).append(images)
+        else:
+            survey.question.append(column)
+            survey.fields["prompt"] = column
 
 
 def find_template(survey: Survey) -> None:
@@ -43,7 +49,12 @@ def find_template(survey: Survey) -> None:
     parts = [f"{{{{{column}}}}}" for column in columns]
     if fields.get("choices") == "endings":
         parts.append("Which ending is the most likely?")
+    if "classes" in fields:
+        parts.append("Which of these classes fits best?")
     if len(parts) > 1:
+        if odd := [c for c in columns if not templates.sole_variable(f"{{{{{c}}}}}")]:
+            message = f"the heading {quoted(odd[0])} cannot stand in a template"
+            raise Unreadable("bad-value", message, "head the column with plain words")
         del fields["prompt"]
         fields["template"] = "\n\n".join(parts)
         if optional := [c for c in columns if any(map(is_blank, survey.column(c)))]:

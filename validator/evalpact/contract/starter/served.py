@@ -1,4 +1,4 @@
-"""The `[model]` and `[route]` of a new contract."""
+"""The models and routes of a new contract: those under test, and the judge's."""
 
 from pathlib import Path
 
@@ -16,6 +16,14 @@ def embedded_tables() -> str:
 
 
 def served_tables(model: str | None, route: Json) -> str:
+    return _filled("served.template", model, route)
+
+
+def judge_tables(model: str, route: Json) -> str:
+    return _filled("judge.template", model, route)
+
+
+def _filled(template: str, model: str | None, route: Json) -> str:
     key = route.get("api_key_env")
     values = {
         "model": toml(model or UNNAMED_MODEL),
@@ -23,4 +31,4 @@ def served_tables(model: str | None, route: Json) -> str:
         "base_url": toml(route.get("base_url", "http://127.0.0.1:11434/v1")),
         "key": f"api_key_env = {toml(key)}" if key else _KEY_HINT,
     }
-    return render((_FILES / "served.template").read_text(encoding="utf-8"), values)
+    return render((_FILES / template).read_text(encoding="utf-8"), values)

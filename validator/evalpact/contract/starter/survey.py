@@ -14,6 +14,16 @@ from evalpact.resources import Json
 
 
 @frozen
+class Means:
+    """What the new contract has, beside its tasks."""
+
+    has_judge: bool = False
+    declines_judge: bool = False
+    has_tools: bool = False
+    """The system under test can call tools that the tasks do not define."""
+
+
+@frozen
 class Guess:
     fields: Json
     checks: tuple[Json, ...]
@@ -22,7 +32,11 @@ class Guess:
     """What the user should know, a line each."""
     has_instructions: bool = False
     """The tasks have a history or tools, and are sent as they are."""
-    are_prose: bool = False
+    uses_judge: bool = False
+    names_files: bool = False
+    """The tasks hold paths, of images for one."""
+    replies: str | None = None
+    """The column of replies that exist already."""
     examples: Sequence[Json] = ()
 
 
@@ -38,7 +52,17 @@ class Survey:
     question: list[str] = field(factory=list)
     """The columns to show the model, if the user named them."""
     is_math: bool = False
+    means: Means = field(factory=Means, kw_only=True)
+    is_answer_given: bool = field(default=False, init=False)
+    unused: list[str] = field(factory=list, init=False)
+    """The columns that must get no use."""
+    ungraded: list[str] = field(factory=list, init=False)
+    """The columns of tools, where there are none to call."""
     _cells: Cells = field(factory=Cells, init=False)
+
+    @property
+    def has_options(self) -> bool:
+        return not self.fields.keys().isdisjoint(("choices", "choices_in_prompt", "classes"))
 
     def take(self, names: Iterable[str]) -> str | None:
         """The first of these columns that is still free."""

@@ -25,7 +25,8 @@ def gold_call(record: Json) -> GoldCall:
     arguments = _first(written)
     written = written | {name: {OPTIONAL: True} for name in record.get("ignore", ())}
     accepted = None if arguments == written else written
-    return GoldCall(record["tool"], arguments, accepted, record.get("fails", False))
+    fails = record.get("fails", False)
+    return GoldCall(record["tool"], arguments, accepted, fails, "arguments" not in record)
 
 
 def _first(value: Any) -> Any:

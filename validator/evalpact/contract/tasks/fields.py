@@ -4,12 +4,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from evalpact.contract import templates
 from evalpact.contract.compact import Numbering
 from evalpact.contract.digests import digest
-from evalpact.contract.tasks import chat
+from evalpact.contract.tasks import chat, expectations
 from evalpact.contract.tasks.cells import ABSENT, Cells, is_blank, text_of
 from evalpact.contract.tasks.choices import (
     Options,
@@ -44,6 +45,8 @@ class Fields:
         named = {k: v for k, v in (table or {}).items() if k in VISIBLE + GOLD}
         self.wanted = [*self._data, *self._choices, *templates.variables(self._template or "")]
         self.wanted += [c for each in named.values() for c in _listed(each)]
+        self._expected = expectations.columns_of(self._table)
+        self.wanted += [*self._expected, *self._table.get("also_right", ())]
         if not self._template and named.keys().isdisjoint(("prompt", "messages")):
             self.wanted.insert(0, "prompt")
         skip = {*skip, "messages", *["prompt"] * ("messages" in named)}
@@ -86,14 +89,25 @@ class Fields:
             record |= self._with_options(record, options)
         elif "answer" in record:
             record["answer"] = open_answer(record["answer"], self._table)
+        if others := self._also_right(row):
+            first = record.get("answer", [])
+            record["answer"] = [*(first if isinstance(first, list) else [first]), *others]
         gold = {name: record.pop(name) for name in (*GOLD, "no_change") if name in record}
         if data := {c: value for c in self._data if (value := self._cell(row, c)) is not ABSENT}:
             gold["data"] = data
+        if self._expected:
+            gold = expectations.with_expectations(gold, self._table, partial(self._cell, row))
         if "id" not in record:
             record["id"] = self._new_id(record)
         return record | {"gold": gold}
 
+    def _also_right(self, row: Json) -> list[str]:
+        cells = (self._cell(row, column) for column in self._table.get("also_right", ()))
+        return [item for cell in cells for item in expectations.items_in(cell)]
+
     def options(self, row: Json, prompt: str) -> Options:
+        if "classes" in self._table:
+            return Options(self._table["classes"])
         if self._choices:
             cells = [self._cell(row, column) for column in self._choices]
             return options_in(cells, flagged=self._table.get("answer_as") == "flags")
@@ -101,6 +115,8 @@ class Fields:
 
     def _with_options(self, record: Json, options: Options) -> Json:
         prompt, answer = text_of(record["prompt"]), record.get("answer")
+        if "classes" in self._table and isinstance(answer, bool):
+            answer = int(answer)
         shuffled = self._table.get("shuffle") and self._choices
         letters = options.lettered(prompt if shuffled else None)
         choices = {letter: options.texts[place] for place, letter in letters.items()}

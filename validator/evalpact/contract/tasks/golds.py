@@ -16,6 +16,8 @@ _YES, _NO = ["yes", "true"], ["no", "false"]
 TRUTHS = dict.fromkeys((*_YES, "y", "t", "1"), _YES) | dict.fromkeys((*_NO, "n", "f", "0"), _NO)
 
 _CODE = re.compile(r"[0\uff10]\d")
+REMARKED = re.compile(r"([^()]*[^()\s]) +\(([^()]*[^\W\d_]{2}[^()]*)\)")
+"""An answer and the remark after it, as in `9 (pears)`."""
 
 
 def answer_after(marker: str, cell: Any) -> str:
@@ -47,6 +49,8 @@ def open_answer(answer: Any, table: Json) -> Any:
         return truth
     if table.get("answer_list") == "whole" and isinstance(answer, list) and answer:
         return spellings(answer)
+    if table.get("answer_remarks") and (parts := REMARKED.fullmatch(text_of(answer))):
+        return parts[1] if is_number(parts[1]) else [parts[0], parts[1]]
     return answer
 
 

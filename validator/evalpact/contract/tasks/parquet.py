@@ -1,5 +1,6 @@
 """The rows of a Parquet file, as JSON."""
 
+import hashlib
 import math
 import re
 import struct
@@ -14,6 +15,38 @@ from evalpact.resources import Json
 
 _BATCH = 64
 _NARROW = re.compile(r"\b(half)?float\b(?!:)")
+_IMAGES = {
+    "png": re.compile(rb"\x89PNG"),
+    "jpg": re.compile(rb"\xff\xd8\xff"),
+    "gif": re.compile(rb"GIF8"),
+    "webp": re.compile(rb"(?s)RIFF....WEBP"),
+}
+
+
+def image_name(data: bytes) -> str | None:
+    """The path that stands for an image inside the file. `init` saves the image there."""
+    for suffix, start in _IMAGES.items():
+        if start.match(data):
+            return f"images/{hashlib.sha256(data).hexdigest()[:24]}.{suffix}"
+    return None
+
+
+def parquet_bytes(path: Path) -> Iterator[tuple[str, bytes]]:
+    """Each binary value in the file, with its column."""
+    parquet = extra("pyarrow.parquet", "parquet", path)
+    with read_by_library(path, "Parquet"), parquet.ParquetFile(path) as file:
+        columns = [each.name for each in file.schema_arrow if "binary" in str(each.type)]
+        for batch in file.iter_batches(_BATCH, columns=columns, use_threads=False):
+            for column, values in batch.to_pydict().items():
+                yield from ((column, data) for data in _bytes_in(values))
+
+
+def _bytes_in(value: Any) -> Iterator[bytes]:
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _bytes_in(inner)
 
 
 def parquet_rows(path: Path) -> Iterator[Json]:
@@ -66,5 +99,5 @@ def _as_json(value: Any) -> Any:
         is_whole = value.is_integer() and abs(value) <= limits.INTEGER
         return None if math.isnan(value) else int(value) if is_whole else value
     if isinstance(value, bytes):
-        return None
+        return image_name(value)
     return value if value is None or isinstance(value, str | int) else str(value)

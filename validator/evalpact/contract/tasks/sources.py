@@ -15,7 +15,10 @@ from evalpact.diagnostics import Key, Place, quoted, suggestion
 from evalpact.resources import Json
 
 # These map no column, so alone they leave the rows to be read as with no spec.fields.
-_LAYOUT = {"quotes", "sheet", "columns", "rows", "objects_only", "answer_tags", "skip"}
+_LAYOUT = {
+    *("quotes", "sheet", "cells", "columns", "footer"),
+    *("rows", "objects_only", "answer_tags", "skip"),
+}
 
 
 def records(

@@ -132,6 +132,7 @@ def _task(record: Json) -> Task:
 def _gold(table: Json) -> Gold:
     if "calls" in table:
         table = table | {"calls": tuple(map(gold_call, table["calls"]))}
-    if "rubric" in table:
-        table = table | {"rubric": tuple(table["rubric"])}
+    for name in ("rubric", "assertions"):
+        if name in table:
+            table = table | {name: tuple(table[name])}
     return Gold(**table) if table else _NO_GOLD
