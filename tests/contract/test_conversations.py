@@ -54,6 +54,15 @@ def test_the_last_reply_of_a_fine_tuning_row_is_its_gold_and_is_not_sent(form):
     assert "system" not in contract.scaffold.options
 
 
+def test_calls_that_give_names_alone_take_any_arguments():
+    rows = [{"question": "Rome?", "tools": TOOLS, "calls": [{"name": "weather.now"}]}]
+    Path("t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    call("init", "quiz", "--tasks", "t.jsonl")
+    contract = load("quiz")
+    [wanted] = contract.gold[contract.tasks[0].id].calls
+    assert (wanted.any_arguments, kinds(contract)) == (True, ["tool-calls"])
+
+
 EXAMPLE = [system("2+2?") | {"name": "example_user"}, system("4") | {"name": "example_assistant"}]
 ROWS = {
     "evals": ({"input": [*EXAMPLE, user("3+3?")], "ideal": "6"}, 3, "6", "number"),

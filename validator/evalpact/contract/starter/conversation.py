@@ -36,7 +36,10 @@ def find_conversation(survey: Survey) -> None:
             take("history", _CONVERSATIONS, _is_system_alone)
     take("tools", ("tools", "functions"), _are_named)
     if "tools" in fields:
-        take("calls", _CALLS, _are_calls)
+        take("calls", _CALLS, _are_named)
+        calls = [call for cell in _filled(survey, fields.get("calls")) for call in decoded(cell)]
+        if calls and all(isinstance(call, dict) and call.keys() == {"name"} for call in calls):
+            fields["expected_tools"] = [fields.pop("calls")]
 
 
 def _filled(survey: Survey, column: str | None) -> list[Any]:
@@ -53,11 +56,6 @@ def _are_named(cell: Any) -> bool:
     return isinstance(found, list) and all(
         isinstance(each, dict) and each.keys() & {"name", "function", "tool"} for each in found
     )
-
-
-def _are_calls(cell: Any) -> bool:
-    """Names with no arguments are left to be read as expected tools."""
-    return _are_named(cell) and any(each.keys() != {"name"} for each in decoded(cell))
 
 
 def has_replies(survey: Survey) -> bool:
