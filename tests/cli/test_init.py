@@ -33,10 +33,8 @@ def test_the_starter_is_valid_with_no_warning():
 
 @pytest.mark.parametrize("first", ["Which city?,Paris", "Add 2 and 2.,4"])
 def test_a_first_task_is_not_taken_for_the_header(tmp_path, first):
-    (tmp_path / "t.csv").write_text(f"{first}\nName a dog.,Rex\n")
-    said = call("init", "quiz", "--tasks", "t.csv", status=2).stderr
-    assert "t.csv:1:1: this line reads as a task" in said
-    assert not (tmp_path / "quiz").exists()
+    assert "no header" in started_from(tmp_path, "t.csv", f"{first}\nName a dog.,Rex\n")
+    assert [task.prompt for task in load("quiz").tasks] == [first.split(",")[0], "Name a dog."]
 
 
 def test_a_header_with_no_usual_name_is_called_a_guess(tmp_path):
