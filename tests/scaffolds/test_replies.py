@@ -169,3 +169,12 @@ def test_init_is_shown_neither_the_replies_nor_a_logs_end(tmp_path):
     assert "blank replies, which fail: 1" in survey.notes[-1]
     survey, _ = replies.take(read_rows(logged(tmp_path, LOGS["chat"]) / "t.jsonl", {}), "log")
     assert [(r["prompt"], r["gold"]) for r in survey.records()] == [(ASK["content"], {})]
+
+
+def test_a_reviewer_is_shown_the_prompt_and_the_reply(tmp_path):
+    call("run", logged(tmp_path, LOGS["chat"]), "--out", tmp_path / "out")
+    call("adjudicate", "export", tmp_path / "out", "--out", tmp_path / "review")
+    pages = "".join(page.read_text() for page in (tmp_path / "review").glob("*.txt"))
+    assert ASK["content"] in pages
+    assert SAID["content"] in pages
+    assert lines(tmp_path / "out" / "trials.jsonl")[0]["steps"] == 2

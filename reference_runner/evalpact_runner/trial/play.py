@@ -80,11 +80,18 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
         episode.submitted,
         grading_s,
         episode.calls,
-        episode.steps if episode.steps or is_observed else None,
+        episode.steps if episode.steps or is_observed else _logged_steps(episode.calls, ungraded),
         context.clients["model"].truncated,
         {role: client.usage() for role, client in context.clients.items() if role != "judge"},
         episode.overridden,
     )
+
+
+def _logged_steps(calls: Sequence[Call], works: Sequence[Work]) -> int:
+    """The steps of work that took no request: those that made calls, and the closing reply."""
+    if not calls:
+        return 1
+    return calls[-1].step + (1 if any(work.answer for work in works) else 0)
 
 
 def _stopped_at(stage: StageName, failure: Failure, seconds: float = 0.0) -> Attempt:
