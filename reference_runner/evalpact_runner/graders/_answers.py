@@ -6,10 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal
 
+from attrs import evolve
+
 from evalpact.answers.doubts import NoAnswer
 from evalpact.contract.types import CheckSettings, Gold
 from evalpact.rig import Case, Verdict
 from evalpact.rig.reference import answer_text
+from evalpact.rig.work import Found
 
 Mode = Literal["read", "extracted", "whole"]
 """Whether the text is a reply for the reader, what `extract` matched, or a reply as it stands."""
@@ -20,7 +23,7 @@ _JSON = json.JSONEncoder(ensure_ascii=False)
 class AnswerCheck(ABC):
     def __init__(self, settings: CheckSettings) -> None:
         pattern = settings.options.get("extract")
-        self._extract = re.compile(pattern) if pattern else None
+        self.extract = re.compile(pattern) if pattern else None
         is_whole = settings.options.get("whole_reply") or settings.options.get("normalize") == []
         self.mode: Mode = "whole" if is_whole else "extracted" if pattern else "read"
 
@@ -37,8 +40,8 @@ class AnswerCheck(ABC):
         if text is None:
             return None
         # A gold has no prose around it for a pattern to match.
-        if self._extract and text.strip() and not case.work.is_reference:
-            matches = list(self._extract.finditer(text))
+        if self.extract and text.strip() and not case.work.is_reference:
+            matches = list(self.extract.finditer(text))
             if not matches:
                 return Verdict("answer.missing", f"extract finds no answer in {quoted(text)}")
             text = next((g for g in matches[-1].groups() if g is not None), matches[-1][0])
@@ -48,6 +51,8 @@ class AnswerCheck(ABC):
             verdict = Verdict("answer.missing", f"no answer, since {none}: {quoted_end(text)}")
         if verdict.cause and not text.strip():
             return EMPTY
+        if self.mode == "extracted":
+            return evolve(verdict, found="marked")
         return verdict
 
 
@@ -59,16 +64,18 @@ def accepted(gold: Gold) -> Sequence[str]:
     return [answer_text(each) for each in (listed or [gold.answer])]
 
 
-def verdict_on(answer: str, gold: Gold, is_right: bool) -> Verdict:
+def verdict_on(answer: str, gold: Gold, is_right: bool, found: Found = "alone") -> Verdict:
     if is_right:
-        return Verdict(answer=shortened(answer))
+        return Verdict(answer=shortened(answer), found=found)
     expected = " or ".join(map(quoted, accepted(gold)))
     detail = f"answered {quoted(answer)}, expected {expected}"
-    return Verdict("answer.wrong", detail, answer=shortened(answer))
+    return Verdict("answer.wrong", detail, answer=shortened(answer), found=found)
 
 
-def format_failure(answer: str, why: str) -> Verdict:
-    return Verdict("answer.format", f"{quoted(answer)} {why}", answer=shortened(answer))
+def format_failure(answer: str, why: str, found: Found = "alone") -> Verdict:
+    return Verdict(
+        "answer.format", f"{quoted(answer)} {why}", answer=shortened(answer), found=found
+    )
 
 
 def shortened(text: str, most: int = 500) -> str:

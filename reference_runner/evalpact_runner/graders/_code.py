@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_FENCE = re.compile(r"^( *)(`{3,}|~{3,})([^`\n]*)(?:\n|\Z)", re.MULTILINE)
+from evalpact.answers.markup import fences
+
 _LANGUAGES = {"py": "python", "python3": "python", "js": "javascript", "ts": "typescript"}
 _LANGUAGES |= {"c++": "cpp", "bash": "sh", "shell": "sh"}
 _LANGUAGES |= dict.fromkeys(("txt", "plaintext", "output", "console", "pycon"), "text")
@@ -39,22 +40,18 @@ def code_in(answer: str) -> str:
     for block in list(_blocks(answer))[-_MOST_BLOCKS:]:
         if not kept or not _is_aside(block, kept):
             kept = [*(each for each in kept if _outlives(each, block)), block]
-    return "\n".join(each.code for each in kept) if kept else _FENCE.split(answer, maxsplit=1)[0]
+    if not kept:
+        return re.split(r"(?m)^ *(?:```|~~~)", answer)[0]  # Its prompt may have opened the fence.
+    return "\n".join(each.code for each in kept)
 
 
 def _blocks(answer: str) -> Iterator[_Block]:
-    fences, done = _FENCE.finditer(answer), 0
-    for opening in fences:
-        closing = next((f for f in fences if f[2].startswith(opening[2])), None)
-        code = answer[opening.end() : closing.start() if closing else None]
-        if re.match(opening[1], code):  # As in an item of a list.
-            code = re.sub(f"(?m)^{opening[1]}", "", code)
-        lead_in = re.split(r"[.!?] |\n", answer[done : opening.start()].strip())[-1]
-        language = "".join(opening[3].lower().split()[:1])
+    done = 0
+    for start, end, language, code in fences(answer):
+        lead_in = re.split(r"[.!?] |\n", answer[done:start].strip())[-1]
         names = frozenset("".join(found) for found in _DEFINED.findall(code))
-        if code.strip():
-            yield _Block(lead_in, _LANGUAGES.get(language, language), code, names)
-        done = closing.end() if closing else len(answer)
+        yield _Block(lead_in, _LANGUAGES.get(language, language), code, names)
+        done = end
 
 
 def _is_aside(block: _Block, kept: list[_Block]) -> bool:

@@ -1,11 +1,14 @@
 """Finding the one verdict in a judge's reply, by the rules of spec/agents.md."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from evalpact.answers.afterthoughts import SECOND_THOUGHT, afterthought
+from evalpact.answers.json_text import Members, values_in
+from evalpact.answers.markup import layers
 from evalpact.answers.reasoning import without_reasoning
+from evalpact.answers.words import pattern
 
 _YES = ("true", "yes", "met", "passed", "passes", "pass", "satisfied", "correct")
 _NO = ("false", "no", "not met", "not_met", "unmet", "failed", "fails", "fail", "not satisfied")
@@ -52,21 +55,9 @@ _SUPPOSED = re.compile(
     r"[^.!?\n]*\s*(?:```\w*\s*)?\Z",
     re.I | re.M,
 )
-_RETRACTED = re.compile(
-    r"\b(?:wait[,.!]|hmm|actually,|on second thought|on reflection|correction|not sure|unsure"
-    r"|(?:cannot|can't) (?:decide|tell))",
-    re.I,
-)
+_UNSURE = pattern("{unsure}")
 _FORM = re.compile(r'"met": true(?: or |\s*[/|]\s*)false')
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _LEAD_IN = 300
-
-
-class _Members(list[tuple[str, Any]]):
-    """An object as pairs, so that one which gives `met` twice is not read by its last word."""
-
-
-_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_Members)
 
 
 class StatedVerdict(NamedTuple):
@@ -94,7 +85,11 @@ def verdict_in(reply: str, work: str, *, cut: bool) -> StatedVerdict | None:
         return None
     last = max(found, key=lambda said: said.end)
     lead_in, after = prose[max(0, last.start - _LEAD_IN) : last.start], prose[last.end :]
-    if _SUPPOSED.search(lead_in) or _RETRACTED.search(after):
+    if _SUPPOSED.search(lead_in) or _UNSURE.search(after):
+        return None
+    # After a fail, "that is wrong" is said of the work.
+    turn = afterthought(after)
+    if turn and (last.met or not turn.withdraws or SECOND_THOUGHT.match(turn.text)):
         return None
     if _SHOWN.search(lead_in) and after.strip("`. \n"):
         return None
@@ -110,24 +105,19 @@ def _is_met(sentence: re.Match[str]) -> bool:
 
 def _is_one_object(reply: str) -> bool:
     """Then a tag in it is part of its reason, and not the edge of a think block."""
-    fenced = _FENCED.fullmatch(reply)
-    try:
-        return isinstance(_DECODER.decode(fenced[1] if fenced else reply), _Members)
-    except (ValueError, RecursionError):
-        return False
+    text = layers(reply)[-1].removeprefix("json").strip()
+    first = next(values_in(text), None)
+    return bool(first and isinstance(first.value, Members) and first[:2] == (0, len(text)))
 
 
 def _statements(reply: str) -> tuple[list[StatedVerdict], str]:
     """Every verdict, and the reply with its JSON objects blanked out."""
     found: list[StatedVerdict] = []
     prose = ""
-    for brace in re.finditer(r'\{(?=\s*")', reply):
-        if (start := brace.start()) >= len(prose):
-            try:
-                value, end = _DECODER.raw_decode(reply, start)
-                found += [StatedVerdict(met, reason, start, end) for met, reason in _in_json(value)]
-            except (ValueError, RecursionError):
-                continue
+    for start, end, value in values_in(reply):
+        verdicts = list(_in_json(value))
+        if verdicts or isinstance(value, Members):
+            found += [StatedVerdict(met, reason, start, end) for met, reason in verdicts]
             prose += reply[len(prose) : start] + "\n" * (end - start)
     prose += reply[len(prose) :]
     given = _REASON.search(prose)
@@ -144,7 +134,7 @@ def _statements(reply: str) -> tuple[list[StatedVerdict], str]:
 
 
 def _in_json(value: Any) -> Iterator[tuple[bool | None, str]]:
-    if isinstance(value, _Members):
+    if isinstance(value, Members):
         texts = {key.lower(): item for key, item in value if isinstance(item, str)}
         reason = texts.get("reason") or texts.get("reasoning") or texts.get("explanation", "")
         for key, item in value:

@@ -22,11 +22,10 @@ class Choice(AnswerCheck):
             raise Failure("grader.unsound-task", detail)
         if self.mode == "read":
             answer = read_answer(text, form)
-        elif found := (form.stated if self.mode == "extracted" else form.label)(text.strip()):
-            answer = found
-        else:
-            return format_failure(text, f"is not one of {among}")
-        return verdict_on(answer.text, case.gold, answer in rights)
+            return verdict_on(answer.text, case.gold, answer in rights, answer.found)
+        if label := (form.stated if self.mode == "extracted" else form.label)(text.strip()):
+            return verdict_on(label.text, case.gold, label in rights)
+        return format_failure(text, f"is not one of {among}")
 
 
 def build(settings: CheckSettings, contract: Contract) -> Choice:

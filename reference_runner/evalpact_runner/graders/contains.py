@@ -1,40 +1,26 @@
 """The answer holds the gold, as whole words and whole numbers."""
 
+from collections.abc import Sequence
+
 from evalpact.answers.normalize import normalizer
-from evalpact.answers.question import Question
-from evalpact.answers.search import asserts, last_place, passage, ungrouped
+from evalpact.answers.search import last_place
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.errors import InputError
 from evalpact.rig import Case, Check, Verdict
-from evalpact_runner.graders._answers import AnswerCheck, accepted, quoted, verdict_on
-from evalpact_runner.graders._dates import Dates
+from evalpact_runner.graders._answers import accepted, quoted, verdict_on
+from evalpact_runner.graders._text import TextCheck
 from evalpact_runner.graders._wording import with_judge
 
 
-class Contains(AnswerCheck):
-    def __init__(self, settings: CheckSettings, contract: Contract) -> None:
-        super().__init__(settings)
-        self._normalize = normalizer(settings.options["normalize"], as_typed=self.mode == "whole")
-        self._dates = Dates(contract, self._as_text)
+class Contains(TextCheck):
+    is_exact = False
 
-    def compare(self, text: str, case: Case) -> Verdict:
-        return (self._as_text if self.mode == "whole" else self._dates.compare)(text, case)
-
-    def _as_text(self, text: str, case: Case) -> Verdict:
-        rights = accepted(case.gold)
-        if self.mode != "read":
-            whole = self._normalize(text)
-            found = any(last_place(self._normalize(each), whole) for each in rights)
-            return verdict_on(text, case.gold, found)
-        if text in rights:
-            return verdict_on(text, case.gold, True)
-        answer, question = passage(text, case.task.prompt), Question(case.task.prompt)
-        found = any(
-            asserts(form(right), form(answer), self._normalize, question)
-            for form in (str, ungrouped)
-            for right in rights
-        )
-        return verdict_on(answer, case.gold, found)
+    def as_text(self, text: str, golds: Sequence[str], case: Case) -> Verdict:
+        if self.mode == "read":
+            return super().as_text(text, golds, case)
+        whole = self.normalize(text)
+        is_held = any(last_place(self.normalize(each), whole) for each in golds)
+        return verdict_on(text, case.gold, is_held)
 
 
 class Mentions:
@@ -65,7 +51,7 @@ class Mentions:
 
 def build(settings: CheckSettings, contract: Contract) -> Check:
     if not settings.options.get("mentions"):
-        return with_judge(Contains(settings, contract), settings, contract)
+        return with_judge(Contains(settings), settings, contract)
     if clash := settings.options.keys() & {"extract", "whole_reply"}:
         raise InputError(f"mentions reads every message, so {min(clash)} has no use", "remove it")
     return Mentions(settings)

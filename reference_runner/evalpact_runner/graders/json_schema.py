@@ -2,7 +2,7 @@
 
 import orjson
 
-from evalpact.answers.json_text import last_json
+from evalpact.answers.json_text import last_json, placed
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
 from evalpact.rig.conformity import SchemaCheck
@@ -21,13 +21,15 @@ class JsonSchema(AnswerCheck):
         return answer_text(right) if isinstance(right, dict) else None
 
     def compare(self, text: str, case: Case) -> Verdict:
-        text = last_json(text) if self.mode == "read" else text
+        answer = placed(last_json(text) if self.mode == "read" else text, text)
+        text, found = answer.text, answer.found
         try:
             value = orjson.loads(text)
         except orjson.JSONDecodeError:
-            return format_failure(text, "is not JSON")
+            return format_failure(text, "is not JSON", found)
         mistake = self._schema.mistake(value)
-        return Verdict("answer.format" if mistake else None, mistake or "", answer=shortened(text))
+        cause = "answer.format" if mistake else None
+        return Verdict(cause, mistake or "", answer=shortened(text), found=found)
 
 
 def build(settings: CheckSettings, contract: Contract) -> JsonSchema:

@@ -1,7 +1,7 @@
 """The answer is an expression that equals the gold, by math-verify."""
 
 from evalpact.answers.expression_form import ExpressionForm, joined_boxes
-from evalpact.answers.reader import read_answer
+from evalpact.answers.reader import Answer, read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
 from evalpact_runner.graders._answers import AnswerCheck, accepted, format_failure, verdict_on
@@ -12,12 +12,14 @@ _LONGEST = 2000
 
 class Math(AnswerCheck):
     def compare(self, text: str, case: Case) -> Verdict:
+        answer = Answer(text, text, "alone")
         if self.mode == "read" and text not in accepted(case.gold):
-            text = read_answer(joined_boxes(text), ExpressionForm(case.task.prompt)).text
+            answer = read_answer(joined_boxes(text), ExpressionForm(case.task.prompt))
+        text = answer.text
         if len(text) > _LONGEST:
-            return format_failure(text, f"is longer than {_LONGEST} characters")
+            return format_failure(text, f"is longer than {_LONGEST} characters", answer.found)
         is_right = any(are_equal(each, text, case.task.prompt) for each in accepted(case.gold))
-        return verdict_on(text, case.gold, is_right)
+        return verdict_on(text, case.gold, is_right, answer.found)
 
 
 def build(settings: CheckSettings, contract: Contract) -> Math:

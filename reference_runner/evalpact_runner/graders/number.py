@@ -4,13 +4,15 @@ import re
 from fractions import Fraction
 
 from evalpact.answers.number_form import Amount, NumberForm
-from evalpact.answers.numbers import parse_number
+from evalpact.answers.numbers import currency_of, parse_number
+from evalpact.answers.question import Question
 from evalpact.answers.reader import read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
+from evalpact.rig.work import Found
 from evalpact_runner.graders._answers import AnswerCheck, format_failure, verdict_on
 
-_PERCENT = re.compile(r"(?i)%|per ?cent")
+_ASKS_PERCENT = re.compile(r"(?i)(?<![\d ])\s*%|(?<!\d )\bper ?cent(?:age)?s?\b")
 
 
 class Number(AnswerCheck):
@@ -25,15 +27,19 @@ class Number(AnswerCheck):
         gold = case.gold.answer
         rights = [self._gold(each) for each in (gold if isinstance(gold, list | tuple) else [gold])]
         form = NumberForm(self._mark, case.task.prompt)
+        found: Found = "alone"
         if self.mode == "whole" or text.isdecimal():
-            given = Amount(parse_number(text, self._mark), "%" in text)
+            given = self._amount(text)
         elif answer := read_answer(text, form) if self.mode == "read" else form.alone(text):
-            text, given = answer.text, answer.value
+            text, given, found = answer.text, answer.value, answer.found
         else:
             given = Amount(None)
         if given.value is None:
             return format_failure(text, "is not a number alone")
-        return verdict_on(text, case.gold, any(self._is_near(given, r, case) for r in rights))
+        is_right = any(self._is_near(given, right, form.question) for right in rights)
+        if given.currency == "¢" and "¢" not in text:
+            text += "¢"
+        return verdict_on(text, case.gold, is_right, found)
 
     def reference(self, case: Case) -> str | None:
         right = case.gold.answer
@@ -42,20 +48,27 @@ class Number(AnswerCheck):
             return str(right).replace(".", self._mark)
         return super().reference(case)
 
-    def _is_near(self, given: Amount, right: Amount, case: Case) -> bool:
+    def _is_near(self, given: Amount, right: Amount, question: Question) -> bool:
         assert given.value is not None and right.value is not None
         values = [given.value]
+        if given.currency and right.currency and given.currency != right.currency:
+            if "¢" not in (given.currency, right.currency):
+                return False
+            values = [given.value / 100 if given.currency == "¢" else given.value * 100]
         # 50% is 50, and is also 0.5 unless the question may be asking for a percentage.
-        if given.is_percent != right.is_percent and not _PERCENT.search(case.task.prompt):
+        if given.is_percent != right.is_percent and not _ASKS_PERCENT.search(question.asking):
             values.append(given.value / 100 if given.is_percent else given.value * 100)
         allowed = max(self._absolute, self._relative * abs(right.value))
         return any(abs(value - right.value) <= allowed for value in values)
 
+    def _amount(self, text: str) -> Amount:
+        return Amount(parse_number(text, self._mark), "%" in text, currency_of(text, 0, len(text)))
+
     def _gold(self, right: object) -> Amount:
         if isinstance(right, int | float) and not isinstance(right, bool):
             return Amount(Fraction(str(right)))
-        if isinstance(right, str) and (value := parse_number(right, self._mark)) is not None:
-            return Amount(value, "%" in right)
+        if isinstance(right, str) and (amount := self._amount(right)).value is not None:
+            return amount
         hint = " (spec.fields.answer_after can cut one out)" if "#" in str(right) else ""
         raise Failure("grader.unsound-task", f"gold.answer {right!r} is not a number{hint}")
 

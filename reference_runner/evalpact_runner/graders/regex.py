@@ -21,11 +21,12 @@ class Regex(AnswerCheck):
         try:
             for pattern in patterns:
                 if found := re.search(pattern, text):
-                    return Verdict(answer=shortened(found[0]))
+                    is_all = found[0].strip() == text.strip()
+                    return Verdict(answer=shortened(found[0]), found="alone" if is_all else "prose")
         except re.error as error:
             raise Failure("grader.unsound-task", f"gold.answer is no pattern: {error}") from error
         detail = f"{quoted(text)} does not match {' or '.join(patterns)}"
-        return Verdict("answer.wrong", detail, answer=shortened(text))
+        return Verdict("answer.wrong", detail, answer=shortened(text), found="prose")
 
 
 def build(settings: CheckSettings, contract: Contract) -> Regex:

@@ -1,1 +1,1 @@
-"""Finding the answer in a reply, by the rules of `spec/answers.md`. Nothing here sees the gold."""
+"""Finding the answer in a reply, by the rules of `spec/answers.md`."""

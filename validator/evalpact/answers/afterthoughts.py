@@ -2,41 +2,28 @@
 
 import re
 
+from attrs import frozen
+
+from evalpact.answers.markup import plain
 from evalpact.answers.question import Question
+from evalpact.answers.sentences import sentences
+from evalpact.answers.words import pattern
 
 CONCLUDES = re.compile(
     r"\W*(?:(?:therefore|thus|hence|so|in (?:total|conclusion|all|summary)|altogether|finally"
     r"|overall|consequently|also,|donc|por lo tanto)\b|所以|因此|したがって)",
     re.IGNORECASE,
 )
-_PAUSE = r"(?:wait|actually|oops|whoops|sorry|hm+|oh|hold on|hang on|on second thoughts?)\b"
-SECOND_THOUGHT = re.compile(
-    rf"\W*(?:(?:but|however|although),? )?(?:{_PAUSE}|no(?:pe)?\b(?! \w)|no wait|just kidding"
-    r"|(?:edit|update|correction|corrected|revised)\W*:|(?:up)?on (?:\w+ )?(?:reflection|review"
-    r"|inspection|thought)|(?:let me |after )?re-?(?:comput|calculat|check|read|consider|think|do)"
-    r"|(?:looking|thinking)\b.{0,20} again|I(?:'ll| will|'d)? (?:meant?|switch|change|forgot)\b"
-    r"|等等|不对|更正)",
-    re.IGNORECASE,
+SECOND_THOUGHT = pattern(
+    r"\W*(?:(?:but|however|although),? )?"
+    r"(?:{second_thought}|no(?:pe)?\b(?! \w)|{apology}[,.!]+(?: \S+){0,3}\Z|{apology}, I mean)"
 )
-_IS_WRONG = (
-    r"(?:that|this|it|which)(?: answer| result)?(?:(?:'s| is| was| seems| looks| must be)"
-    r"(?: \w+ly)? (?:wrong|incorrect|a mistake|not (?:quite )?(?:right|correct|it))"
-    r"| (?:can't|cannot|isn't|wasn't|doesn't|does not)(?: \w+)? (?:right|correct|sense))\b"
+_WITHDRAWS = pattern(
+    r"{withdrawal}|\A\W*(?:but )?(?:{pause}|{apology}|no\b).{0,30}{objection}"
+    r"|\A\W*(?:(?:{pause}|{apology})\W+(?:no|nope)|no\W+wait)(?:[.,!]|\Z)"
 )
-_WITHDRAWS = re.compile(
-    r"\b(?:I(?: have|'ve)? made an? (?:\w+ )?(?:mistake|error)|I was (?:wrong|mistaken)"
-    r"|I (?:miscalculated|misread|miscounted|retract|withdraw|take (?:that|it) back)"
-    r"|(?:scratch|ignore|disregard|strike) that|my mistake|just kidding|never mind"
-    r"|(?:that|my|previous|above) answer (?:is|was) (?:wrong|incorrect|not))"
-    rf"|\A\W*(?:but )?(?:{_PAUSE}|no\b).{{0,30}}\b(?:{_IS_WRONG}"
-    r"|that (?:ignores|misses|can't be|cannot be)|I forgot|I(?:'m| am) not (?:so )?sure)"
-    rf"|\A\W*(?:{_PAUSE}\W+(?:no|nope)|no\W+wait)(?:[.,!]|\Z)",
-    re.IGNORECASE,
-)
-_REJECTS = re.compile(
-    rf"(?i)\W*(?:(?:but|however|though),? )?(?:{_IS_WRONG}|wrong)(?:\W*\Z|[,:;]| because)"
-)
-CONFIRMS = re.compile(
+_REJECTS = pattern(r"\W*(?:(?:but|however|though),? )?(?:{is_wrong}|wrong)(?:\W*\Z|[,:;]| because)")
+_CONFIRMS = re.compile(
     r"(?i)\W*(?:yes|yep|good|correct|right|ok(?:ay)?)(?:\W*\Z|,)"
     r"|.*\b(?:checks out|confirm(?:s|ed)|(?:is|'s) (?:right|correct)\W*\Z)"
 )
@@ -51,9 +38,31 @@ _CONTRARY = re.compile(
 )
 
 
-def withdraws(sentence: str, *, follows_answer: bool = True) -> bool:
-    """Further from the answer, "That is wrong" is about something else."""
-    return bool(_WITHDRAWS.search(sentence) or (follows_answer and _REJECTS.match(sentence)))
+@frozen
+class Afterthought:
+    text: str
+    """From the sentence in which the reply turns, to its end."""
+    withdraws: bool
+    """The answer is called wrong. Otherwise the question is only opened again."""
+
+
+def afterthought(rest: str) -> Afterthought | None:
+    """Where the text that follows an answer takes it back, if it does."""
+    after = sentences(rest)
+    said = [plain(each) for each in after]
+    for place, sentence in enumerate(said):
+        # Further from the answer, "That is wrong" is about something else.
+        if _WITHDRAWS.search(sentence) or (place == 0 and _REJECTS.match(sentence)):
+            return Afterthought("\n".join(after[place:]), withdraws=True)
+    for place, sentence in enumerate(said):
+        if SECOND_THOUGHT.match(sentence) and not any(map(_CONFIRMS.match, said[place:][-2:])):
+            return Afterthought("\n".join(after[place:]), withdraws=False)
+    return None
+
+
+def withdraws(rest: str) -> bool:
+    found = afterthought(rest)
+    return bool(found and found.withdraws)
 
 
 def is_conditional(sentence: str) -> bool:

@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-from evalpact.answers.afterthoughts import SECOND_THOUGHT, is_conditional, withdraws
+from attrs import evolve
+
+from evalpact.answers.afterthoughts import afterthought, is_conditional, withdraws
 from evalpact.answers.doubts import REFUSAL, NoAnswer, is_hedged, is_negated, is_question
 from evalpact.answers.markup import bold, narrow, plain
 from evalpact.answers.options import JOINS, PICKS, SURE, Options, is_word
@@ -92,7 +94,7 @@ class ChoiceForm(Form[str]):
         if is_list or _DENIES.search(words, found.end):
             return None
         answer = self._led_by(found, words)
-        return (answer, end) if answer else None
+        return (evolve(answer, found="alone"), end) if answer else None
 
     def concluded(self, sentence: str, is_last: bool) -> Answer[str] | None:
         if is_last and (answer := self.alone(sentence)):
@@ -128,7 +130,7 @@ class ChoiceForm(Form[str]):
     def _named(self, said: list[str]) -> Answer[str] | None:
         """The one option that the first or last sentence names in the question's own words."""
         ends = [said[0], said[-1]] if len(said) < 7 else said[-1:]
-        if any(withdraws(each) or SECOND_THOUGHT.match(each) for each in said):
+        if afterthought("\n".join(said)):
             ends = said[-1:]
         labels = set()
         for words in (e for e in ends if self.question.is_taken_up(e) or _OFFERS.match(e)):

@@ -76,7 +76,7 @@ class ExpressionForm(Form[str]):
         found = asserted(sentence, _runs(sentence))
         if not found:
             return None
-        if any(is_bounded(sentence, each.start, self.question.prompt) for each in found[-1:]):
+        if any(is_bounded(sentence, each.start, self.question.asking) for each in found[-1:]):
             raise NoAnswer("the reply gives only a bound")
         pairs = pairwise(found)
         if len(found) > 1 and all(

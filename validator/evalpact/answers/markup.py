@@ -2,6 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]")
@@ -53,7 +58,6 @@ _EMPHASIS = re.compile(
 )
 _STRAY = re.compile(r"`+|(?<![\w)])\*\*+|\*\*+(?![\w(-])|</?(?:b|i|u|em|strong|code|p)>")
 _BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,200})\*\*|\\(?:textbf|mathbf)\{([^{}]{1,200})\}")
-_FENCED = re.compile(r"^ *```[\w+#-]* *\n(.*?)\n? *``` *$", re.DOTALL | re.MULTILINE)
 _ENDING = re.compile(r"(?:です|である|입니다| [\u2705\u2714\ufe0f\U0001f1e6-\U0001faff]+)\Z")
 """A polite copula, or an emoji."""
 _WRAPPERS = (
@@ -107,8 +111,10 @@ def layers(text: str) -> list[str]:
 
 
 def _peeled(text: str) -> str:
-    if text.count("```") == 2 and (fenced := _FENCED.fullmatch(text)):
-        return fenced[1]
+    if text.startswith(("```", "~~~")):
+        blocks = fences(text)
+        if blocks and blocks[0].start == 0 and blocks[0].end == len(text):
+            return blocks[0].code
     for left, right in _WRAPPERS:
         inner = text[len(left) : -len(right)]
         if inner and text.startswith(left) and text.endswith(right) and right not in inner:
@@ -119,20 +125,48 @@ def _peeled(text: str) -> str:
         return text[: ending.start()]
     if text.endswith((".", "。", "।")) or re.search(r"\D!\Z", text[-2:]):
         return text[:-1]
-    if text.count("**") == 1 or text.count("}") == text.count("{") + 1:
+    if text.count("**") == 1:
         # The other half is before a marker, as in **Answer: 64**.
-        return text.removeprefix("**").removesuffix("**").removesuffix("}")
-    return text if "\n" in text else re.sub(r"^(?:#{1,6}|>|[-*•]) +", "", text)
+        return text.removeprefix("**").removesuffix("**")
+    return text if "\n" in text else re.sub(r"^(?:#{1,6}|>|[-*•]) +(?=.*\w)", "", text)
 
 
 def bold(text: str) -> list[str]:
     return [found[1] or found[2] for found in _BOLD.finditer(text)]
 
 
-def fenced(text: str) -> list[str]:
-    """What each code fence holds."""
-    parts = text.split("```")[1:-1:2]
-    return [re.sub(r"\A[\w+#-]* *\n", "", part).strip() for part in parts]
+class Fence(NamedTuple):
+    start: int
+    end: int
+    language: str
+    code: str
+
+
+def fences(text: str) -> list[Fence]:
+    """Each fenced block that is not empty, as CommonMark reads them."""
+    if "```" not in text and "~~~" not in text:
+        return []
+    lines = [0, *(each.end() for each in re.finditer(r"\r\n?|\n", text)), len(text)]
+    found = []
+    for token in _markdown().parse(text):
+        if token.type == "fence" and token.map and token.content.strip():
+            language = "".join(token.info.lower().split()[:1])
+            first, last = token.map
+            code, end = token.content, lines[last]
+            # Models also close a fence on its last line of code, which CommonMark leaves open.
+            closing = re.search(f"(?m){token.markup}$", code)
+            if closing and len(code.splitlines()) == last - first - 1:
+                code = code[: closing.start()]
+                end = lines[first + code.count("\n") + 2]
+            found.append(Fence(lines[first], end, language, code))
+    return found
+
+
+@cache
+def _markdown() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # It is slow to import, and most replies have no fence.
+
+    return MarkdownIt("zero").enable(["fence", "list", "blockquote"]).disable("inline")
 
 
 def boxes(text: str) -> Iterator[tuple[int, int, str]]:

@@ -27,7 +27,7 @@ def _punctuation(text: str) -> str:
         is_dropped = found["other"] and unicodedata.category(found["other"])[0] == "P"
         return "" if is_dropped or found["grouping"] else found[0].replace("–", "-")
 
-    return _MEANINGFUL.sub(kept, text) or text
+    return _MEANINGFUL.sub(kept, text) if re.search(r"[^\W_]", text) else text
 
 
 # In the order in which they apply, whatever order a contract lists them in.

@@ -7,13 +7,13 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
 
-from attrs import frozen
+from attrs import field, frozen
 
 from evalpact.answers.doubts import REFUSAL, NoAnswer, is_bounded, is_negated
 from evalpact.answers.markup import bold, narrow, plain
 from evalpact.answers.number_words import spelled_numbers_in
-from evalpact.answers.numbers import LONGEST, SCALES, numbers_in
-from evalpact.answers.reader import EXPLAINS, Answer, Form, Mention, asserted
+from evalpact.answers.numbers import LONGEST, SCALES, Number, currency_of, numbers_in
+from evalpact.answers.reader import Answer, Form, Mention, asserted
 from evalpact.answers.sentences import end_of, sentences
 
 
@@ -21,6 +21,8 @@ from evalpact.answers.sentences import end_of, sentences
 class Amount:
     value: Fraction | None
     is_percent: bool = False
+    currency: str = field(default="", eq=False)
+    """Its sign, which is ¢ for cents and pence, if the text names one."""
 
 
 Found = Mention[Amount]
@@ -59,6 +61,11 @@ _UNIT = (
     r"(second|minute|hour|day|week|month|year|cent|dollar|inch|feet|foot|yard|mile|gram|ounce"
     r"|pound|[kcm]?m|k?g|lb|met(?:er|re))(?:e?s)?\b"
 )
+_EXPLAINS = re.compile(
+    r"(?i)\W*(?:here(?:'s| is| are) (?:why|how|the|a|my)\b.{0,40}|(?:\w+[ -]){0,3}(?:explanation"
+    r"|breakdown|reasoning|working|steps|calculation)s?[*_]*(?::.*)?"
+    r"|(?:that|this)(?:'s| is) because.*)\Z"
+)
 _RESTATED = re.compile(rf"(?i) ?(?:{_UNIT})?,? \(?or (?:about |approximately )?\Z")
 
 
@@ -95,7 +102,7 @@ class NumberForm(Form[Amount]):
     def opening(self, reply: str) -> tuple[Answer[Amount], int] | None:
         end = end_of(reply, 0)
         first, rest = reply[:end], sentences(reply[end : end + 4000])
-        is_explained = rest and (EXPLAINS.match(rest[0]) or re.match(r"[-*•] ", rest[0]))
+        is_explained = rest and (_EXPLAINS.match(rest[0]) or re.match(r"[-*•] ", rest[0]))
         if is_explained and self.question.is_taken_up(first) and not self._ends_anew(reply):
             with suppress(NoAnswer):
                 if answer := self.concluded(first, is_last=False):
@@ -118,7 +125,7 @@ class NumberForm(Form[Amount]):
 
     def mentions(self, sentence: str) -> Sequence[Found]:
         return self._figures(sentence) or [
-            Mention(each.start, each.end, Amount(each.value))
+            Mention(each.start, each.end, _amount(sentence, each))
             for each in spelled_numbers_in(sentence)
         ]
 
@@ -129,7 +136,7 @@ class NumberForm(Form[Amount]):
     def _figures(self, words: str) -> list[Found]:
         units = self._units if re.search(r"\d\W?[^\W\d]", words) else ()
         return [
-            Mention(each.start, each.end, Amount(each.value, each.is_percent))
+            Mention(each.start, each.end, _amount(words, each))
             for each in numbers_in(words, self._mark, units)
         ][-_MOST_NUMBERS:]
 
@@ -197,7 +204,7 @@ class NumberForm(Form[Amount]):
             is_rival = one in pair and pair[0].value != pair[1].value
             if is_rival and _is_between(_JOINED, words, *pair):
                 raise NoAnswer("the reply gives several numbers, or a range")
-        if is_bounded(words, one.start, self._question):
+        if is_bounded(words, one.start, self.question.asking):
             raise NoAnswer("the reply gives only a bound")
         return _answer(words, one)
 
@@ -205,6 +212,10 @@ class NumberForm(Form[Amount]):
 class _InDigits(NumberForm):
     def mentions(self, sentence: str) -> Sequence[Found]:
         return self._figures(sentence)
+
+
+def _amount(words: str, number: Number) -> Amount:
+    return Amount(number.value, number.is_percent, currency_of(words, number.start, number.end))
 
 
 def _is_same(first: Amount, second: Amount) -> bool:

@@ -49,6 +49,12 @@ def spelled_numbers_in(text: str) -> Iterator[Number]:
                 yield Number(*found.span(), None if is_part else Fraction(value))
 
 
+def other_spelling(word: str) -> str:
+    """The digits of a number of one word, or the word for its digits. "One" is a pronoun too."""
+    pairs = [(name, str(value)) for name, value in _ADDED.items() if name.isascii() and value != 1]
+    return next((a if word == b else b for a, b in pairs if word.lower() in (a, b)), word)
+
+
 def _value(words: list[str]) -> int:
     """The largest scale word multiplies all that is before it."""
     scales = [word for word in words if word in _TIMES]

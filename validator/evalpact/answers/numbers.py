@@ -35,6 +35,8 @@ SCALES = {
 }
 _LETTER_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 _MONEY = "$€£¥₹₩₽¢"
+_CURRENCIES = {"cent": "¢", "pence": "¢", "dollar": "$", "euro": "€", "yen": "¥", "rupee": "₹"}
+_CURRENCY = re.compile(rf"(?i) ?(?:[{_MONEY}](?!\d)|({'|'.join(_CURRENCIES)})s?\b)")
 _LATIN = "A-Za-zÀ-ÖØ-öø-ɏ"
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺−–\u2044\u066b\u066c\u066a", "0123456789-+--/.,%")
 _DIGITS = r"(?:\d{1,3}(?:[ ']\d{3})+(?![\d/])|\d+|(?=[.]\d))(?:[.,\u066b\u066c]\d+)*"
@@ -85,6 +87,12 @@ def numbers_in(text: str, decimal_mark: str = ".", units: Collection[str] = ()) 
         is_part = _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(text, end)
         value = None if is_part else _value(found, decimal_mark, units, either_mark=True)
         yield Number(start, end, value, bool(found["percent"]))
+
+
+def currency_of(text: str, start: int, end: int) -> str:
+    """The sign of the currency that a number is in: ¢ for cents and pence, or "" for none."""
+    found = re.search(f"[{_MONEY}]", text[start:end]) or _CURRENCY.match(text, end)
+    return _CURRENCIES.get(found[found.lastindex or 0].lower(), found[0][-1]) if found else ""
 
 
 def parse_number(text: str, decimal_mark: str = ".") -> Fraction | None:

@@ -4,15 +4,9 @@ import re
 from functools import cached_property
 
 from evalpact.answers.sentences import sentences
+from evalpact.answers.words import LISTS
 
-_SMALL = frozenset(
-    re.findall(
-        r"\w+",
-        "the and for are was were has have had does did will would can could should how many much "
-        "what which who whom whose when where why this that these those his her its their she "
-        "they him them you your with from into each every per there been following answer",
-    )
-)
+_SMALL = frozenset(LISTS["small"])
 _NEGATES = re.compile(r"(?i)\b(?:not|never|except|cannot)\b|n't\b")
 
 
@@ -46,7 +40,3 @@ class Question:
 
     def is_taken_up(self, sentence: str) -> bool:
         return self.share_in(sentence) > 1 / 3
-
-    def gives(self, text: str) -> bool:
-        """Whether the text has words, and the prompt has them all."""
-        return set() < stems(text) <= stems(self.prompt[-5000:])

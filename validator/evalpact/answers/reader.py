@@ -4,16 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import islice, pairwise
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from evalpact.answers import afterthoughts
-from evalpact.answers.doubts import REFUSAL, NoAnswer, NotStated, is_hedged, is_negated, is_question
+from evalpact.answers.doubts import REFUSAL, NoAnswer, is_hedged, is_negated, is_question
 from evalpact.answers.markup import boxes, plain, straight, unstruck
 from evalpact.answers.question import Question
 from evalpact.answers.sentences import end_of, lead_in, sentences
 from evalpact.answers.statements import Statement, marker_pattern, statements
+from evalpact.answers.words import pattern
 
 T = TypeVar("T")
 
@@ -36,11 +37,6 @@ _UNFINISHED = re.compile(
     r"|will|have to))\b|.*:\W*\Z",
     re.IGNORECASE,
 )
-EXPLAINS = re.compile(
-    r"(?i)\W*(?:here(?:'s| is| are) (?:why|how|the|a|my)\b.{0,40}|(?:\w+[ -]){0,3}(?:explanation"
-    r"|breakdown|reasoning|working|steps|calculation)s?[*_]*(?::.*)?"
-    r"|(?:that|this)(?:'s| is) because.*)\Z"
-)
 _RECONSIDERS = re.compile(
     r"\W*(?:or\b|maybe|perhaps|(?:(?:but|al)?(?:though)?|however,) ?it "
     r"(?:could|might|may)|alternatively,? (?:it|the answer))|.*\banswer\b"
@@ -51,6 +47,7 @@ _RECONSIDERS = re.compile(
 _GOES_AHEAD = re.compile(r"(?i)\b(?:but|however|still|assum\w+|guess|estimate|let)\b|=")
 _GIVES_UP = re.compile(r"\bI (?!.*\b(?:exact|precise|certain|sure|more|further|but))")
 _OR = re.compile(r"(?i)\W*or,? (?:maybe|perhaps|possibly|is it|it could|\S+\Z)")
+_GIVES = pattern(r"(?:\A|[=:,]|\b(?:is|be|get|gives|meant?|so|to|with)|'s|{pause}|[是为])\W*\Z")
 _SUPPOSES = re.compile(
     r"\b(?:if|whether|suppose|assume|assuming|unless)(?: that)?(?: \w+){0,2} \Z", re.I
 )
@@ -62,6 +59,7 @@ class Answer(Generic[T]):
     text: str
     """As the reply has it, without markup."""
     value: T
+    found: Literal["alone", "marked", "prose"] = field(default="prose", eq=False)
 
 
 @frozen
@@ -74,7 +72,7 @@ class Mention(Generic[T]):
 class Form(ABC, Generic[T]):
     """What an answer looks like. Each method gives None for text that holds none."""
 
-    markers = marker_pattern(r"^[*_ ]*(?-i:A)[*_]*:(?=[^\n]*\s*\Z)")
+    markers = marker_pattern(r"^[*_ ]*(?-i:A)[*_]*:(?=[^\n]*\s*\Z| *\S+ *$(?!\s*[*_]*B\b))")
 
     def __init__(self, prompt: str = "") -> None:
         self.question = Question(prompt)
@@ -98,7 +96,18 @@ class Form(ABC, Generic[T]):
         if not following or self.alone(following[0]) or is_question(reply[:end]):
             return None
         answer = self.alone(reply[:end])
-        return (answer, end) if answer else None
+        return (evolve(answer, found="alone"), end) if answer else None
+
+    def corrected(self, text: str) -> Answer[T] | None:
+        """The answer that a second thought puts in the place of the first, if it gives one."""
+        for sentence in reversed(_without_asides(sentences(text))):
+            words = plain(sentence)
+            ends = [each for each in self.mentions(words) if len(words[each.end :].split()) < 5]
+            is_given = any(_GIVES.search(words, 0, each.start) for each in ends)
+            concludes = afterthoughts.CONCLUDES.match(words) or self.question.share_in(words)
+            if is_given or (ends and concludes):
+                return self.concluded(sentence, is_last=True)
+        return None
 
     def unmarked(self, reply: str) -> Answer[T] | None:
         """The answer in a reply that has no marker."""
@@ -113,7 +122,7 @@ def read_answer(reply: str, form: Form[T]) -> Answer[T]:
     """Raises NoAnswer. The reply has no inline reasoning."""
     text = unstruck(straight(reply)).strip()
     if answer := form.alone(text):
-        return answer
+        return evolve(answer, found="alone")
     first, text = form.opening(text), text[-MOST_CHARACTERS:]
     supposed = None
     for statement in islice(statements(text, form.markers), _MOST_STATEMENTS):
@@ -130,7 +139,7 @@ def read_answer(reply: str, form: Form[T]) -> Answer[T]:
         return _failing_any_other(*supposed, text, form)
     if answer := form.unmarked(text):
         return answer
-    raise NotStated("the reply states none")
+    raise NoAnswer("the reply states none")
 
 
 def _is_conditional(statement: Statement, text: str) -> bool:
@@ -170,7 +179,7 @@ def _stated(statement: Statement, text: str, form: Form[T]) -> Answer[T] | None:
         return None
     if is_hedged(sentence, len(lead), len(lead)) or _in_a_list(statement, answer, text, form):
         raise NoAnswer("the reply hedges")
-    return answer
+    return evolve(answer, found="marked")
 
 
 def _in_a_list(statement: Statement, answer: Answer[T], text: str, form: Form[T]) -> bool:
@@ -184,12 +193,11 @@ def _in_a_list(statement: Statement, answer: Answer[T], text: str, form: Form[T]
 
 
 def _unless_changed(answer: Answer[T], rest: str, form: Form[T]) -> Answer[T]:
-    """What follows a stated answer may withdraw it, doubt it, or conclude otherwise."""
-    after = sentences(rest)
-    for place, sentence in enumerate(map(plain, after)):
-        if afterthoughts.withdraws(sentence, follows_answer=place == 0):
-            later = conclusion("\n".join(after[place:]), form)
-            return _required(later, "withdraws its answer")
+    """The answer, unless what follows it takes it back, doubts it or gives up."""
+    turn = afterthoughts.afterthought(rest)
+    if turn and turn.withdraws:
+        return _required(conclusion(turn.text, form), "withdraws its answer")
+    for place, sentence in enumerate(map(plain, sentences(rest))):
         if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
             raise NoAnswer("the reply declines to answer")
         if place == 0 and _OR.match(sentence):
@@ -199,33 +207,7 @@ def _unless_changed(answer: Answer[T], rest: str, form: Form[T]) -> Answer[T]:
                 doubts = is_negated if each.value == answer.value else is_hedged
                 if doubts(sentence, each.start, each.end):
                     raise NoAnswer("the reply doubts its answer")
-    return _concluded_later(answer, after, form) or answer
-
-
-def _concluded_later(answer: Answer[T], after: list[str], form: Form[T]) -> Answer[T] | None:
-    """What the reply ends on after a second thought, or after "so"."""
-    kept = _without_asides(after)
-    if not kept or any(each.value == answer.value for each in form.mentions(plain(kept[-1]))):
-        return None
-    again = next(
-        (n for n, each in enumerate(after) if afterthoughts.SECOND_THOUGHT.match(each)), None
-    )
-    if again is not None and not afterthoughts.CONFIRMS.match(plain(after[-1])):
-        return conclusion("\n".join(after[again:]), form)
-    # A step of an explanation may start with "so" too.
-    is_step = any(map(EXPLAINS.match, kept)) and re.match(r"(?i)\W*so\b(?!.*total)", kept[-1])
-    if afterthoughts.CONCLUDES.match(kept[-1]) and not (
-        is_step and not form.question.share_in(kept[-1])
-    ):
-        return _overruling(kept[-1], form)
-    return None
-
-
-def _overruling(sentence: str, form: Form[T]) -> Answer[T] | None:
-    try:
-        return form.concluded(sentence, is_last=False)
-    except NoAnswer:
-        return None  # It is about something else, as in "So (C) is wrong."
+    return (turn and form.corrected(turn.text)) or answer
 
 
 def _without_asides(found: list[str]) -> list[str]:
@@ -253,7 +235,7 @@ def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
         words = plain(sentence)
         if REFUSAL.search(re.split(r"\bbut\b", words)[-1]):
             raise NoAnswer("the reply declines to answer")
-        if is_question(words):
+        if is_question(words) and (form.mentions(words) or not re.search(r"\byou", words)):
             raise NoAnswer("the reply ends in a question")
         if answer := form.concluded(sentence, is_last=place == 0):
             before = found[-place - 2 : -place - 1]

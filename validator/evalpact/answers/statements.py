@@ -5,25 +5,17 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from evalpact.answers.markup import boxes, fenced
+from evalpact.answers.markup import boxes, fences
 from evalpact.answers.sentences import LONGEST, end_of
+from evalpact.answers.words import pattern
 
 _DRESS = r"[*_`\"} ]*"
-_NOUN = (
-    r"(?:(?:\b|(?<=_)|(?<=final))(?:answer|ans\.?|antwort|réponse|respuesta|resposta|risposta|antwoord|odpowiedź|ответ"
-    r"|jawaban(?:nya)?|cevap|đáp án)(?!\w)|答案|答え?|回答|正解|정답"
-    r"|उत्तर|উত্তর|คำตอบ|الإجابة|الجواب)"
-)
-_IS = (
-    r"(?:is|are|(?:would|should|must|will|has to|seems to|appears to) be|remains|becomes"
-    r"|ist|lautet|est|es|é|è|হলো)\b"
-)
 _ABOUT = (
     r"(?: (?:to|for|from|among|here|based|that|which|in|of|given|choice|option|letter|therefore"
     r"|then|correcte?|correcta|finale?)\b[^.:\n]{0,120}?)?"
 )
 _MARKER = (
-    rf"{_NOUN}(?:(?: choice| letter| finale?)?{_DRESS}[:：=]|{_ABOUT}{_DRESS} {_IS}"
+    rf"{{answer}}(?:(?: choice| letter| finale?)?{_DRESS}[:：=]|{_ABOUT}{_DRESS} {{is}}"
     r"|(?:应该|就)?(?:是|为|為|选)|は|[은는]|คือ)"
     rf"|^[#*_ ]*(?:final |correct |the )?answer[*_ ]*(?:$|[-–—] )|<answer>|<\|begin_of_box\|>"
     r"|^[#*_ ]*(?:final|conclusion|correction)[*_]*:"
@@ -32,12 +24,9 @@ _MARKER = (
     r"|\b(?:chang|revis|updat|switch)\w+ my answer to\b"
     r"|\bit(?:'s| is) actually\b|(?:^|(?<= ))####(?=[^\n]*\s*\Z|[^A-Za-z\n]*$| *\w+ *$)"
 )
-_SOMEONE_ELSES = re.compile(
-    r"\b(?:wrong|incorrect|previous|earlier|initial|first|original|your|their|his|her|student's"
-    r"|another|other|possible|tempting|common|naive|obvious|intuitive|an|no|each|any)[ _]\Z",
-    re.IGNORECASE,
-)
-_TO_VALUE = re.compile(r"(?:[:： \n]|\.\.\.|…|[*_]+(?=[:\s])|\}(?=\s))*")
+_SOMEONE_ELSES = pattern(r"{someone_elses}[ _]\Z")
+_TO_VALUE = re.compile(r"(?:[:： \n]|\.\.\.|…|[*_]+(?=[:\s]))*")
+_IN_BRACES = re.compile(r"\\[a-z]+\{[^{}]*\Z")
 _DISPLAY = re.compile(r"\\\[(.*?)\\\]|\$\$(.*?)\$\$", re.DOTALL)
 _CLOSING = re.compile(r"</answer>|<\|end_of_box\|>|(?<=[\"\d])\s*(?:,\s*\"\w+\":|\}\s*\Z)")
 
@@ -52,7 +41,7 @@ class Statement:
 
 
 def marker_pattern(more: str) -> re.Pattern[str]:
-    return re.compile(f"{_MARKER}|{more}", re.IGNORECASE | re.MULTILINE)
+    return pattern(f"{_MARKER}|{more}", re.MULTILINE)
 
 
 def statements(text: str, markers: re.Pattern[str]) -> Iterator[Statement]:
@@ -67,15 +56,24 @@ def statements(text: str, markers: re.Pattern[str]) -> Iterator[Statement]:
 
 
 def _after(marker: re.Match[str], text: str) -> Statement:
-    gap = _TO_VALUE.match(text, marker.end())
-    start = gap.end() if gap else marker.end()
+    start = _value_at(text, marker.end())
+    # As in \text{Answer: } 64, or \textbf{Answer: 64}.
+    in_braces = bool(_IN_BRACES.search(text[max(start - 80, 0) : start]))
+    if in_braces and text.startswith("}", start):
+        start, in_braces = _value_at(text, start + 1), False
     ahead = text[start : start + LONGEST]
-    if ahead.startswith("```") and (blocks := fenced(ahead)):
-        return Statement(marker.start(), text.index("```", start + 3) + 3, blocks[0])
+    if ahead.startswith(("```", "~~~")) and (blocks := fences(ahead)) and blocks[0].start == 0:
+        return Statement(marker.start(), start + blocks[0].end, blocks[0].code.strip())
     if display := _DISPLAY.match(ahead):
         return Statement(marker.start(), start + display.end(), (display[1] or display[2] or ""))
     end = end_of(text, start)
     is_wrapped = marker[0].startswith("<") or '"' in marker[0]
     if is_wrapped and (closing := _CLOSING.search(text, start, end)):
         end = closing.start()
-    return Statement(marker.start(), end, text[start:end].strip())
+    clause = text[start:end].strip()
+    return Statement(marker.start(), end, clause.removesuffix("}") if in_braces else clause)
+
+
+def _value_at(text: str, start: int) -> int:
+    gap = _TO_VALUE.match(text, start)
+    return gap.end() if gap else start
