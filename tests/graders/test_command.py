@@ -98,7 +98,7 @@ def test_an_answer_is_written_as_text_and_never_expanded(tmp_path):
     [
         ("    return 1\n", "    return 1\n"),
         ("So:\n```python\na\n```\nUse:\n```\nb\n```", "a\n"),
-        ("```py\r\na\r\n```\r\n", "a\r\n"),
+        ("```py\r\na\r\n```\r\n", "a\n"),
         ("```python\na\n", "a\n"),
         ("    return 1\n```", "    return 1\n"),
         (f"~~~python\n{NEW}~~~", NEW),

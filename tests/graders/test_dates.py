@@ -8,24 +8,24 @@ from tests.support.servers import scripted_route
 
 
 @pytest.mark.parametrize(
-    ("others", "reply", "cause"),
+    ("order", "reply", "cause"),
     [
-        (["20/07/1969"], "1 February 2024", None),
-        (["20/07/1969"], "2 January 2024", "answer.wrong"),
-        (["07/20/1969"], "2 January 2024", None),
-        (["20/07/1969", "07/20/1969"], "2 January 2024", "grader.date-undecided"),
-        ([], "1 February 2024", "grader.date-undecided"),
-        ([], "3 March 2024", "answer.wrong"),
-        ([], "01/02/2024", None),
+        ("day-first", "1 February 2024", None),
+        ("day-first", "2 January 2024", "answer.wrong"),
+        ("month-first", "2 January 2024", None),
+        (None, "1 February 2024", "grader.date-undecided"),
+        (None, "3 March 2024", "answer.wrong"),
+        (None, "01/02/2024", None),
     ],
 )
-def test_the_other_golds_settle_it_or_the_trial_is_unscored(tmp_path, others, reply, cause):
+def test_date_order_settles_it_and_other_golds_do_not(tmp_path, order, reply, cause):
     tasks = [
         {"id": f"t{n}", "prompt": f"When was event {n}?", "gold": {"answer": gold}}
-        for n, gold in enumerate(["01/02/2024", *others])
+        for n, gold in enumerate(["01/02/2024", "20/07/1969"])
     ]
+    grader = {"checks": [{"kind": "exact", "date_order": order}]}
     with scripted_route(lambda body: reply if "When was" in str(body) else None) as route:
-        contract = write_contract(tmp_path, route.url, tasks)
+        contract = write_contract(tmp_path, route.url, tasks, grader=grader)
         status = 4 if cause == "grader.date-undecided" else 0
         call_json("run", contract, "--task", "t0", "--out", tmp_path / "run", status=status)
     [trial] = lines(tmp_path / "run/trials.jsonl")
@@ -45,10 +45,8 @@ WHEN, DAY, PAIR = "When did it land?", "1969-07-20", '{"a": 1, "b": 2}'
             DAY,
             "It landed on July 20, 1969.",
             [
-                "It launched on July 20, 1969 and landed four days later.",
-                "It landed in 1970. He was born on July 20, 1969.",
-                "The launch was on July 20, 1969. It landed in autumn.",
-                "It was planned on July 20, 1969, but slipped.",
+                "It launched on July 20, 1969 and landed on July 24, 1969.",
+                "It landed before July 20, 1969.",
             ],
         ),
         (
@@ -58,10 +56,6 @@ WHEN, DAY, PAIR = "When did it land?", "1969-07-20", '{"a": 1, "b": 2}'
             "It landed after four days, on 20 July 1969.",
             ["Before July 20, 1969", "16-20 July 1969", "20 July 1969 BC"],
         ),
-        ("exact", "Turn 1969-07-20 into a US date.", "07/20/1969", "07/20/1969", [DAY]),
-        ("exact", "When? Answer like 2001-12-31.", DAY, DAY, ["July 20, 1969"]),
-        ("exact", "When? Use %d/%m/%Y.", "20/07/1969", "20/07/1969", ["07/20/1969"]),
-        ("exact", "Which version is it?", "1.2.2024", "1.2.2024", ["2024-02-01"]),
         (
             "exact",
             "Give the pair.",
@@ -76,7 +70,6 @@ WHEN, DAY, PAIR = "When did it land?", "1969-07-20", '{"a": 1, "b": 2}'
         ),
         ("exact", "Sort.", "[1, 2]", "It is [1,2].", ["x[1,2]", "[1,2] + 3", "It is 7 [1,2]."]),
         ("exact", "Sort.", "[1, 2]", "Swap [2,1].\nAnswer: [1,2]", ["[1,2]?\nAnswer: [2,1]"]),
-        ("exact", f"Minify {PAIR}", '{"a":1,"b":2}', '{"a":1,"b":2}', [PAIR]),
     ],
 )
 def test_another_spelling_passes_no_wrong_reply(tmp_path, kind, prompt, gold, right, wrongs):

@@ -1,4 +1,4 @@
-"""Each reply in the conformance suite, through `evalpact run`."""
+"""Each reply of the conformance suite, and of this runner's own cases, through `evalpact run`."""
 
 import json
 from collections import defaultdict
@@ -9,7 +9,8 @@ from tests.support.commands import ROOT, call, lines, write_contract
 from tests.support.servers import scripted_route
 
 BY_CHECK = defaultdict(list)
-for path in sorted((ROOT / "spec/conformance/answers").glob("*.jsonl")):
+FOLDERS = ("spec/conformance/answers", "tests/graders/answers")
+for path in sorted(path for each in FOLDERS for path in (ROOT / each).glob("*.jsonl")):
     for case in lines(path):
         BY_CHECK[json.dumps(case["check"])].append(case)
 

@@ -122,7 +122,7 @@ def read_answer(reply: str, form: Form[T]) -> Answer[T]:
     """Raises NoAnswer. The reply has no inline reasoning."""
     text = unstruck(straight(reply)).strip()
     if answer := form.alone(text):
-        return evolve(answer, found="alone")
+        return evolve(answer, found="marked" if form.markers.match(text) else "alone")
     first, text = form.opening(text), text[-MOST_CHARACTERS:]
     supposed = None
     for statement in islice(statements(text, form.markers), _MOST_STATEMENTS):

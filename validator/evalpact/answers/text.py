@@ -8,6 +8,7 @@ from itertools import islice
 from evalpact.answers import dates
 from evalpact.answers.afterthoughts import afterthought, is_counterfactual
 from evalpact.answers.doubts import REFUSAL, is_bounded, is_hedged, is_negated
+from evalpact.answers.json_text import canonical
 from evalpact.answers.markup import layers, plain, straight
 from evalpact.answers.question import stems
 from evalpact.answers.reader import MOST_CHARACTERS, Answer, Form
@@ -67,7 +68,10 @@ class TextForm(Form[str]):
         return next((each for each in wordings if self._normalize(each) in self._golds), None)
 
     def alone(self, text: str) -> Answer[str] | None:
-        is_bare = self.equal(text) is not None or self._is_phrase(text)
+        inner = layers(text)[-1]
+        is_json = canonical(inner) is not None and not self.markers.search(inner)
+        is_symbols = is_json or not re.search(r"\w", inner)
+        is_bare = is_symbols or self.equal(text) is not None or self._is_phrase(text)
         return self._answer(text) if is_bare else None
 
     def stated(self, clause: str) -> Answer[str] | None:
