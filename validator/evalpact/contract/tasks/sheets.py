@@ -60,7 +60,8 @@ class Sheet:
         lines = rows or read_lines(path)
         top = list(itertools.islice(lines, _TITLE_LINES))
         self.columns: list[str]
-        if cells := table.get("columns"):
+        cells: list[str] = table.get("columns", [])
+        if cells:
             self.separator = self._separator_for(top, len(cells))
             titles = itertools.takewhile(lambda line: self._is_title(line, cells), top)
             self._above = len(list(titles))
