@@ -160,7 +160,7 @@ class TextForm(Form[str]):
                     continue
                 if self._is_exact and _is_another(words, start, end, said[max(place - 1, 0) :][:3]):
                     continue
-                if _has_rival(words[start:end], " ".join(said[place:])):
+                if _has_rival(words[start:end], text):
                     continue
                 is_weak = is_echo or _WEAK.fullmatch(words, start, end)
                 picks = is_echo and place == start == 0 and self._picks(words[end:])
@@ -202,7 +202,8 @@ class TextForm(Form[str]):
 
     def _one_name(self, words: str, start: int, end: int, golds: list[str]) -> tuple[str, int, int]:
         """A mention with the other golds beside it: "X or Y" is no hedge if both are right."""
-        for other, other_end in (place for gold in golds for place in self._places(gold, words)):
+        others = [gold for gold in golds if not any(self._places(gold, words[start:end]))]
+        for other, other_end in (place for gold in others for place in self._places(gold, words)):
             if _OR.fullmatch(words, end, other) or _OR.fullmatch(words, other_end, start):
                 return words, min(start, other), max(end, other_end)
         return words, start, end
