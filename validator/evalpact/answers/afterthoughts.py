@@ -9,11 +9,7 @@ from evalpact.answers.question import Question
 from evalpact.answers.sentences import sentences
 from evalpact.answers.words import pattern
 
-CONCLUDES = re.compile(
-    r"\W*(?:(?:therefore|thus|hence|so|in (?:total|conclusion|all|summary)|altogether|finally"
-    r"|overall|consequently|also,|donc|por lo tanto)\b|所以|因此|したがって)",
-    re.IGNORECASE,
-)
+CONCLUDES = pattern(r"\W*{concluding}")
 SECOND_THOUGHT = pattern(
     r"\W*(?:(?:but|however|although),? )?"
     r"(?:{second_thought}|no(?:pe)?\b(?! \w)|{apology}[,.!]+(?: \S+){0,3}\Z|{apology}, I mean)"

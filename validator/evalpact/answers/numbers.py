@@ -8,31 +8,12 @@ from fractions import Fraction
 from attrs import frozen
 
 from evalpact.answers.markup import narrow, plain, straight
+from evalpact.answers.words import LISTS
 
 LONGEST = 400
 """Characters of one number, and the largest exponent."""
 
-SCALES = {
-    "dozen": 12,
-    "hundred": 100,
-    "lakh": 10**5,
-    "crore": 10**7,
-    "trillion": 10**12,
-    **dict.fromkeys(("thousand", "tausend", "mille", "тысяч", "тыс", "千", "천"), 1000),
-    **dict.fromkeys(("million", "millionen", "millones", "millón", "milhões", "milioni"), 10**6),
-    **dict.fromkeys(("mio", "mln", "mn", "млн", "миллион", "миллиона", "миллионов"), 10**6),
-    **dict.fromkeys(("billion", "bn", "milliard", "milliarde", "milliarden", "млрд"), 10**9),
-    "ribu": 1000,
-    "juta": 10**6,
-    "miliar": 10**9,
-    "百": 100,
-    "万": 10**4,
-    "萬": 10**4,
-    "만": 10**4,
-    "亿": 10**8,
-    "億": 10**8,
-    "억": 10**8,
-}
+SCALES = {word: int(value) for value, words in LISTS["scales"].items() for word in words}
 _LETTER_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 _MONEY = "$€£¥₹₩₽¢"
 _CURRENCIES = {"cent": "¢", "pence": "¢", "dollar": "$", "euro": "€", "yen": "¥", "rupee": "₹"}

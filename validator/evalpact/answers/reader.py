@@ -24,14 +24,7 @@ _MOST_STATEMENTS = 20
 _LOOK_BACK = 6
 """Sentences from the end, for a plain conclusion."""
 
-_ASIDE = re.compile(
-    r"\W*(?:(?:let(?:'s| us| me) |to |we can |quick |sanity )?(?:double-)?(?:check|verif|confirm)"
-    r"|note\b|n\.b\.|for (?:reference|comparison|example)|by the way|fun fact|source|confidence"
-    r"|let me know|would you like|do you want|feel free|(?:I )?hope (?:this|that|it)"
-    r"|if you(?:'d| would| need| want| have any)"
-    r"|is there anything|anything else|does that (?:help|make)|want me to)",
-    re.IGNORECASE,
-)
+_ASIDE = pattern(r"\W*{aside}")
 _UNFINISHED = re.compile(
     r"\W*(?:(?:now|next|then|first),? )?(?:let(?:'s| us| me)|(?:we|I)(?: still)? (?:need to|must"
     r"|will|have to))\b|.*:\W*\Z",

@@ -5,7 +5,7 @@ import tomllib
 
 from evalpact.resources import SPEC
 
-LISTS: dict[str, list[str]] = tomllib.loads((SPEC / "answer-words.toml").read_text("utf-8"))
+LISTS = tomllib.loads((SPEC / "answer-words.toml").read_text("utf-8"))
 
 _NOTATION = {"(": "(?:", ")": ")", "|": "|", "[": "(?:", "]": ")?", "*": r"\w+"}
 _EDGE = r"(?!(?<=[A-Za-zÀ-\u052f])[A-Za-zÀ-\u052f])"
