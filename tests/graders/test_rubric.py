@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalpact.rig import Case, Failure, Message, Observation, Reply, Work
+from evalpact.rig import Call, Case, Failure, Message, Observation, Reply, Work
 from evalpact_runner.graders._judge_reply import verdict_in
 from tests.support.worlds import with_rig, world_contract
 
@@ -200,3 +200,26 @@ def test_agreement_is_measured_and_gated(tmp_path, least, expected):
         "1 of 4 labelled cases (0.25): 1 wrongly met, 1 wrongly unmet, 1 unreadable"
         in finding.evidence
     )
+
+
+def test_the_judge_sees_the_calls_and_their_results(tmp_path):
+    calls = (
+        Call(1, "get_order", {"id": 7}, "shipped on 3 May", "ok"),
+        Call(2, "refund", {"id": 7}, "not allowed", "error"),
+    )
+    verdict(contract(tmp_path), judge := Judge(YES), Work("It shipped.", calls))
+    assert judge.question()["material"]["tool_calls_and_results_that_the_user_never_saw"] == [
+        {"tool": "get_order", "arguments": '{"id": 7}', "result": "shipped on 3 May"},
+        {"tool": "refund", "arguments": '{"id": 7}', "error": "not allowed"},
+    ]
+    verdict(contract(tmp_path, sees="answer"), judge := Judge(YES), Work("It shipped.", calls))
+    assert "get_order" not in judge.prompts[0].messages[1].text
+
+
+def test_a_long_result_is_cut_and_is_not_held_against_the_agent(tmp_path):
+    calls = (Call(1, "read", {}, "x" * 5000, "ok"), Call(2, "read", {}, "short", "ok"))
+    path, judge = contract(tmp_path, max_characters=112), Judge(YES)
+    assert verdict(path, judge, Work("Hi.", calls)).passed
+    long, short = judge.question()["material"]["tool_calls_and_results_that_the_user_never_saw"]
+    assert long["result"] == "x" * 100 + " (cut: 4,900 more characters)"
+    assert short["result"] == "short"

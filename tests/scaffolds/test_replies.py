@@ -130,7 +130,7 @@ def test_a_log_gives_its_task_and_no_gold_whatever_its_system_message(tmp_path):
 def test_logged_calls_reach_the_checks_and_only_the_judge_is_asked(tmp_path):
     def judge(body):
         question = body["messages"][-1]["content"]
-        met = "It has shipped." in question
+        met = "on a van" in question
         return json.dumps({"reason": "So.", "met": met}) if "is grounded" in question else None
 
     with scripted_route(judge) as route:

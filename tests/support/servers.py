@@ -77,7 +77,7 @@ class ScriptedRoute:
 
     `play(body)` returns text, a list of `(tool, arguments)` calls, or an aiohttp response.
     It returns None for a request that it does not know, such as a probe, which then gets the
-    reply of a capable model: a value that meets the requested schema, or a greeting.
+    reply of a capable model: a verdict, a value that meets the requested schema, or a greeting.
     """
 
     def __init__(self, play):
@@ -95,7 +95,7 @@ class ScriptedRoute:
             move = await move
         if isinstance(move, web.StreamResponse):
             return move
-        if move is None:
+        if move is None and (move := comparing_judge(body)) is None:
             schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
             move = "Hello." if schema is None else json.dumps(instance_of(schema))
         return web.json_response(self.completion(body, move))
@@ -148,6 +148,16 @@ def script(moves):
         return None
 
     return play
+
+
+def comparing_judge(body):
+    """Plays the judge of text answers, by a substring test. None for any other request."""
+    question = str(body["messages"][-1]["content"])
+    if '"expected_answers"' not in question:
+        return None
+    asked = json.JSONDecoder().raw_decode(question)[0]
+    is_right = any(gold.lower() in asked["reply"].lower() for gold in asked["expected_answers"])
+    return "Verdict: correct" if is_right else "Verdict: incorrect"
 
 
 def instance_of(schema):

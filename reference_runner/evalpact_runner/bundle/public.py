@@ -39,7 +39,10 @@ def export_public(bundle: Bundle, out: Path, page: Page) -> Json:
 
 def _public_trial(trial: Trial) -> Trial:
     checks = (
-        CheckResult(c.name, c.passed, c.cause, share=c.share, reward=c.reward) for c in trial.checks
+        CheckResult(
+            c.name, c.passed, c.cause, share=c.share, reward=c.reward, decided_by=c.decided_by
+        )
+        for c in trial.checks
     )
     # The reasons name the calls and arguments of the reference solution.
     diagnosis = trial.diagnosis and evolve(trial.diagnosis, reasons=())

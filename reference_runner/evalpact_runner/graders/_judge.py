@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from evalpact.contract.types import Task
 from evalpact.resources import Json
@@ -64,18 +64,32 @@ async def decide(
 async def _rule(
     ask: Ask, material: Json, criterion: str, attempts: int, schema: Json | None
 ) -> Ruling:
-    # As JSON, nothing in the material can close its quotes and pass for our own words.
-    question = json.dumps({"material": material, "criterion": criterion}, ensure_ascii=False)
-    opening = messages = (Message("system", _SYSTEM), Message("user", question))
+    question = as_document({"material": material, "criterion": criterion})
+    prompt = Prompt((Message("system", _SYSTEM), question), schema=schema)
+    met, reason = await ask_until_read(ask, prompt, _FORMAT, material, attempts, repr(criterion))
+    return Ruling(criterion, met, reason)
+
+
+def as_document(question: Json) -> Message:
+    """The question as JSON, in which nothing can close its quotes and pass for our own words."""
+    return Message("user", json.dumps(question, ensure_ascii=False))
+
+
+async def ask_until_read(
+    ask: Ask, prompt: Prompt, reminder: str, material: Json, attempts: int, subject: str
+) -> tuple[bool, str]:
+    """The judge's verdict and its reason. Raises `grader.judge-unreadable` past `attempts`."""
+    *earlier, question = prompt.messages
     text = ""
     for _ in range(attempts):
-        reply = await ask(Prompt(messages, schema=schema))
+        reply = await ask(prompt)
         text = reply.message.text.strip()
         if said := verdict_in(text, "\n".join(_texts(material)), cut=reply.stop == "length"):
-            return Ruling(criterion, bool(said.met), said.reason)
+            return bool(said.met), said.reason
         # A judge at temperature 0 would answer the same request in the same way.
-        messages = (opening[0], Message("user", f"{question}\n\n{_FORMAT}"))
-    detail = f"no readable verdict on {criterion!r} in {attempts} replies; the last: {text[:200]!r}"
+        again = Message("user", f"{question.text}\n\n{reminder}")
+        prompt = evolve(prompt, messages=(*earlier, again))
+    detail = f"no readable verdict on {subject} in {attempts} replies; the last: {text[:200]!r}"
     raise Failure("grader.judge-unreadable", detail)
 
 

@@ -1,21 +1,25 @@
 """The `rubric` check: a judge decides each true-or-false criterion, and all must be met."""
 
 import asyncio
+import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from attrs import asdict, frozen
 
-from evalpact.contract.templates import criterion_values, render
+from evalpact.contract.observed import observed
+from evalpact.contract.templates import asked_criteria, criterion_values, render
 from evalpact.contract.types import CheckSettings, Contract, Gold, Task
 from evalpact.resources import Json
-from evalpact.rig import Ask, Case, Failure, Finding, Message, Verdict, Work
+from evalpact.rig import Ask, Call, Case, Failure, Finding, Message, Verdict, Work
 from evalpact_runner.graders._judge import Ruling, decide, given_with
 from evalpact_runner.sandbox.documents import text_of
 
 AGREEMENT_WORKERS = 4
+_RESULTS = {"ok": "result", "error": "error", "invalid": "error", "unanswered": "result_not_seen"}
 _IDLE = Work(dialogue=(Message("user", "What is the capital of France?"),))
 
 
@@ -47,7 +51,7 @@ class Rubric:
     )
 
     def criteria(self, gold: Gold) -> Sequence[str]:
-        return (*self.options.criteria, *gold.rubric)
+        return asked_criteria(self.options.criteria, gold)
 
     async def control(self, ask_judge: Ask) -> bool:
         (ruling,) = await self._decide(ask_judge, _IDLE, self.control_criteria)
@@ -75,6 +79,9 @@ class Rubric:
             share=(len(rulings) - len(unmet)) / len(rulings),
             data={"criteria": entries},
         )
+
+    def known_cases(self) -> Sequence[str]:
+        return [each.prompt + each.answer + each.criterion for each in self.options.labelled]
 
     async def preflight(self, ask_judge: Ask | None) -> Sequence[Finding]:
         cases, least = self.options.labelled, self.options.min_agreement
@@ -161,7 +168,35 @@ class Rubric:
                 shown(path): shown(_content(path, data))
                 for path, data in sorted(work.observed.files.items())
             }
+        if work.calls and self.options.sees == "dialogue":
+            calls = _calls(work.calls, limit - size, partial(shown, agent=False))
+            material = {"tool_calls_and_results_that_the_user_never_saw": calls} | material
         return material
+
+
+def _calls(calls: Sequence[Call], room: int, shown: Callable[[str], str]) -> list[Json]:
+    """The calls with their results. Where they do not fit in `room`, the longest texts are cut."""
+    arguments = [json.dumps(call.arguments, ensure_ascii=False) for call in calls]
+    most = _longest_that_fits([*map(len, arguments), *(len(call.result) for call in calls)], room)
+
+    def cut(text: str) -> str:
+        rest = len(text) - most
+        return shown(text if rest <= 0 else f"{text[:most]} (cut: {rest:,} more characters)")
+
+    return [
+        {"tool": call.tool, "arguments": cut(given), _RESULTS[call.status]: cut(call.result)}
+        for call, given in zip(calls, arguments, strict=True)
+    ]
+
+
+def _longest_that_fits(lengths: list[int], room: int) -> int:
+    """The greatest length to which texts can be cut, for all of them to fit in `room`."""
+    for place, length in enumerate(sorted(lengths)):
+        left = len(lengths) - place
+        if length * left > room:
+            return room // left
+        room -= length
+    return max(lengths)
 
 
 def _content(path: str, data: bytes | None) -> str:
@@ -180,7 +215,7 @@ def build(settings: CheckSettings, contract: Contract) -> Rubric:
     names = {contract.model.id, *contract.route.model_aliases}
     names |= {name.rpartition("/")[2] or name for name in names}
     longest_first = "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name))))
-    if contract.is_service:  # It has no name to hide from the judge.
+    if not observed(contract.resolved).model:  # It has no name to hide from the judge.
         longest_first = "(?!)"
     own_name = re.compile(rf"(?<!\w)(?:{longest_first})(?!\w)", re.IGNORECASE)
     return Rubric(settings.options_as(Options), own_name)

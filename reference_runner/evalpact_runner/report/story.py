@@ -104,6 +104,8 @@ def _aside(event: Json, own: bool, step: int) -> Entry:
             return Entry("error", f"{whose}{event['cause']}", event["detail"], step + own)
         case {"event": "retry"}:
             return Entry("note", "retry", f"sent again after {event['seconds']:g} s", step + own)
+        case {"kind": "recorded", "details": {"prompt": prompt}}:
+            return Entry("user", "user", str(prompt), step)
         case {"kind": "agent-ended", "details": ended}:
             title = f"the agent's output, exit status {ended.get('status')}"
             return Entry("note", title, str(ended.get("output", "")), step)

@@ -22,6 +22,7 @@ def summary_text(summary: Json) -> str:
         *((label, [tasks]) for label, tasks in rerun_rows(summary)),
         ("partial credit", _named(summary["metrics"], **CREDIT)),
         *_unscored(summary),
+        ("wording", wording(summary)),
         *_other_scores(summary),
         *_repeats(summary),
         *_calls(summary),
@@ -120,6 +121,22 @@ def rerun_rows(summary: Json) -> list[tuple[str, str]]:
         for key, tasks in summary.get("rerun", {}).items()
         if tasks
     ]
+
+
+def wording(summary: Json) -> list[str]:
+    """What became of the text that the rules did not pass."""
+    counts, said = summary.get("wording", {}), []
+    if failed := counts.get("failed"):
+        said.append(
+            f"{plural(failed, 'trial')} failed on wording alone, and may be right: "
+            "add [grader.judge] to the contract, and evalpact regrade will settle them"
+        )
+    if judged := counts.get("judged"):
+        said.append(
+            f"the judge read the answers of {plural(judged, 'trial')} that the rules did not pass, "
+            f"and passed {counts['judge_passed']:,}"
+        )
+    return said
 
 
 def overridden(summary: Json) -> list[str]:

@@ -118,6 +118,26 @@ def _over_classes(verdicts: Verdicts) -> Json:
     }
 
 
+class Wording:
+    """The trials whose text the rules did not pass, and what became of them."""
+
+    def __init__(self) -> None:
+        self._counts = {"failed": 0, "judged": 0, "judge_passed": 0}
+
+    def add(self, trial: Trial) -> None:
+        if judged := [check.passed for check in trial.checks if check.decided_by == "judge"]:
+            self._counts["judged"] += 1
+            self._counts["judge_passed"] += all(judged)
+        if trial.outcome == "failed":
+            failed = [check for check in trial.checks if not check.passed]
+            is_graded = any(check.cause == trial.cause for check in failed)
+            if is_graded and all(check.decided_by == "wording" for check in failed):
+                self._counts["failed"] += 1
+
+    def to_json(self) -> Json:
+        return {"wording": dict(self._counts)} if any(self._counts.values()) else {}
+
+
 class Overridden:
     """How many trials asked for each setting that the contract decided instead."""
 

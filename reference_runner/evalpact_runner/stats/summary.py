@@ -64,6 +64,7 @@ class Tally:
             breakdown.Failures(),
             breakdown.Funnel(),
             breakdown.Checks(),
+            breakdown.Wording(),
             breakdown.Calls(),
             breakdown.Usage(),
             breakdown.Overridden(),

@@ -315,11 +315,6 @@ class Contract:
         return Numbering(task.id for task in self.tasks)
 
     @property
-    def is_service(self) -> bool:
-        """The agent is behind a URL. `model` is then a stand-in, and `route` leads to the URL."""
-        return "model" not in self.resolved
-
-    @property
     def endpoints(self) -> dict[str, Endpoint]:
         """Each model that the contract calls, by role: `model`, `judge` and `user`."""
         user = self.environment.user

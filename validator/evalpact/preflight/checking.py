@@ -13,7 +13,7 @@ from evalpact.contract.types import Task
 from evalpact.errors import InputError
 from evalpact.preflight.decision import decide
 from evalpact.preflight.host import host_findings
-from evalpact.preflight.judging import JudgeBaseline, judged_checks, planned_questions
+from evalpact.preflight.judging import JudgeBaseline, judged_checks, known_cases, planned_questions
 from evalpact.preflight.needs import Needs, needs_of
 from evalpact.preflight.probing import RouteProbes
 from evalpact.preflight.report import Exchange, Exclusion, PreflightReport, Tell
@@ -47,7 +47,7 @@ async def preflight(
     if isinstance(rig.scaffold, Rehearsing) and settled and not _refuses(own):
         own += await rig.scaffold.rehearse(settled[0], rig.tools_for(settled[0]))
     # Without its tools, a contract's needs are not known.
-    wanted = probe_routes or judged_checks(rig)
+    wanted = probe_routes or judged_checks(rig) or known_cases(rig)
     if wanted and not any(finding.capability == "tool-list" for finding in own):
         for role, needs in needs_of_rig(rig, settled).items():
             if probe_routes or role == "judge":

@@ -7,7 +7,7 @@ from typing import Literal
 from evalpact.contract.types import Task
 from evalpact.rig import Ask, Case, Failure, Finding, Rig
 from evalpact.rig.failure import fail_as
-from evalpact.rig.parts import UsesJudge
+from evalpact.rig.parts import TestsJudge, UsesJudge
 from evalpact.rig.reference import idle_work
 
 REQUESTS = 20
@@ -27,14 +27,19 @@ def judged_checks(rig: Rig, task: Task | None = None) -> dict[str, UsesJudge]:
     }
 
 
+def known_cases(rig: Rig) -> list[str]:
+    """The text of each case on which a check tests the judge."""
+    testing = (check for check in rig.checks.values() if isinstance(check, TestsJudge))
+    return [text for check in testing for text in check.known_cases()]
+
+
 def planned_questions(rig: Rig, tasks: Sequence[Task]) -> dict[str, list[int]]:
     """The size in characters of each request that the checks make of the judge, by capability."""
     judged = judged_checks(rig)
     checks = [check for check in rig.contract.grader.checks if check.name in judged]
-    labelled = [case for check in checks for case in check.options.get("labelled", ())]
     criteria = _criteria(rig, tasks)
     texts = {
-        "self-check": [c["prompt"] + c["answer"] + c["criterion"] for c in labelled],
+        "self-check": known_cases(rig),
         "doing-nothing": [
             task.prompt + each
             for task in _sample(tasks, criteria, ())

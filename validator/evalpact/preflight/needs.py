@@ -196,5 +196,7 @@ def _demand(everyone: int, amounts: Iterable[tuple[str, int]], tasks: int) -> Re
 
 
 def _judge_gets_schema(contract: Contract) -> bool:
-    said = [c.options["send_schema"] for c in contract.grader.checks if "send_schema" in c.options]
-    return any(said) or not said
+    """Whether a check asks for one. A check of the user's own is taken to, if none says."""
+    checks = contract.grader.checks
+    said = [check.options["send_schema"] for check in checks if "send_schema" in check.options]
+    return any(said) if said else any(c.kind == "python" or ":" in c.kind for c in checks)

@@ -139,6 +139,14 @@ class UsesJudge(Check, Protocol):
 
 
 @runtime_checkable
+class TestsJudge(Protocol):
+    """A check whose own preflight tries the judge on cases with a known verdict."""
+
+    def known_cases(self) -> Sequence[str]:
+        """The text of each case. Each takes one request."""
+
+
+@runtime_checkable
 class SelfChecking(Protocol):
     """A part with conditions of its own for the preflight, such as a sandbox that must work."""
 

@@ -22,13 +22,14 @@ async def reference_work(environment: Environment, task: Task, gold: Gold) -> Wo
     calls = []
     with fail_as("environment.crashed"):
         recorded: Collection[str] = ()
+        running: Sequence[Tool] = ()
         if gold.calls:
             _check_arguments(gold, running := await environment.tools())
             # A task's own tools and an outside agent's have nothing here to run them.
             recorded = {call.tool for call in gold.calls} - {tool.name for tool in running}
         async with environment.open(task) as world:
             for step, call in enumerate(gold.calls, 1):
-                if call.tool in recorded:
+                if call.tool in recorded or not _can_run(call, running):
                     calls.append(Call(step, call.tool, call.arguments, "", "ok", wrote=False))
                     continue
                 result = await world.call(call.tool, call.arguments)
@@ -42,6 +43,12 @@ async def reference_work(environment: Environment, task: Task, gold: Gold) -> Wo
     text = "" if answer is None else answer_text(answer)
     dialogue = (Message("user", task.prompt), Message("assistant", text))
     return Work(text, tuple(calls), observed, dialogue, is_reference=True)
+
+
+def _can_run(call: GoldCall, tools: Sequence[Tool]) -> bool:
+    """False for a call that gives a name alone, where its tool needs arguments."""
+    needs_some = (tool.name == call.tool and tool.parameters.get("required") for tool in tools)
+    return not (call.any_arguments and any(needs_some))
 
 
 def _as_expected(step: int, call: GoldCall, result: ToolResult) -> Call:
@@ -58,6 +65,8 @@ def _check_arguments(gold: Gold, tools: Sequence[Tool]) -> None:
 
     schemas = {tool.name: tool.parameters for tool in tools}
     for step, call in enumerate(gold.calls, 1):
+        if call.any_arguments:
+            continue
         if mistake := SchemaCheck(schemas.get(call.tool, {})).mistake(call.arguments):
             detail = f"reference call {step} to {call.tool} has bad arguments: {mistake}"
             raise Failure("grader.unsound-task", detail)

@@ -20,6 +20,7 @@ from evalpact_runner.report.text import (
     overridden,
     share,
     tasks_counted,
+    wording,
 )
 from evalpact_runner.stats.summary import gates_missed
 from evalpact_runner.stats.system import UNOBSERVED_DIGEST
@@ -224,7 +225,9 @@ def questions(bundle: Bundle) -> list[tuple[str, str]]:
     known = (
         "",
         "",
-        "A service" if model == UNOBSERVED_MODEL.id else model and f"The model {model}",
+        "A system whose model was not observed"
+        if model == UNOBSERVED_MODEL.id
+        else model and f"The model {model}",
         f"Up to {plural(bundle.plan.trials, 'trial')} of each task",
         source and "A reward below 1",
         scorer and f"The score {scorer}, as {_TOOLS.get(source['tool'], 'the other tool')} gave it",
@@ -268,6 +271,9 @@ def _of_the_score(summary: Json) -> Iterator[Caveat]:
             low, high = map(share, summary["bounds"])
             claim += f" Counted, they would put the score between {low} and {high}."
         yield Caveat("doubt", claim)
+    for each in wording(summary):
+        level: Level = "doubt" if summary["wording"]["failed"] else "note"
+        yield Caveat(level, f"{each[0].upper()}{each[1:]}.")
     for each in overridden(summary):
         yield Caveat("doubt", "The contract's settings applied, though", each)
     if throttled := metrics.get("throttled_requests"):

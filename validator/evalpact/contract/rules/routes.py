@@ -40,10 +40,13 @@ def keys_in_the_clear(draft: Draft) -> None:
             draft.report("insecure-key", key, message)
 
 
-@reads("model.id", "grader.judge")
+@reads("model.id", "grader.judge", "grader.checks")
 def own_judge(draft: Draft) -> None:
+    """To set an answer beside its gold leaves a judge little room to favour its own."""
     own = draft.get("model.id")
-    if own and draft.get("grader.judge.model.id", "").casefold() == own.casefold():
+    kinds = {check["kind"] for _, check in draft.items("grader.checks")}
+    has_room = any(kind in ("rubric", "spec-gap", "python") or ":" in kind for kind in kinds)
+    if own and has_room and draft.get("grader.judge.model.id", "").casefold() == own.casefold():
         message = f"{quoted(draft.get('model.id'))} would judge its own work"
         draft.report("self-judge", ("grader", "judge", "model", "id"), message)
 

@@ -131,7 +131,8 @@ def _uses(draft: Draft, declared: set[str]) -> Iterator[tuple[Key, str, Json | N
         offered = {tool.name for tool in task.tools} or (declared if outside else None)
         for number, call in enumerate(gold.calls):
             if offered is None or call.tool in offered & declared:
-                yield (*key, "gold", "calls", number), call.tool, call.arguments
+                arguments = None if call.any_arguments else call.arguments
+                yield (*key, "gold", "calls", number), call.tool, arguments
     agent_uses: list[tuple[Key, str, Json | None]] = [
         (key, name, None) for key, name in draft.items("scaffold.stop_on_tools")
     ]
@@ -180,6 +181,8 @@ def own_tools_are_sound(draft: Draft) -> None:
             if call.tool not in tests:
                 message = f"task {quoted(task.id)} has no tool {quoted(call.tool)}"
                 draft.report("unknown-tool", (*at, "tool"), message, suggestion(call.tool, tests))
+            elif call.any_arguments:
+                continue
             elif (test := tests[call.tool]) and not test.is_valid(call.arguments):
                 reason = _first_line(next(test.iter_errors(call.arguments)))
                 message = f"the gold of task {quoted(task.id)} does not fit {call.tool}: {reason}"
