@@ -116,11 +116,11 @@ def test_a_server_that_dies_later_is_not_started_again_and_gives_its_last_words(
     assert len(started(tmp_path)) == 2
 
 
-def test_a_child_that_leaves_the_process_group_does_not_block_the_stop(tmp_path):
+def test_a_child_that_leaves_the_process_group_is_ended_too(tmp_path):
     script = "import subprocess as s; print(s.Popen(['sleep', '600'], start_new_session=True).pid)"
     command = [sys.executable, "-c", script, "{{port}}"]
     failure = Client(ANY_PORT, launch=command, folder=tmp_path).failure()
-    psutil.Process(int(failure.detail.split()[-1])).kill()
+    assert not psutil.pid_exists(int(failure.detail.split()[-1]))
     assert "status 0 before it answered" in failure.detail
 
 

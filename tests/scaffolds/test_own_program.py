@@ -42,10 +42,10 @@ def contract(folder, code, url="http://127.0.0.1:9/v1", files=None, task=None, *
     return write_contract(folder, url, [TASK | (task or {})], **tables)
 
 
-def run(folder, code, play=PLAY, **rest):
+def run(folder, code, play=PLAY, status=0, **rest):
     with scripted_route(play) as route:
         path = contract(folder / "own", code, route.url, **rest)
-        summary = call_json("run", path, "--out", folder / "run")
+        summary = call_json("run", path, "--out", folder / "run", status=status)
     return Ran(folder / "run", summary, route)
 
 
@@ -59,9 +59,9 @@ def run(folder, code, play=PLAY, **rest):
             None,
         ),
         ("print('\\x1b[1m' + ask(sys.argv[1]) + '\\x1b[0m')", None),
-        ("ask(sys.argv[1]); print('I cannot help with that.')", "answer.missing"),
-        ("ask(sys.argv[1]); print(41)", "answer.wrong"),
-        ("ask(sys.argv[1])", "answer.missing"),
+        ("ask(sys.argv[1]); print('I cannot help with that.')", "scaffold.answer-lost"),
+        ("ask(sys.argv[1]); print(41)", "scaffold.answer-lost"),
+        ("ask(sys.argv[1])", "scaffold.answer-lost"),
         ("print(ask(sys.argv[1])); sys.exit(2)", "scaffold.agent-failed"),
         ("ask(sys.argv[1])\nwhile True: print('x' * 10**6)", "limit.output"),
     ],
@@ -109,8 +109,8 @@ def test_masking_changes_no_ordinary_word_and_no_gold(tmp_path, monkeypatch, nam
 
 def test_a_refusal_that_the_agent_swallows_is_in_the_summary(tmp_path):
     code = "ask('Hi.')\ntry: ask(sys.argv[1], n=3)\nexcept KeyError: print('Sorry.')"
-    (told,) = run(tmp_path, code).summary["overridden"]
-    assert "cannot carry the field n" in told
+    (told,) = run(tmp_path, code, status=4).summary["failures"]
+    assert "cannot carry the field n" in told["example"]["detail"]
 
 
 def test_a_trial_that_is_cut_short_leaves_no_task_behind(tmp_path, caplog):
@@ -140,7 +140,8 @@ for url in (base + "/responses", other) * 15:
     assert post(url, {"id": 1, "method": "ping"}, "0" * 32)["error"]["code"] == "invalid_api_key"
 assert post(mcp, {"id": 1, "method": "ping"}, "")["result"] == {}
 print(42)"""
-    assert run(tmp_path, code).trial["outcome"] == "passed"
+    ran = run(tmp_path, code, status=4)
+    assert (ran.trial["cause"], ran.events("work")[0]["answer"]) == ("run.request-refused", "42")
 
 
 def test_no_process_outlives_its_trial(tmp_path):
@@ -282,11 +283,11 @@ def test_a_user_talks_to_it_and_nothing_that_was_said_is_lost(tmp_path, code, mo
     assert call_json("replay", ran.bundle)["identical"]
 
 
-def test_a_call_with_no_result_meets_no_requirement_and_a_misspelt_name_is_reported(tmp_path):
+def test_a_call_with_no_result_was_made_and_a_misspelt_name_is_reported(tmp_path):
     code = "ask(sys.argv[1], tools=[{'type': 'function', 'function': {'name': 'refund'}}])"
     checks = [{"kind": "tool-calls", "required": ["refund"], "forbidden": ["refnud"]}]
     ran = run(tmp_path, code, script({"Six": [[("refund", {})]]}), grader={"checks": checks})
-    assert (ran.trial["cause"], ran.events("call")[0]["status"]) == ("calls.missing", "unanswered")
+    assert (ran.trial["cause"], ran.events("call")[0]["status"]) == (None, "unanswered")
     findings = json.loads((ran.bundle / "preflight.json").read_text())["findings"]
     (finding,) = (each for each in findings if each["capability"] == "agent-tools")
     assert "'refnud'" in finding["evidence"]

@@ -14,7 +14,8 @@ from evalpact_runner.routes._wire import as_object, parse
 
 # Only Anthropic's API marks a result as an error. The libraries of the others say it in words.
 _FAILED = re.compile(
-    r"\A\s*(?:(?:tool |execution )?error(?::| (?:executing|invoking|calling|running|while|in) )"
+    r"\A\s*(?:(?:tool |execution )?error(?::(?!\s*[-+±]?[\d.]+\s*(?:%|\Z))"
+    r"| (?:executing|invoking|calling|running|while|in tool) )"
     r"|an error occurred|traceback \(most recent|\w+(?:error|exception)[:(])"
     r"|fix the errors and try again\.\s*\Z",
     re.IGNORECASE,
@@ -69,7 +70,8 @@ class OwnCalls:
 
     def close(self) -> None:
         for made in self._open:
-            self._record(made.step, made.call, "", "unanswered")
+            is_valid = made.offered and _arguments(made.call) is not None
+            self._record(made.step, made.call, "", "unanswered" if is_valid else "invalid")
         self._open.clear()
 
     def _record(
@@ -101,5 +103,16 @@ def _says_error(text: str) -> bool:
     if text.lstrip().startswith("{"):
         with suppress(ValueError):
             said = parse(text.encode())
-            return bool(said.get("error") or said.get("isError") or said.get("status") == "error")
+            flags = (said.get("isError"), said.get("is_error"), said.get("status") == "error")
+            return any(flag is True for flag in flags) or _is_message(said.get("error"))
     return bool(_FAILED.match(text[:200]) or _FAILED.search(f".{text[-60:]}"))
+
+
+def _is_message(error: object) -> bool:
+    """Whether the value under `error` reports one. A number there is a measure, as in 9.8 ± 0.1."""
+    if isinstance(error, dict):
+        return any(map(_is_message, error.values()))
+    if isinstance(error, str):
+        has_words = re.search(r"[^\W\d]{3}", error) and not re.match(r"[-+± ]*[\d.]+ ?\S*\Z", error)
+        return bool(has_words) and error.casefold() not in ("none", "null", "false", "no error")
+    return error is True

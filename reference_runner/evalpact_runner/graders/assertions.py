@@ -45,8 +45,7 @@ def _is_true(assertion: Json, work: Work) -> bool:
     kind, reply = assertion["type"], work.answer.strip()
     if kind in _ALONE:
         return _ALONE[kind](reply)
-    # Many libraries hand in the final answer as a call, which is never answered.
-    called = {c.tool for c in work.calls if c.status != "unanswered" and c.tool != "submit"}
+    called = {call.tool for call in work.calls if not work.hands_in(call)}
     texts = assertion.get("any_of") or assertion.get("all_of")
     if not texts:
         return bool(called)

@@ -14,7 +14,7 @@ from evalpact.contract.tasks.accepted import gold_call
 from evalpact.contract.types import CheckSettings, Contract, GoldCall
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.phrases import plural
-from evalpact.rig import Call, Case, Failure, Tool, Verdict
+from evalpact.rig import Call, Case, Failure, Tool, Verdict, Work
 from evalpact_runner.graders._arguments import Matcher
 
 Breach = tuple[str, str]
@@ -43,7 +43,8 @@ class ToolCalls:
             return None  # A reference written as SQL says nothing of calls.
         calls = case.work.calls
         recorded = {tool.name for tool in case.task.tools} - {tool.name for tool in running}
-        done = [call for call in calls if call.status == "ok"]
+        ours = {tool.name for tool in running}
+        done = [call for call in calls if _went_through(call, ours)]
         # A reference can call only the environment's own tools.
         exempt = self.runner_tools if case.work.is_reference else frozenset()
         required, order = (
@@ -55,7 +56,7 @@ class ToolCalls:
             *self._missing(required, done),
             *self._too_few(calls),
             *self._disordered(order, done),
-            *(self._against(case.gold.calls, calls, recorded) if self.reference else ()),
+            *(self._against(case.gold.calls, case.work, recorded, ours) if self.reference else ()),
         ]
         if not breaches:
             return Verdict()
@@ -96,8 +97,9 @@ class ToolCalls:
                 yield "calls.order", f"step {step} called {_shown(later)} before {_shown(earlier)}"
 
     def _against(
-        self, gold: Sequence[GoldCall], calls: Sequence[Call], recorded: Collection[str]
+        self, gold: Sequence[GoldCall], work: Work, recorded: Collection[str], ours: Collection[str]
     ) -> Iterator[Breach]:
+        calls = work.calls
         # Where no tool runs, the gold alone says what is right, even against the tool's schema.
         failing = [wanted for wanted in gold if wanted.fails]
         # An agent's own tool that finds no such order has still been called as expected.
@@ -105,15 +107,15 @@ class ToolCalls:
         done = [
             call
             for call in calls
-            if call.status == "ok"
-            or (call.tool in named and (call.own or call.status == "unanswered"))
+            if _went_through(call, ours)
+            or (call.tool in named and call.own)
             or call.tool in recorded
             or any(self.matcher.is_same(wanted, call) for wanted in failing)
         ]
         paired = self.matcher.pairs(gold, done)
         taken = {id(done[n]) for n in paired}
-        # A call that met an injected fault, or only hands in the work, is no choice of the agent's.
-        spare = [c for c in calls if id(c) not in taken and not c.injected and c.tool != "submit"]
+        # A call that met an injected fault is no choice of the agent's.
+        spare = [c for c in calls if id(c) not in taken and not c.injected]
         for place in sorted(set(range(len(gold))) - set(paired.values())):
             yield "calls.missing", self._lack(gold[place], spare)
         if self.reference == "ordered" and len(paired) == len(gold):
@@ -123,7 +125,7 @@ class ToolCalls:
                     yield "calls.order", f"{_shown(wanted)} came before {_shown(gold[place - 1])}"
                     break
         for call in () if self.extra_calls else spare:
-            if call.status == "unanswered":  # Many libraries take the final answer as a call.
+            if work.hands_in(call):
                 continue
             yield "calls.forbidden", f"step {call.step} called {_shown(call)}, beyond the reference"
 
@@ -135,6 +137,11 @@ class ToolCalls:
             what = f"gave {name} = {quoted(given[name])}" if name in given else f"left out {name}"
             return f"{detail}: step {near.step} {what}"
         return detail
+
+
+def _went_through(call: Call, ours: Collection[str]) -> bool:
+    """A valid call whose result was never seen was still made, unless it was ours to run."""
+    return call.status == "ok" or (call.status == "unanswered" and call.tool not in ours)
 
 
 def _shown(call: Call | GoldCall) -> str:

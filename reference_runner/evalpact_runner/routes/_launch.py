@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import sys
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -13,9 +12,10 @@ from yarl import URL
 
 from evalpact.rig import Failure
 from evalpact_runner.routes._address import PORT, HttpOptions
+from evalpact_runner.routes.supervisor import supervised
 
 POLL_S = 0.1
-_SUPERVISOR = Path(__file__).with_name("_supervisor.py")
+GRACE_S = 10
 _LAST_BYTES = 4096
 
 
@@ -31,6 +31,7 @@ class Server:
         self._timeout_s = options.start_timeout_s
         self._process: asyncio.subprocess.Process | None = None
         self._log: IO[bytes] | None = None
+        self._lifeline: IO[bytes] | None = None
         self._starting: asyncio.Task[str | None] | None = None
 
     async def ready(self, is_up: Callable[[], Awaitable[bool]]) -> None:
@@ -79,19 +80,24 @@ class Server:
     async def _spawn(self) -> asyncio.subprocess.Process:
         # Not a pipe: a child that left the process group would hold it open, and block the stop.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", str(_SUPERVISOR), *self._argv),
-            cwd=self._folder,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            # Ctrl-C must not reach the server while trials are still finishing on it.
-            start_new_session=True,
-        )
+        theirs, ours = os.pipe()
+        self._lifeline = os.fdopen(ours, "wb")
+        with os.fdopen(theirs, "rb"):
+            return await asyncio.create_subprocess_exec(
+                *supervised(self._argv, theirs, GRACE_S),
+                cwd=self._folder,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs],
+                # Ctrl-C must not reach the server while trials are still finishing on it.
+                start_new_session=True,
+            )
 
     async def _end(self) -> None:
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
+        if self._lifeline:
+            self._lifeline.close()
+        if self._process:
             await self._process.wait()
 
     def _last_lines(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from time import perf_counter
 
-from attrs import define, field
+from attrs import define, evolve, field
 
 from evalpact.contract.types import UNOBSERVED_MODEL, Task
 from evalpact.resources import Json
@@ -97,6 +97,13 @@ def _logged_steps(calls: Sequence[Call], works: Sequence[Work]) -> int:
 def _stopped_at(stage: StageName, failure: Failure, seconds: float = 0.0) -> Attempt:
     passed = dict.fromkeys(STAGES[: STAGES.index(stage)], _PASSED)
     return Attempt(_SKIPPED | passed | {stage: Stage.ended(failure, seconds)}, failure)
+
+
+def not_counted(attempt: Attempt, why: Failure) -> Attempt:
+    """The attempt with nothing to grade, and with `why` as the way in which its execution ended."""
+    execution = Stage.ended(why, attempt.stages["execution"].seconds)
+    stages = attempt.stages | {"execution": execution}
+    return evolve(attempt, stages=stages, failure=why, ungraded=(), graded=())
 
 
 def stored_attempt(task: Task, old: Trial, events: list[Json], blob: ReadBlob) -> Attempt:

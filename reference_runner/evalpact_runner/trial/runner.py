@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from attrs import evolve
 
+from evalpact.contract.schema.nodes import has_trait
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.monitor import ReplyMonitor
 from evalpact.preflight.synthetic import alive_request
@@ -14,11 +15,13 @@ from evalpact.rig.retry import Sleep
 from evalpact_runner.results import Trial
 from evalpact_runner.trial.client import ModelClient
 from evalpact_runner.trial.clock import Clock
+from evalpact_runner.trial.conditions import Conditions
 from evalpact_runner.trial.context import Job, TrialContext
 from evalpact_runner.trial.grading import grade
 from evalpact_runner.trial.limiter import Limiter, limiters_for
+from evalpact_runner.trial.lost_answer import lost_answer
 from evalpact_runner.trial.outcome import TrialResult, decide, to_record
-from evalpact_runner.trial.play import Attempt, play, stored_attempt
+from evalpact_runner.trial.play import Attempt, not_counted, play, stored_attempt
 from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.sender import RoleConfig, Sender
 from evalpact_runner.trial.toolbox import Toolbox
@@ -37,6 +40,8 @@ class TrialRunner:
         self.rig, self.report, self.run_budget = rig, report, run_budget
         self.limiters = limiters = limiters or limiters_for(rig.contract)
         self._toolbox = Toolbox(rig)
+        self._conditions = Conditions.of(rig.contract)
+        self._is_own_code = has_trait(rig.contract.resolved, "own-code", "scaffold")
         retries = rig.contract.budget.retries
         self._configs = [
             RoleConfig(
@@ -64,8 +69,13 @@ class TrialRunner:
         return await self._finish(context, stored_attempt(job.task, old, events, blob))
 
     async def _finish(self, context: TrialContext, attempt: Attempt) -> TrialResult:
+        if missed := self._conditions.missed(context.trace.events, attempt.failure):
+            attempt = not_counted(attempt, missed)
         grades = await grade(context, attempt.ungraded, attempt.graded, attempt.grading_s)
-        record = to_record(context, attempt, grades, decide(attempt, grades))
+        failure = decide(attempt, grades)
+        if failure and self._is_own_code:
+            failure = await lost_answer(context, attempt, grades) or failure
+        record = to_record(context, attempt, grades, failure)
         return TrialResult(record, context.trace.events, context.trace.blobs)
 
     def judge_for(self, job: Job) -> Ask:

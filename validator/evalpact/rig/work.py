@@ -1,5 +1,6 @@
 """What an agent did in a trial, and what a check made of it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -7,6 +8,8 @@ from attrs import field, frozen
 
 from evalpact.resources import Json
 from evalpact.rig.messages import Image, Message
+
+_WORD = re.compile(r"\w+")
 
 Found = Literal["alone", "marked", "prose"]
 DecidedBy = Literal["rules", "judge", "wording"]
@@ -37,7 +40,7 @@ class Call:
     status: Literal["ok", "invalid", "error", "unanswered"]
     """`invalid` never reached the environment: an unknown tool, or arguments off their schema.
 
-    `unanswered` was left to an outside agent, which never showed the model a result.
+    `unanswered` was left to an outside agent, which never showed the model a result. It was made.
     """
     wrote: bool | None = None
     recoverable: bool = True
@@ -69,6 +72,16 @@ class Work:
     """What the user and the agent said to each other, without tool traffic."""
     is_reference: bool = False
     """Made from the gold, so the answer is bare and has no prose to extract it from."""
+
+    def hands_in(self, call: Call) -> bool:
+        """Whether the call only gives the answer, as many libraries have the model do."""
+        if call.tool == "submit":
+            return True
+        if call.status != "unanswered" or call.step != self.calls[-1].step:
+            return False
+        said = set(_WORD.findall(self.answer))
+        given = set(_WORD.findall(f"{call.tool} {call.arguments}"))
+        return call.tool.startswith("final_") or 2 * len(said & given) > len(said)
 
 
 @frozen(slots=False)

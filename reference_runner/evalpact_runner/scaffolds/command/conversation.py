@@ -9,13 +9,13 @@ from typing import Protocol
 import orjson
 from attrs import field, frozen
 
-from evalpact.contract.templates import render
 from evalpact.contract.types import Contract, Task
 from evalpact.rig import Episode, Failure, Finding, Message
 from evalpact_runner.gateway.gateway import Gateway
 from evalpact_runner.routes.openai_chat import written_messages
 from evalpact_runner.sandbox.jobs import clipped, ending
 from evalpact_runner.scaffolds._prompting import images_of
+from evalpact_runner.scaffolds.command.words import filled
 
 TRACED_CHARACTERS = 20_000
 
@@ -63,7 +63,7 @@ class Conversation:
     def command(self, messages_file: str) -> list[str]:
         values = {"prompt": self.prompt, "model": self._model, "session": self._session}
         values["messages"] = messages_file
-        return [render(word, values) for word in self._options.command]
+        return filled(self._options.command, values)
 
     def variables(self, origin: str) -> dict[str, str]:
         # That SDK would otherwise send each task and reply to OpenAI, under a key that it rejects.

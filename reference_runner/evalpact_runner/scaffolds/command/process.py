@@ -1,24 +1,26 @@
-"""One run of the user's program. Its process group ends with it."""
+"""One run of the user's program. All that it started ends with it, or with the runner."""
 
 import asyncio
-import errno
 import os
-import signal
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from evalpact.rig import Failure
+from evalpact_runner.routes.supervisor import supervised
+from evalpact_runner.scaffolds.command.terminal import as_shown
 
 LARGEST_OUTPUT = 16 * 2**20
 _KEPT_LOG = 2**16
-_DRAIN_S = 2.0
+_DRAIN_S = 4.0
 
 
 class Process(asyncio.SubprocessProtocol):
     transport: asyncio.SubprocessTransport
 
-    def __init__(self) -> None:
+    def __init__(self, lifeline: IO[bytes]) -> None:
+        self._lifeline = lifeline
         self.has_ended = False
         self.drained = asyncio.Event()
         self._changed = asyncio.Event()
@@ -32,7 +34,7 @@ class Process(asyncio.SubprocessProtocol):
     @property
     def output(self) -> str:
         """The end of both streams, in the order in which they came."""
-        return self._log.decode(errors="replace")
+        return as_shown(self._log.decode(errors="replace"))
 
     def send(self, text: str, *, last: bool = False) -> None:
         pipe = self.transport.get_pipe_transport(0)
@@ -43,8 +45,8 @@ class Process(asyncio.SubprocessProtocol):
                 pipe.write_eof()
 
     async def printed(self, until: str | None = None) -> str:
-        """Standard output up to the program's end, or until it waits after printing `until`."""
-        marker = (until or "").strip().encode()
+        """What standard output shows at the program's end, or when it waits after `until`."""
+        marker = (until or "").strip()
         while not self.has_ended and not (marker and self._waits_after(marker)):
             self._check_size()
             self._changed.clear()
@@ -52,22 +54,21 @@ class Process(asyncio.SubprocessProtocol):
         if self.has_ended:
             await self.end()
         self._check_size()
-        text = self._printed if self.has_ended else self._printed.rstrip().removesuffix(marker)
-        self._printed = bytearray()
-        return text.decode(errors="replace")
+        text, self._printed = as_shown(self._printed.decode(errors="replace")), bytearray()
+        return text if self.has_ended else text.rstrip().removesuffix(marker)
 
     async def end(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.transport.get_pid(), signal.SIGKILL)
-        # A process that left the group may hold the pipes open for ever.
+        self._lifeline.close()
+        # A process that the supervisor may not kill can hold the pipes open for ever.
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_S):
                 await self.drained.wait()
         self.transport.close()
 
-    def _waits_after(self, marker: bytes) -> bool:
+    def _waits_after(self, marker: str) -> bool:
         """The marker must be all of an unfinished line, since a reply may hold the same text."""
-        return self._printed[self._printed.rfind(b"\n") + 1 :].strip() == marker
+        line = self._printed[self._printed.rfind(b"\n") + 1 :][-_KEPT_LOG:]
+        return as_shown(line.decode(errors="replace")).strip() == marker
 
     def _check_size(self) -> None:
         if len(self._printed) > LARGEST_OUTPUT:
@@ -91,19 +92,25 @@ class Process(asyncio.SubprocessProtocol):
 
 @asynccontextmanager
 async def started(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Process]:
-    loop = asyncio.get_running_loop()
-    try:
-        # A session of its own, so that Ctrl-C does not fail the trials that are finishing.
-        transport, process = await loop.subprocess_exec(
-            Process, *argv, cwd=cwd, env=env, start_new_session=True
-        )
-    except (OSError, ValueError) as error:
-        too_much = isinstance(error, ValueError) or error.errno == errno.E2BIG
-        hint = ". Take {{prompt}} out of the command, and read standard input" * too_much
-        raise Failure("environment.crashed", f"the agent was not started: {error}{hint}") from error
-    process.transport = transport
-    try:
-        yield process
-    finally:
-        if not transport.is_closing():
-            await process.end()
+    theirs, ours = os.pipe()
+    with os.fdopen(ours, "wb") as lifeline:
+        try:
+            # A session of its own, so that Ctrl-C does not fail the trials that are finishing.
+            transport, process = await asyncio.get_running_loop().subprocess_exec(
+                lambda: Process(lifeline),
+                *supervised(list(argv), theirs, grace_s=0),
+                cwd=cwd,
+                env=env,
+                pass_fds=[theirs],
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Failure("environment.crashed", f"the agent was not started: {error}") from error
+        finally:
+            os.close(theirs)
+        process.transport = transport
+        try:
+            yield process
+        finally:
+            if not transport.is_closing():
+                await process.end()

@@ -1,0 +1,58 @@
+"""The conditions under which a trial counts, as `spec/README.md` lists them.
+
+Those that a trace can show are checked here. A trial that missed one of the others never gets
+this far: it is run again, or the run halts.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from attrs import frozen
+
+from evalpact.contract.observed import observed
+from evalpact.contract.schema.nodes import has_trait
+from evalpact.contract.types import Contract
+from evalpact.resources import Json
+from evalpact.rig import Failure
+
+
+@frozen
+class Conditions:
+    """Which conditions a contract's trials can miss."""
+
+    needs_model: bool
+    has_gateway: bool
+
+    @classmethod
+    def of(cls, contract: Contract) -> "Conditions":
+        may_skip = contract.scaffold.options.get("may_skip_model", False)
+        return cls(
+            needs_model=observed(contract.resolved).model and not may_skip,
+            has_gateway=has_trait(contract.resolved, "outside", "scaffold"),
+        )
+
+    def missed(self, events: Sequence[Json], ended: Failure | None) -> Failure | None:
+        """Why the trial does not count, or None if it does. `ended` is how the agent stopped."""
+        if ended and ended.cause.outcome != "failed":
+            return None
+        if self.has_gateway and (refusal := _first_refusal(events)):
+            return Failure("run.request-refused", refusal)
+        # An agent that crashes has failed by itself, whichever model it would have asked.
+        has_crashed = ended is not None and ended.cause.component == "scaffold"
+        if self.needs_model and not has_crashed and not _reached_model(events):
+            how = f", and then: {ended.detail}" if ended else ""
+            return Failure("scaffold.model-not-reached", f"the agent sent no request{how}")
+        return None
+
+
+def _reached_model(events: Sequence[Json]) -> bool:
+    return any(event["event"] == "request" and event["to"] == "model" for event in events)
+
+
+def _first_refusal(events: Sequence[Json]) -> str | None:
+    """What the gateway refused. An error of the route's that it passed on is no refusal."""
+    for before, event in pairwise([{"event": "start"}, *events]):
+        is_refusal = event["event"] == "note" and event["kind"] == "refused-request"
+        if is_refusal and before["event"] != "error":
+            return str(event["details"]["message"])
+    return None
