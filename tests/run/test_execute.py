@@ -39,7 +39,7 @@ def test_a_lasting_500_fails_its_tasks_after_exactly_the_retry_budget(tmp_path):
         number = asked(body)
         return None if number is None else "42" if number % 10 else error(500)
 
-    ran = run(tmp_path, play, tasks=questions(100), budget={"retries": 2})
+    ran = run(tmp_path, play, "--concurrency", 1, tasks=questions(100), budget={"retries": 2})
     assert (ran.summary["score"], ran.summary["causes"]) == (0.9, {"route.server-error": 10})
     seen = Counter(filter(None, map(asked, ran.route.bodies)))
     assert seen == {n: 1 if n % 10 else 3 for n in range(1, 101)}
@@ -51,8 +51,8 @@ def test_a_lasting_500_fails_its_tasks_after_exactly_the_retry_budget(tmp_path):
     ]
     assert (failed["usage"]["requests"], failed["usage"]["retries"]) == (3, 2)
     assert len(ran.events("retry")) == 20
-    alive = [e for e in lines(ran.bundle / "log.jsonl") if e["event"] == "liveness"]
-    assert [entry["alive"] for entry in alive] == [True] * 10
+    controls = [note["details"] for note in ran.events("note") if note["kind"] == "control"]
+    assert [control["worked"] for control in controls] == [True] * 30
 
 
 def test_an_error_that_is_not_transient_is_not_retried(tmp_path):

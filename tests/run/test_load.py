@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from evalpact_runner.trial import sender
-from evalpact_runner.trial.limiter import AdaptiveLimit
+from evalpact_runner.load import sender
+from evalpact_runner.load.limiter import AdaptiveLimit
 from tests.support.bundles import asked
 from tests.support.commands import call, call_json, lines, questions, write_contract
 from tests.support.servers import scripted_route
@@ -72,6 +72,7 @@ def throttles(bundle):
     ids=["429", "retry-after", "ollama's full queue"],
 )
 def test_a_route_that_refuses_above_three_at_once_scores_in_full(tmp_path, refuse):
+    cause = "route.rate-limit" if refuse().status == 429 else "route.server-error"
     tier = Tier(3, refuse)
     with scripted_route(tier) as route:
         summary = run(tmp_path, route, 40, "--concurrency", 30)
@@ -79,7 +80,7 @@ def test_a_route_that_refuses_above_three_at_once_scores_in_full(tmp_path, refus
     assert summary["score"] == 1
     assert {trial["usage"]["retries"] for trial in lines(bundle / "trials.jsonl")} == {0}
     assert summary["metrics"]["throttled_requests"] == len(throttles(bundle)) > 0
-    assert {each["cause"] for each in throttles(bundle)} == {"route.rate-limit"}
+    assert {each["cause"] for each in throttles(bundle)} == {cause}
     assert "throttled" in call("report", bundle).stdout
     assert call_json("replay", bundle)["identical"]
 

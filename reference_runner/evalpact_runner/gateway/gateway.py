@@ -1,5 +1,6 @@
 """One trial's gateway. Each request for a reply becomes one step of the episode."""
 
+import asyncio
 import secrets
 
 import orjson
@@ -15,6 +16,7 @@ from evalpact_runner.gateway.replies import Replies
 from evalpact_runner.gateway.server import Ended, json_response
 from evalpact_runner.gateway.settings import overridden, require_carried
 from evalpact_runner.gateway.tools import Tools
+from evalpact_runner.load.reruns import ABANDONED
 from evalpact_runner.routes._wire import parse
 
 MAX_REFUSALS = 20
@@ -113,6 +115,9 @@ class Gateway:
         self._under_way += 1
         try:
             return await self._episode.ask(prompt)
+        except asyncio.CancelledError:
+            self._episode.note(ABANDONED)
+            raise
         finally:
             self._under_way -= 1
 

@@ -56,7 +56,13 @@ async def serve(
         if not over.done():
             working.add(task := asyncio.create_task(work(request)))
             task.add_done_callback(working.discard)
-            response = await task
+            try:
+                response = await asyncio.shield(task)
+            except asyncio.CancelledError:
+                # The program hung up. A tool's call goes on, but a reply would reach nobody.
+                if request.path.startswith("/v1/") and not over.done():
+                    task.cancel()
+                raise
         # No reply once it is over: the program is about to be ended, and must not act on one.
         if response is None or over.done():
             await closed.wait()
@@ -65,7 +71,9 @@ async def serve(
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_route("*", "/{path:.*}", answer)
-    server = web.AppRunner(app, shutdown_timeout=0.01, access_log=None, logger=_QUIET)
+    server = web.AppRunner(
+        app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None, logger=_QUIET
+    )
     await server.setup()
     await web.SockSite(server, listener, backlog=1024).start()
     running = asyncio.create_task(program())

@@ -19,7 +19,6 @@ _BY_WORDS = {
     "cap-spent": "budget.output-tokens",
     "context-overflow": "route.context-overflow",
     "content-filter": "route.content-filter",
-    "queue-full": "route.rate-limit",
 }
 _WAIT_IN_WORDS = re.compile(r"(?:retry|try again) in (\d+(?:\.\d+)?) ?(ms|s)")
 _CODES = (

@@ -14,7 +14,7 @@ from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Failure, Prompt, Reply, Request, RouteFacts
-from evalpact_runner.request_slot import current_slot
+from evalpact_runner.load.slot import current_slot
 from evalpact_runner.routes import _facts
 from evalpact_runner.routes._address import HttpOptions, base_url, headers_for, proxy_for, under
 from evalpact_runner.routes._errors import from_status

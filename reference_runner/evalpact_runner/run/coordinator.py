@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from time import perf_counter
 
@@ -12,11 +11,12 @@ from distributed import Client, KilledWorker
 
 from evalpact.preflight.report import Exclusion
 from evalpact.rig import Failure
-from evalpact_runner.run.executor import LogEntry, Notice, Result, Results, timed_out
-from evalpact_runner.run.overload import OverloadCheck, merge_rerun
+from evalpact_runner.load.limiter import AdaptiveLimit
+from evalpact_runner.load.reruns import Doubt
+from evalpact_runner.run.executor import LogEntry, Notice, Result, Results
+from evalpact_runner.run.rerun_alone import check_route, kept_result, reruns_for
 from evalpact_runner.run.worker import Batch, BatchResult, run_batch
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.limiter import AdaptiveLimit
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.runner import TrialRunner
 
@@ -30,6 +30,17 @@ DEATHS = 2
 
 
 @define
+class _Doubted:
+    """A trial to run alone, with the result that it had among `total` at once."""
+
+    job: Job
+    result: TrialResult
+    doubt: Doubt
+    total: int
+    worker: str
+
+
+@define
 class _SentBatch:
     jobs: list[Job]
     at_once: int
@@ -37,8 +48,7 @@ class _SentBatch:
     total: int
     deaths: int | None = None
     """Set for a trial that has its worker to itself: how many it has been alone on as they died."""
-    loaded: tuple[TrialResult, int] | None = None
-    """Set for a trial that timed out: that result, and the concurrency that it had."""
+    doubted: _Doubted | None = None
 
 
 class Coordinator:
@@ -49,8 +59,8 @@ class Coordinator:
         self._limit = AdaptiveLimit(concurrency)
         self._running: dict[asyncio.Task[BatchResult | None], _SentBatch] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
-        self._timed_out: deque[tuple[Job, TrialResult, int]] = deque()
-        self._overload = OverloadCheck(self._limit, self._contract.budget.trial_timeout_s)
+        self._doubted: deque[_Doubted] = deque()
+        self._reruns = reruns_for(runner, self._limit)
         self._unready: set[str] = set()
         self._looked = 0.0
         self._seen: set[str] = set()
@@ -61,7 +71,7 @@ class Coordinator:
         ahead = deque(islice(jobs, 1))
         try:
             while self._running or (
-                not self._run_budget.closed and (ahead or self._suspects or self._timed_out)
+                not self._run_budget.closed and (ahead or self._suspects or self._doubted)
             ):
                 workers = await self._workers()
                 while (
@@ -93,7 +103,7 @@ class Coordinator:
             if (returned := task.result()) is None:
                 await self._lost(sent)
             else:
-                self._receive(returned, sent)
+                await self._receive(returned, sent)
 
     async def _workers(self) -> dict[str, int]:
         """Each worker's threads. The batches of any that has gone are taken back."""
@@ -130,11 +140,13 @@ class Coordinator:
         running, limit = self._running.values(), int(self._limit.now)
         if any(sent.total == 1 for sent in running):
             return None
-        if self._timed_out:
+        if self._doubted:
             if running:
                 return None
-            job, finished, total = self._timed_out.popleft()
-            return _SentBatch([job], 1, min(workers), 1, loaded=(finished, total))
+            doubted = self._doubted.popleft()
+            # Its own worker, which so learns what that error is.
+            worker = doubted.worker if doubted.worker in workers else min(workers)
+            return _SentBatch([doubted.job], 1, worker, 1, doubted=doubted)
         batches = Counter(sent.worker for sent in running)
         taken = {sent.worker for sent in running if sent.deaths is not None}
         usable = [name for name in workers if name not in taken and batches[name] < workers[name]]
@@ -156,9 +168,10 @@ class Coordinator:
 
     async def _submit(self, sent: _SentBatch) -> BatchResult | None:
         """None if the worker died."""
-        if sent.loaded:
-            with suppress(Failure):  # It waits out the abandoned requests.
-                await self._runner.ask_synthetic()
+        if sent.doubted and not await self._route_works(sent.doubted.result, alone=True):
+            return BatchResult([], {})
+        if sent.doubted:
+            await asyncio.sleep(self._reruns.take_backlog_s())
         run_budget, started = self._run_budget, perf_counter()
         gold = {job.task.id: self._contract.gold[job.task.id] for job in sent.jobs}
         batch = Batch(sent.jobs, gold, sent.at_once, run_budget.tokens, run_budget.cost, sent.total)
@@ -193,7 +206,7 @@ class Coordinator:
         why = Exclusion("run.worker-killed", f"{DEATHS} workers died with this trial alone on them")
         self._results.append(await self._runner.run(evolve(sent.jobs[0], set_aside=why)))
 
-    def _receive(self, returned: BatchResult, sent: _SentBatch) -> None:
+    async def _receive(self, returned: BatchResult, sent: _SentBatch) -> None:
         if returned.worker and sent.worker not in self._seen:
             self._seen.add(sent.worker)
             self._results.append(LogEntry("worker", returned.worker))
@@ -201,33 +214,41 @@ class Coordinator:
         for result in returned.results:
             if not isinstance(result, TrialResult):
                 self._results.append(result)
-            elif sent.loaded:
-                self._settle(sent.jobs[0], result, *sent.loaded)
-            elif self._may_be_our_load(result, sent.total):
-                job = jobs[result.record.task, result.record.trial]
-                self._timed_out.append((job, result, sent.total))
+            elif sent.doubted:
+                await self._settle(sent.doubted, result)
             else:
-                self._results.append(result)
+                await self._judge(jobs[result.record.task, result.record.trial], result, sent)
         self._run_budget.spend(returned.tokens, returned.cost)
         if returned.halt:
             self._run_budget.close(returned.halt)
 
-    def _may_be_our_load(self, result: TrialResult, total: int) -> bool:
-        """No worker knows whether the others' requests explain a time-out."""
-        if total > 1 and timed_out(result):
-            self._limit.timeout_s = self._contract.budget.request_timeout_s
-            self._limit.lower(total // 2)
-            return True
-        if (usage := result.record.usage) and usage.requests:
-            self._limit.answered(usage.seconds / usage.requests)
-        return self._overload.suspects(result, total)
+    async def _judge(self, job: Job, result: TrialResult, sent: _SentBatch) -> None:
+        """Keep a result, or have it run alone. No worker knows what the others were sending."""
+        record = result.record
+        if doubt := self._reruns.doubt(record, result.events, sent.total):
+            self._doubted.append(_Doubted(job, result, doubt, sent.total, sent.worker))
+            return
+        if record.usage and record.usage.requests:
+            self._limit.answered(record.usage.seconds / record.usage.requests)
+        if not self._reruns.waited_long(record) or await self._route_works(result, alone=False):
+            self._results.append(result)
 
-    def _settle(self, job: Job, alone: TrialResult, loaded: TrialResult, total: int) -> None:
-        if loaded.record.cause == "budget.time" and total <= self._limit.ceiling:
-            kept, final = self._overload.settle(loaded, alone, total)
+    async def _settle(self, doubted: _Doubted, alone: TrialResult) -> None:
+        reruns, first, total = self._reruns, doubted.result, doubted.total
+        left = reruns.left_a_request(alone.record, alone.events)
+        if left and not await self._route_works(alone, alone=True):
+            return
+        kept = reruns.settle(doubted.doubt, first.record, alone.record, alone.events, total)
+        result = kept_result(kept, first, alone, total)
+        if kept == "ask-again":
+            self._doubted.appendleft(evolve(doubted, result=result))
         else:
-            kept, final = merge_rerun(loaded, alone, total), True
-        if final:
-            self._results.append(kept)
-        else:
-            self._timed_out.appendleft((job, kept, total))
+            self._results.append(result)
+
+    async def _route_works(self, after: TrialResult, *, alone: bool) -> bool:
+        try:
+            self._results.append(await check_route(self._runner, after.record, alone=alone))
+        except Failure as halt:
+            self._run_budget.close(halt)
+            return False
+        return True

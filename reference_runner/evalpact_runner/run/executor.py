@@ -9,7 +9,6 @@ from attrs import frozen
 
 from evalpact.resources import Json
 from evalpact_runner.trial.outcome import TrialResult
-from evalpact_runner.trial.sender import GATEWAY_TIMEOUTS
 
 Item = TypeVar("Item")
 Out = TypeVar("Out")
@@ -30,15 +29,6 @@ class Notice:
 
 Result = TrialResult | LogEntry | Notice
 Results = AsyncGenerator[Result, None]
-
-
-def timed_out(finished: TrialResult) -> bool:
-    """Whether a request's time-out, ours or a gateway's, ended the trial."""
-    errors = [event for event in finished.events if event["event"] == "error"][-1:]
-    late = any(
-        each["cause"] == "route.timeout" or each["status"] in GATEWAY_TIMEOUTS for each in errors
-    )
-    return late and finished.record.component not in (None, "model")
 
 
 async def in_parallel(

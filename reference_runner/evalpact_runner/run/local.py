@@ -1,31 +1,26 @@
 """The executor for this process. It keeps outages and the run's own load out of the results."""
 
+import asyncio
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
 
-from evalpact.causes import causes
-from evalpact.contract.observed import observed
 from evalpact.rig import Failure
-from evalpact_runner.run.executor import LogEntry, Result, Results, in_parallel, timed_out
-from evalpact_runner.run.overload import OverloadCheck, merge_rerun
+from evalpact_runner.load.limiter import Limiter
+from evalpact_runner.load.reruns import Doubt
+from evalpact_runner.run.executor import Result, Results, in_parallel
+from evalpact_runner.run.rerun_alone import check_route, kept_result, merge_rerun, reruns_for
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.limiter import Limiter
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.runner import TrialRunner
-
-ALIVE_ATTEMPTS = 3
-"""With no wait between: one passing error must not halt a run, nor a short outage score zeros."""
 
 
 class LocalExecutor:
     def __init__(self, runner: TrialRunner, concurrency: int, *, on_worker: bool = False) -> None:
-        """On a Dask worker, time-outs are the coordinator's to look into."""
+        """On a Dask worker, it is the coordinator that runs trials again."""
         self._runner, self._concurrency, self._on_worker = runner, concurrency, on_worker
         self._run_budget, self._trials = runner.run_budget, Limiter(concurrency)
-        self._overload = OverloadCheck(
-            self._trials.limit, runner.rig.contract.budget.trial_timeout_s
-        )
+        self._reruns = reruns_for(runner, self._trials.limit)
 
     def run(self, jobs: Iterator[Job]) -> Results:
         """A halt closes the run budget. Requests under way are awaited, since they are paid for."""
@@ -35,64 +30,61 @@ class LocalExecutor:
     async def _run_one(self, job: Job) -> list[Result]:
         results: list[Result] = []
         try:
-            finished = await self._run_without_overload(job)
-            record, cause = finished.record, finished.record.cause
-            others_may_explain = self._runner.limiters["model"].elsewhere and timed_out(finished)
-            # What stands in front of a service that is down may answer 404, or redirect.
-            resolved = self._runner.rig.contract.resolved
-            at_service = record.component == "route" and observed(resolved).is_remote
-            if cause and (causes()[cause].retried or at_service) and not others_may_explain:
-                entry, halt = await self._check_alive(finished)
-                results.append(entry)
-                if halt:
-                    raise halt
+            finished = await self._run_without_overload(job, results)
             results.append(finished)
         except Failure as halt:
             self._run_budget.close(halt)
         return results
 
-    async def _check_alive(self, finished: TrialResult) -> tuple[LogEntry, Failure | None]:
-        """Ask a synthetic question. With the log's entry comes the reason to halt, if any."""
-        record, errors, halt = finished.record, [], None
-        entry = {"task": record.task, "trial": record.trial, "cause": record.cause}
-        for _ in range(ALIVE_ATTEMPTS):
-            answer = await self._runner.ask_synthetic()
-            # A model that thinks may spend so small a cap, and some routes call that an error.
-            if not isinstance(answer, Failure) or answer.cause.component != "route":
-                halt = None
-                break
-            errors.append(str(answer))
-            pending = answer.cause.outcome == "pending"
-            halt = answer if pending else Failure("route.outage", str(answer))
-            if not answer.transient:
-                break
-        return LogEntry("liveness", entry | {"errors": errors, "alive": not halt}), halt
-
-    async def _run_without_overload(self, job: Job) -> TrialResult:
-        trials = self._trials
+    async def _run_without_overload(self, job: Job, log: list[Result]) -> TrialResult:
+        trials, reruns = self._trials, self._reruns
         if not trials.try_enter(alone=False):
             await trials.enter(alone=False)
         try:
             concurrency, finished = trials.limit.now, await self._runner.run(job)
         finally:
             trials.leave()
-        if self._on_worker or not self._overload.suspects(finished, concurrency):
+        if self._on_worker:
             return finished
-        if concurrency <= trials.limit.ceiling:
+        doubt = reruns.doubt(finished.record, finished.events, concurrency)
+        if doubt is None:
+            self._adjust()
+            if reruns.waited_long(finished.record):
+                log.append(await check_route(self._runner, finished.record, alone=False))
+            return finished
+        if not reruns.is_explained(doubt, concurrency):
             await trials.enter(alone=True, first=True)
             try:
-                if not self._overload.suspects(finished, concurrency):
-                    return finished
-                if concurrency <= trials.limit.ceiling:  # Or another trial has shown the queue.
-                    await self._runner.ask_synthetic()  # It waits out the abandoned requests.
-                    while True:
-                        alone = await self._runner.run(job)
-                        finished, final = self._overload.settle(finished, alone, concurrency)
-                        if final:
-                            return finished
+                if not reruns.is_explained(doubt, concurrency):
+                    return await self._run_alone(job, finished, doubt, concurrency, log)
             finally:
                 trials.leave()
-        return merge_rerun(finished, await self._run_without_overload(job), concurrency)
+        return merge_rerun(finished, await self._run_without_overload(job, log), concurrency)
+
+    def _adjust(self) -> None:
+        """Start more trials as they end well, but no more outside agents than the route bears."""
+        limit, requests = self._trials.limit, self._runner.limiters["model"].limit.now
+        if self._reruns.outside and requests + 1 < limit.now:
+            limit.lower(requests)
+        else:
+            limit.answered(0.0)
+
+    async def _run_alone(
+        self, job: Job, first: TrialResult, doubt: Doubt, concurrency: float, log: list[Result]
+    ) -> TrialResult:
+        runner, reruns = self._runner, self._reruns
+        log.append(await check_route(runner, first.record, alone=True))
+        # Those that went before may have shown that the route is no faster for a trial alone.
+        while reruns.doubt(first.record, first.events, concurrency):
+            await asyncio.sleep(reruns.take_backlog_s())
+            alone = await runner.run(job)
+            if reruns.left_a_request(alone.record, alone.events):
+                log.append(await check_route(runner, alone.record, alone=True))
+            kept = reruns.settle(doubt, first.record, alone.record, alone.events, concurrency)
+            first = kept_result(kept, first, alone, concurrency)
+            if kept != "ask-again":
+                break
+        return first
 
 
 def raise_limits() -> None:

@@ -162,6 +162,8 @@ class _Replayer:
     async def replay(self, old: Trial, events: list[Json]) -> Difference | None:
         if old.task not in self._contract.gold:
             raise DamagedBundle(f"the contract has no task {old.task!r}")
+        if old.cause == "run.own-load" and any(e.get("kind") == "throttled" for e in events):
+            return None  # It has no score, and how it went depended on the clock.
         was_lost = old.cause == "run.worker-killed"
         never_sent = not events and (was_lost or (old.task, old.cause) in self._set_aside)
         aside = Exclusion(str(old.cause), old.detail) if never_sent else None

@@ -10,9 +10,9 @@ from attrs import evolve, fields_dict
 from evalpact.contract.types import UNOBSERVED_MODEL
 from evalpact.rig import Failure, Prompt, Reply, Request, Route, Usage
 from evalpact.rig.retry import wait_after
+from evalpact_runner.load.clock import Clock
+from evalpact_runner.load.sender import RoleConfig, Sender
 from evalpact_runner.results import RoleUsage
-from evalpact_runner.trial.clock import Clock
-from evalpact_runner.trial.sender import RoleConfig, Sender
 from evalpact_runner.trial.trace import ModelTrace, Trace
 
 _NONE = Usage(0, 0, 0, 0, 0)
@@ -43,7 +43,7 @@ class ModelClient:
         forced = prompt.controls.tool if prompt.controls else None
         request = Request(self._model, prompt, config.endpoint.route.stream, forced)
         if not self._idle:
-            self._idle.append(Sender(config, self._route, self._trace, self._clock))
+            self._idle.append(Sender(config, self._route, self._trace.note, self._clock))
             self._senders += self._idle
         sender = self._idle.pop()
         order, self._asked, used = self._asked, self._asked + 1, 0
@@ -91,8 +91,10 @@ class ModelClient:
             config.monitor.check(request, reply)
             if self._history:
                 self._history.check(request.prompt, reply)
-        except Failure:
+        except Failure as failure:
             self._errors += 1
+            if failure.cause.component == "route":
+                await sender.require_working(failure.code)
             raise
         await asyncio.sleep(0)
         return reply
@@ -115,5 +117,13 @@ class ModelClient:
         throttled, throttled_s = 0, 0.0
         for sender in self._senders:
             throttled, throttled_s = throttled + sender.throttled, throttled_s + sender.throttled_s
-        rest: Any = cost, round(self._seconds, 4), throttled, throttled_s and round(throttled_s, 4)
-        return RoleUsage(self._requests, self._retries, self._errors, *(*tokens, *rest))
+        return RoleUsage(
+            requests=self._requests,
+            retries=self._retries,
+            errors=self._errors,
+            **dict(zip(fields_dict(Usage), tokens, strict=True)),
+            cost=cost,
+            seconds=round(self._seconds, 4),
+            throttled=throttled,
+            throttled_s=round(throttled_s, 4),
+        )

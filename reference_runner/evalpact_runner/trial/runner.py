@@ -8,22 +8,21 @@ from attrs import evolve
 from evalpact.contract.schema.nodes import has_trait
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.monitor import ReplyMonitor
-from evalpact.preflight.synthetic import alive_request
 from evalpact.resources import Json
-from evalpact.rig import Ask, Failure, Reply, Rig, Route
+from evalpact.rig import Ask, Rig, Route
 from evalpact.rig.retry import Sleep
+from evalpact_runner.load.clock import Clock
+from evalpact_runner.load.limiter import Limiter, limiters_for
+from evalpact_runner.load.sender import RoleConfig, Sender
 from evalpact_runner.results import Trial
 from evalpact_runner.trial.client import ModelClient
-from evalpact_runner.trial.clock import Clock
 from evalpact_runner.trial.conditions import Conditions
 from evalpact_runner.trial.context import Job, TrialContext
 from evalpact_runner.trial.grading import grade
-from evalpact_runner.trial.limiter import Limiter, limiters_for
 from evalpact_runner.trial.lost_answer import lost_answer
 from evalpact_runner.trial.outcome import TrialResult, decide, to_record
 from evalpact_runner.trial.play import Attempt, not_counted, play, stored_attempt
 from evalpact_runner.trial.run_budget import RunBudget
-from evalpact_runner.trial.sender import RoleConfig, Sender
 from evalpact_runner.trial.toolbox import Toolbox
 from evalpact_runner.trial.trace import ReadBlob, Trace
 
@@ -81,18 +80,17 @@ class TrialRunner:
     def judge_for(self, job: Job) -> Ask:
         return self._context(job, Trace()).clients["judge"].ask
 
-    async def ask_synthetic(self) -> Reply | Failure:
-        """Put a short question, with no task's text, to the model under test."""
+    def control_sender(self, trace: Trace) -> Sender:
+        """Return a sender to the model under test, for controls outside any trial."""
         config = self._configs[0]
-        sender = Sender(config, self.rig.routes[config.role], Trace(), Clock())
-        return (await sender.send(alive_request(config.endpoint)))[0]
+        return Sender(config, self.rig.routes[config.role], trace.note, Clock())
 
     def _context(
         self, job: Job, trace: Trace, routes: Mapping[str, Route] | None = None
     ) -> TrialContext:
         # Recorded replies put no load on a server, so each replayed trial has its own limiter.
         configs = (
-            [evolve(config, limiter=Limiter()) for config in self._configs]
+            [evolve(config, limiter=Limiter(), recorded=True) for config in self._configs]
             if routes
             else self._configs
         )

@@ -2,13 +2,15 @@
 
 import asyncio
 import math
-from collections import deque
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from time import monotonic
 
 from evalpact.contract.types import Contract
-from evalpact_runner.request_slot import RequestSlot
+from evalpact.rig.retry import LONGEST_HINT_S
+from evalpact_runner.load.decision import History
+from evalpact_runner.load.slot import RequestSlot
 
 LONGEST_LINGER_S = 600.0
 _MOST_ROUNDS = 16
@@ -60,7 +62,15 @@ class Limiter:
         self.throttled_s = 0.0
         """How long the route has been waited for since it last replied."""
         self.busy_until = 0.0
-        """When the server should be done with the requests that timed out since its last reply."""
+        """When the server should be done with the requests given up since its last reply."""
+        self.fastest_s = math.inf
+        """Of the replies to trials."""
+        self.queued_until = 0.0
+        """When those that seem to have been given up in its queue should have left it."""
+        self.histories: defaultdict[tuple[str, int | None], History] = defaultdict(History)
+        """By cause and status."""
+        self.experiment = asyncio.Lock()
+        """Held by the request whose turn it is to be tried alone."""
         self._held = False
         self._queue: deque[tuple[asyncio.Future[None], bool]] = deque()
 
@@ -82,13 +92,40 @@ class Limiter:
 
     def leave(self) -> None:
         self.under_way -= 1
-        self._held = False
+        self._held = self._held and self.under_way > 0
         if self._queue:
             self._admit()
 
     def hold(self) -> None:
         """Let nothing else through until the one request that is under way has left."""
         self._held = True
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Let nothing else through for a while."""
+        was_held, self._held = self._held, True
+        try:
+            yield
+        finally:
+            self._held = was_held
+
+    @asynccontextmanager
+    async def stepped_aside(self) -> AsyncIterator[None]:
+        """Give up a place for a while, and then take the next that is free."""
+        self.leave()
+        try:
+            yield
+            await self.enter(alone=False, first=True)
+        except BaseException:
+            self.under_way += 1  # The caller still leaves the place that it had.
+            raise
+
+    def abandoned(self, seconds: float) -> None:
+        """Allow for a request that ended with no reply. The server may still be working on it."""
+        now = monotonic()
+        self.busy_until = min(max(self.busy_until, now) + 2 * seconds, now + LONGEST_HINT_S)
+        if (each := 2 * self.fastest_s) < seconds:
+            self.queued_until = min(max(self.queued_until, now) + each, now + LONGEST_HINT_S)
 
     def _has_room(self, alone: bool) -> bool:
         return not self._held and self.under_way < (1 if alone else self.limit.now)
@@ -122,8 +159,11 @@ class InFlight(RequestSlot):
         self, limiter: Limiter, waiting: Callable[[], AbstractContextManager[None]]
     ) -> None:
         self.share = limiter.share
-        self.waiting = waiting  # type: ignore[method-assign]
+        self._waiting = waiting
         self.began = monotonic()
+        self.seconds = 0.0
+        self.limit = limiter.limit.now
+        self.had_backlog = self.began < limiter.busy_until
         self.late = False
         self._limiter, self._others, self._entered = limiter, limiter.under_way - 1, limiter.entered
 
@@ -131,9 +171,11 @@ class InFlight(RequestSlot):
     def overlapped(self) -> bool:
         return bool(self._others) or self._limiter.entered != self._entered
 
-    @property
-    def had_backlog(self) -> bool:
-        return monotonic() < self._limiter.busy_until
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        with self._waiting():
+            yield
+        self.began = monotonic()
 
     def overtime(self, limit_s: float) -> float:
         """A server goes on with a request that was given up, and the next would queue behind it.
