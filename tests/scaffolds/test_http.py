@@ -146,7 +146,8 @@ def test_a_slow_turn_is_not_sent_to_its_session_twice(tmp_path, service, concurr
     file = contract(tmp_path, service.url, TALKS[:2], scaffold, environment=SCRIPTED, budget=budget)
     summary = call_json("run", file, "--out", tmp_path / "run", "--concurrency", concurrency)
     assert summary["causes"] == {"route.timeout": 2}
-    assert [body["message"] for *_, body in service.seen].count("10") == 2
+    slow = [json.dumps(body) for *_, body in service.seen if body["message"] == "10"]
+    assert 2 <= len(slow) == len(set(slow))
     call("replay", tmp_path / "run")
 
 
