@@ -40,7 +40,7 @@ PASSING = [
     (
         503,
         {"error": "server busy, please try again.  maximum pending requests exceeded"},
-        "rate-limit",
+        "server-error",
     ),
 ]
 LASTING = [
