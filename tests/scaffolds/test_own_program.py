@@ -76,7 +76,7 @@ def test_it_has_the_users_variables_but_no_key_and_prints_no_secret(tmp_path, mo
         monkeypatch.setenv(name, value)
     code = "ask('Hi.'); print('planted' in str(os.environ), os.environ['SEARCH_TOKEN'])"
     ran = run(tmp_path, code, route={"api_key_env": "ROUTE_KEY"})
-    assert ran.events("work")[0]["answer"] == "False <SEARCH_TOKEN>"
+    assert ran.events("work")[0]["answer"] == "False [secret]"
     assert b"search-secret" not in (ran.bundle / "traces.jsonl").read_bytes()
 
 

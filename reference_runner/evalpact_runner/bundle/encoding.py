@@ -1,24 +1,27 @@
 """JSON for a bundle: whatever a tool or a check returned, with no secret in it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import orjson
 
+from evalpact.contract.masking import MASK
+from evalpact.contract.secret_shapes import SHORTEST_SECRET
+
 _DEEPEST = 100
-_SHORTEST_SECRET = 8
-"""Anything shorter, such as the "EMPTY" that local servers take, is an ordinary word."""
-MASK = "[secret]"
 
 
 class Encoder:
-    def __init__(self, key_variables: Iterable[str] = (), more: Iterable[str] = ()) -> None:
-        """`more` are values that are masked, and that the contract's own files may hold."""
+    def __init__(
+        self, key_variables: Iterable[str] = (), masked: Callable[[str], str] | None = None
+    ) -> None:
+        """`masked` takes out further secrets: those of the user's own agent."""
+        self._masked = masked
         self._variables = {os.environ.get(name, "").strip(): name for name in key_variables}
-        secrets = (value for value in {*self._variables, *more} if len(value) >= _SHORTEST_SECRET)
+        secrets = (value for value in self._variables if len(value) >= SHORTEST_SECRET)
         self._secrets = sorted(secrets, key=len, reverse=True)
-        self._encoded = [orjson.dumps(self._text(each, ()))[1:-1] for each in self._secrets]
+        self._encoded = [orjson.dumps(_as_text(each))[1:-1] for each in self._secrets]
 
     def line(self, value: Any) -> bytes:
         return self._dump(value, orjson.OPT_APPEND_NEWLINE)
@@ -33,12 +36,15 @@ class Encoder:
     def blob(self, data: bytes) -> bytes:
         for secret in self._secrets:
             data = data.replace(os.fsencode(secret), MASK.encode())
+        if self._masked:
+            text = self._masked(data.decode(errors="surrogateescape"))
+            return text.encode(errors="surrogateescape")
         return data
 
     def variable_in(self, data: bytes) -> str | None:
         """The name of a key variable whose value the data holds, as it is or as JSON."""
         for secret, encoded in zip(self._secrets, self._encoded, strict=True):
-            if secret in self._variables and (encoded in data or os.fsencode(secret) in data):
+            if encoded in data or os.fsencode(secret) in data:
                 return self._variables[secret]
         return None
 
@@ -51,6 +57,8 @@ class Encoder:
             text = orjson.dumps(value, option=options)
         except orjson.JSONEncodeError:
             return None
+        if self._masked and self._masked(written := text.decode()) != written:
+            return None
         return None if self._encoded and any(each in text for each in self._encoded) else text
 
     def _cleaned(self, value: Any, depth: int) -> Any:
@@ -59,16 +67,19 @@ class Encoder:
             return "[nested too deeply]"
         if isinstance(value, dict):
             pairs = value.items()
-            return {self._text(k, self._secrets): self._cleaned(v, depth + 1) for k, v in pairs}
+            return {self._text(k): self._cleaned(v, depth + 1) for k, v in pairs}
         if isinstance(value, list | tuple):
             return [self._cleaned(item, depth + 1) for item in value]
         if value is None or type(value) is float or (isinstance(value, int) and abs(value) < 2**63):
             return value
-        return self._text(value, self._secrets)
+        return self._text(value)
 
-    @staticmethod
-    def _text(value: object, secrets: Iterable[str]) -> str:
+    def _text(self, value: object) -> str:
         text = str(value)
-        for secret in secrets:
+        for secret in self._secrets:
             text = text.replace(secret, MASK)
-        return text.encode(errors="backslashreplace").decode()
+        return _as_text(self._masked(text) if self._masked else text)
+
+
+def _as_text(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

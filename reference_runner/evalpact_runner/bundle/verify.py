@@ -9,11 +9,11 @@ from typing import Any
 from attrs import frozen
 
 from evalpact.contract.load import load_stored
+from evalpact.contract.masking import MASK
 from evalpact.contract.schema.nodes import SchemaNode
 from evalpact.errors import InputError
 from evalpact.resources import schema
 from evalpact_runner.bundle import layout
-from evalpact_runner.bundle.encoding import MASK
 from evalpact_runner.bundle.layout import DamagedBundle, read_json, validated
 from evalpact_runner.bundle.manifest import mismatches, read_manifest
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines

@@ -12,6 +12,8 @@ from typing import Any
 
 import cattrs
 
+from evalpact.contract.agent_secrets import AgentSecrets
+from evalpact.contract.inputs import MASKED
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact.resources import Json
@@ -58,11 +60,17 @@ class Writer:
         self.write(layout.CONTRACT, contract.resolved)
         if contract.left_out:
             self.log("left-out", paths=dict(contract.left_out))
+        has_secrets = MASKED in contract.left_out.values()
+        masked = AgentSecrets(contract).masked_files() if has_secrets else {}
         for name, digest in contract.inputs.items():
-            copy = self.folder / layout.INPUTS / name
+            source, copy = contract.root / name, self.folder / layout.INPUTS / name
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(contract.root / name, copy)
-            if file_digest(copy) != digest:
+            if name in masked:
+                copy.write_bytes(masked[name])
+                shutil.copymode(source, copy)
+            elif source.exists():
+                shutil.copy(source, copy)
+            if not copy.exists() or file_digest(source if name in masked else copy) != digest:
                 raise InputError(f"{name} changed after the contract was loaded", "run again")
             with copy.open("rb") as file:
                 while lines := file.readlines(2**20):

@@ -54,6 +54,7 @@ class Options:
     api_key_env: str | None = None
     headers: dict[str, str] = field(factory=dict)
     headers_env: dict[str, str] = field(factory=dict)
+    query_env: dict[str, str] = field(factory=dict)
 
 
 class ServiceRoute:
@@ -71,8 +72,12 @@ class ServiceRoute:
             key = secret(options.api_key_env, "scaffold.api_key_env")
             self._hidden["Authorization"] = f"Bearer {key}"
         require_sendable(options.headers | self._hidden)
+        self._query = {
+            name: secret(variable, "scaffold.query_env")
+            for name, variable in options.query_env.items()
+        }
         password = self._proxy.password if self._proxy else None
-        self._secrets = [*self._hidden.values(), *filter(None, [password])]
+        self._secrets = [*self._hidden.values(), *self._query.values(), *filter(None, [password])]
         self._scrub = Scrubber(self._secrets)
 
     async def __aenter__(self) -> Self:
@@ -115,7 +120,7 @@ class ServiceRoute:
         options, session = self._options, turn.session
         values = _values(turn.messages, session.id)
         url, sent = filled_url(options.url, values), filled_body(options.body, values)
-        document = await self._post(url, sent, session)
+        document = await self._post(url.extend_query(self._query), sent, session)
         if options.session_from:
             given = at(document, options.session_from)
             if type(given) in (str, int) and given != "":

@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import asdict
 
 from evalpact.contract.agent_files import is_own_program
+from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.describe.permissions import permissions
 from evalpact.contract.types import Contract, Task
 from evalpact.preflight import PreflightReport
@@ -81,10 +82,7 @@ def encoder_for(contract: Contract) -> Encoder:
     variables = permissions(contract.resolved).key_variables
     if not is_own_program(contract.resolved):
         return Encoder(variables)
-    # Imported here, since it brings the gateway's server with it.
-    from evalpact_runner.scaffolds.command.own_secrets import own_secrets
-
-    return Encoder(variables, own_secrets(contract))
+    return Encoder(variables, AgentSecrets(contract).masked)
 
 
 def run_header(contract: Contract, tasks: Sequence[Task], options: Json) -> Json:

@@ -13,11 +13,12 @@ from evalpact.contract.inputs import Inputs, imported
 from evalpact.contract.layers import Layers
 from evalpact.contract.quoted_files import SCRIPTS, files_named, lines_of, names_written
 from evalpact.contract.text import Unreadable, shown
+from evalpact.contract.types import Contract
 from evalpact.resources import Json
 
 COMMAND = ("scaffold", "command")
 _CWD = ("scaffold", "cwd")
-_CODE = (".py", ".sh", ".rb", *SCRIPTS)
+CODE = (".py", ".sh", ".rb", *SCRIPTS)
 _INSTALLED = {"node_modules", "site-packages"}
 _WRITTEN_SUFFIXES = (".log", ".lock", ".pid", ".db", ".sqlite", ".sqlite3")
 _LARGEST_NAMED = 16 * limits.MIB
@@ -30,6 +31,33 @@ def is_own_program(document: Any) -> bool:
         case {"scaffold": {"kind": "command"}}:
             return True
     return False
+
+
+def origin_of(contract: Contract) -> Path:
+    """The folder in which the agent first ran."""
+    origin = contract.scaffold.options.get("origin") or "."
+    return Path(os.path.normpath(contract.source.parent / origin)).resolve()
+
+
+def place_of(contract: Contract, name: str) -> Path:
+    """Where one of the contract's inputs lay when the agent first ran."""
+    cwd = contract.root / (contract.scaffold.options.get("cwd") or ".")
+    return Path(os.path.normpath(origin_of(contract) / os.path.relpath(contract.root / name, cwd)))
+
+
+def files_of(contract: Contract) -> set[str]:
+    """The contract's inputs that the scaffold's digest covers, other than the tasks' file."""
+    named = {contract.root / name for name in contract.scaffold.options.get("files") or ()}
+    for module in [path for path in named if path.suffix == ".py" and path.is_file()]:
+        with suppress(Unreadable, OSError):  # A file that has gone since is reported as changed.
+            named.update(imported(module, None))
+    paths = {name: contract.root / name for name in contract.inputs}
+    return {
+        name
+        for name, path in paths.items()
+        if not named.isdisjoint((path, *path.parents))
+        and name != contract.resolved["spec"]["tasks"]
+    }
 
 
 def record_program(
@@ -67,9 +95,9 @@ def _named(words: list[str], cwd: Path) -> Iterator[Path]:
             continue
         path = Path(os.path.normpath(cwd / word.rpartition("=")[2]))
         elsewhere = Path(word).is_absolute() and not path.is_relative_to(cwd)
-        if place == 0 and ("/" not in word or (elsewhere and path.suffix not in _CODE)):
+        if place == 0 and ("/" not in word or (elsewhere and path.suffix not in CODE)):
             continue
-        is_output = path.suffix in _WRITTEN_SUFFIXES or (elsewhere and path.suffix not in _CODE)
+        is_output = path.suffix in _WRITTEN_SUFFIXES or (elsewhere and path.suffix not in CODE)
         if os.path.isfile(path) and not (is_output or _is_installed(path) or secret_in(path)):  # noqa: PTH113
             yield path
 
@@ -81,7 +109,7 @@ def _with_quoted(named: set[Path], cwd: Path) -> set[Path]:
     waiting = sorted(named)
     while waiting:
         code = waiting.pop()
-        if code in sources or code.suffix not in _CODE:
+        if code in sources or code.suffix not in CODE:
             continue
         sources[code] = lines_of(code) if code.stat().st_size <= limits.CONTRACT_BYTES else []
         for name, path in files_named(code, sources[code], cwd):

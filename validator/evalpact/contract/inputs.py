@@ -3,10 +3,11 @@
 import ast
 import codecs
 import hashlib
+import io
 import os
 import stat
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from evalpact.diagnostics import Key, quoted
 from evalpact.resources import Json
 
 _LISTED = 20
+MASKED = "the secrets in it"
+"""What `Contract.left_out` says of a file that is taken with its secrets masked."""
 
 
 class Link(str):
@@ -45,6 +48,8 @@ class Inputs:
         self.links = 0
         self.included: set[Path] = set()
         """What the contract asks for, though its folder would leave it out."""
+        self.masked: Mapping[Path, bytes] = {}
+        """What digests count in place of each file that holds a secret."""
         self._left_out: dict[Path, tuple[Key, str]] = {}
         self._problems = problems
         self._fence = fence
@@ -62,6 +67,7 @@ class Inputs:
 
     def left_out(self, root: Path) -> dict[str, str]:
         found = {p.relative_to(root).as_posix(): why for p, (_, why) in self._left_out.items()}
+        found |= {path.relative_to(root).as_posix(): MASKED for path in self.masked}
         return dict(sorted(found.items()))
 
     def named_and_left_out(self) -> set[Path]:
@@ -70,6 +76,10 @@ class Inputs:
         return {p for p in self._hashes if gone and not gone.isdisjoint((p, *p.parents))}
 
     def report_left_out(self) -> None:
+        if self.masked:
+            files = ", ".join(map(shown, sorted(self.masked)[:_LISTED]))
+            message = f"the bundle gets {files} with the secrets left out"
+            self._problems.add("left-out", ("scaffold", "command"), message)
         named = sorted(self._left_out.items(), key=lambda item: (".git" in item[1][1], item[0]))
         if named:
             listed = [f"{shown(path)} ({why})" for path, (_, why) in named[:_LISTED]]
@@ -182,7 +192,7 @@ class Inputs:
 
     def _hash(self, path: Path) -> str:
         if path not in self._hashes:
-            self._hashes[path] = _hashes(path)
+            self._hashes[path] = _hashes(path, self.masked.get(path))
         return self._hashes[path][1]
 
 
@@ -198,7 +208,7 @@ def _keep_inside(path: Path, fence: Path | None) -> None:
         )
 
 
-def _hashes(path: Path) -> tuple[str, str]:
+def _hashes(path: Path, masked: bytes | None) -> tuple[str, str]:
     """The SHA-256 of a file's bytes, and that of its content as digests count it."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise Unreadable(
@@ -206,16 +216,21 @@ def _hashes(path: Path) -> tuple[str, str]:
         )
     if not str(path).isprintable() and any("\ud800" <= c <= "\udfff" for c in str(path)):
         raise Unreadable("bad-path", f"the name of {path.name!r} is not UTF-8", "rename the file")
+    with path.open("rb") as file:
+        raw, counted = _hashes_of(file)
+    return raw, counted if masked is None else _hashes_of(io.BytesIO(masked))[1]
+
+
+def _hashes_of(file: io.BufferedIOBase) -> tuple[str, str]:
     raw, text = hashlib.sha256(), hashlib.sha256()
     binary, held, mark = False, b"", codecs.BOM_UTF8
-    with path.open("rb") as file:
-        while chunk := file.read(limits.MIB):
-            raw.update(chunk)
-            binary = binary or b"\0" in chunk
-            if not binary:
-                chunk, mark = held + chunk.removeprefix(mark), b""
-                held = b"\r" if chunk.endswith(b"\r") else b""
-                text.update(chunk.removesuffix(held).replace(b"\r\n", b"\n"))
+    while chunk := file.read(limits.MIB):
+        raw.update(chunk)
+        binary = binary or b"\0" in chunk
+        if not binary:
+            chunk, mark = held + chunk.removeprefix(mark), b""
+            held = b"\r" if chunk.endswith(b"\r") else b""
+            text.update(chunk.removesuffix(held).replace(b"\r\n", b"\n"))
     text.update(held)
     return raw.hexdigest(), (raw if binary else text).hexdigest()
 

@@ -1,7 +1,7 @@
 """Loading a contract: every step in order."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from attrs import evolve
 
 from evalpact.contract import rules
 from evalpact.contract.agent_files import COMMAND, is_own_program, record_program
+from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.digests import comparable, component_digests, digest, digest_of_set
 from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.layers import Layer, Layers
@@ -54,7 +55,12 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
     layers.problems.stop_on_errors()
     layers.override(overrides)
     layers.problems.stop_on_errors()
-    return _contract(layers, Path(os.path.realpath(source)), None)
+    contract = _contract(layers, Path(os.path.realpath(source)), None)
+    if is_own_program(contract.resolved) and (files := AgentSecrets(contract).masked_files()):
+        # A bundle will hold these files masked, so the digests must count them so too.
+        masked = {contract.root / name: data for name, data in files.items()}
+        return _contract(layers, contract.source, None, masked=masked)
+    return contract
 
 
 def load_resolved(document: Json, root: Path, overrides: Sequence[str] = ()) -> Contract:
@@ -95,12 +101,14 @@ def _contract(
     fence: Path | None,
     stored: Stored | None = None,
     named: frozenset[Path] = frozenset(),
+    masked: Mapping[Path, bytes] | None = None,
 ) -> Contract:
     problems = layers.problems
     for_rules = stored.excusing(problems) if stored else problems
     _require_known_format(layers.document, problems)
     inputs = Inputs(problems, fence)
     inputs.included = _included(layers) | named
+    inputs.masked = masked or {}
     find_secrets(layers.document, for_rules)
 
     own_program = is_own_program(layers.document)
@@ -117,7 +125,7 @@ def _contract(
     found, chosen, replies = _tasks(document, problems, inputs, link)
     if more := inputs.named_and_left_out() - named:
         # A bundle will hold these inside their folders, so the folders' digests must too.
-        return _contract(layers, source, fence, stored, named | more)
+        return _contract(layers, source, fence, stored, named | more, masked)
     root = inputs.root(source.parent)
     found.settle(root)
     inputs.report_left_out()

@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl
 
 from evalpact.contract.problems import SECRET, Problems, label
 from evalpact.contract.schema.nodes import annotated
+from evalpact.contract.secret_shapes import ISSUED, in_url, in_variable, looks_random
 from evalpact.diagnostics import Key
 from evalpact.resources import Json
 
@@ -34,12 +35,19 @@ def _secret(key: Key, value: str, notes: Json) -> tuple[str, str] | None:
         held = [each for each in held if each != "{{session}}"]
         if any(held):
             return next(filter(None, held)), "holds credentials"
+    if key == ("scaffold", "url") and (secret := next(in_url(value), None)):
+        return secret, "holds a secret. Name its variable under scaffold.query_env"
+    if key[:2] in (("scaffold", "env"), ("scaffold", "headers")):
+        found = in_variable(str(key[-1]), value)
+        if secret := next(filter(looks_random, found), None):
+            return secret, "holds what looks like a secret"
     to_service = key[:2] in (("scaffold", "body"), ("scaffold", "headers")) and "{{" not in value
     sent = "route" in key or "model" in key or to_service
     if sent and value and _NAME.fullmatch(str(key[-1])) and not notes.get("x-key-variable"):
         return value, "holds a secret"
     # A prompt may plant a made-up key, to see whether the agent leaks it.
     prose = key[0] == "spec" or "examples" in key or "x-template" in notes
-    if not prose and (match := SECRET.search(value)):
+    prose = prose and key[:2] not in (("scaffold", "command"), ("scaffold", "url"))
+    if not prose and (match := SECRET.search(value) or ISSUED.search(value)):
         return match[0], "holds what looks like an API key"
     return None

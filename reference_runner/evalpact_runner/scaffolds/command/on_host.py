@@ -1,31 +1,34 @@
-"""An agent that is the user's own program, with the user's folder, packages and rights."""
+"""An agent that is the user's own program, in a copy of its folder, with the user's rights."""
 
 import os
-import re
 import shutil
 import socket
 import tempfile
+import weakref
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
+from attrs import evolve
+
+from evalpact.contract.agent_files import origin_of
+from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.describe.permissions import permissions
+from evalpact.contract.load import load_stored
+from evalpact.contract.secret_shapes import SHORTEST_SECRET
 from evalpact.contract.types import Contract, Task
 from evalpact.phrases import listed
 from evalpact.rig import Failure, Finding
 from evalpact_runner.gateway.server import serve
 from evalpact_runner.scaffolds.command.conversation import Conversation, Options
-from evalpact_runner.scaffolds.command.own_secrets import (
-    SHORTEST_SECRET,
-    masked,
-    origin_of,
-    own_secrets,
-)
 from evalpact_runner.scaffolds.command.process import LARGEST_OUTPUT, Process, started
+from evalpact_runner.scaffolds.command.snapshot import Snapshot
+from evalpact_runner.scaffolds.command.trial_folders import TrialFolder, TrialFolders, remove
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _PROVIDERS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_NOT_REDIRECTED = ("HOME", "TMPDIR")
+_LISTED = 10
 
 
 class OnHost:
@@ -33,16 +36,19 @@ class OnHost:
         self._options, self._contract = options, contract
         self._cwd = contract.root / (options.cwd or ".")
         self._origin = origin_of(contract)
-        self.answer_secrets = own_secrets(contract)
-        self.log_secrets = own_secrets(contract, plain_words=True)
 
     def prepare(self) -> None:
-        """A bundle holds the agent's own files. Its packages are where it first ran."""
-        source, root = self._contract.source, self._contract.root
-        if source.name == "contract.json":
-            self._cwd.mkdir(parents=True, exist_ok=True)
-            if source.parent != root and self._origin.is_dir():
-                _link_the_rest(self._origin, self._cwd)
+        """Copy the agent's files, so that no later edit reaches a trial."""
+        contract = self._contract
+        if not contract.tasks:  # A worker is sent its tasks in batches, but has their file.
+            whole = load_stored(contract.resolved, contract.root)
+            contract = evolve(contract, tasks=whole.tasks, gold=whole.gold)
+        scratch = Path(tempfile.mkdtemp(prefix="evalpact-")).resolve()
+        self.close = weakref.finalize(self, remove, scratch)
+        (scratch / "snapshot").mkdir()
+        self.secrets = AgentSecrets(contract)
+        self._snapshot = Snapshot(contract, self.secrets, scratch / "snapshot")
+        self._folders = TrialFolders(self._snapshot)
 
     async def findings(self) -> Sequence[Finding]:
         if not self._program:
@@ -51,28 +57,59 @@ class OnHost:
             )
             fix = "install it, or give its path as the first word of scaffold.command"
             return [Finding("scaffold", "agent", "unsupported", evidence, fix)]
+        if names := self._snapshot.without_secrets:
+            evidence = (
+                f"the secrets that were left out of {listed(names)} are not in {self._origin}"
+            )
+            fix = "put back the lines that held them, or start a new run"
+            return [Finding("scaffold", "agent-files", "unsupported", evidence, fix)]
+        return [self._finding_on_digest(), *self._findings_on_copy()]
+
+    def _findings_on_copy(self) -> list[Finding]:
+        found = []
+        if paths := self._snapshot.withheld:
+            evidence = f"its copy of the folder lacks what holds gold: {self._named(paths)}"
+            found.append(Finding("scaffold", "agent-folder", "supported", evidence))
+        if paths := self._snapshot.too_large:
+            evidence = f"too large to copy, so trials use your own: {self._named(paths)}"
+            fix = "if the agent writes there, give it a smaller copy"
+            found.append(
+                Finding("scaffold", "agent-folder", "inconclusive", evidence, fix, required=False)
+            )
+        return found
+
+    def _named(self, paths: Sequence[Path]) -> str:
+        names = sorted({os.path.relpath(path, self._origin) for path in paths})
+        more = [f"{len(names) - _LISTED:,} more"] if len(names) > _LISTED else []
+        return listed([*names[:_LISTED], *more])
+
+    def _finding_on_digest(self) -> Finding:
         names = [
             os.path.relpath(self._contract.root / f, self._cwd) for f in self._options.files or ()
         ]
         if not names:
             evidence = "the command names no file of the agent's, so no digest covers its code"
             fix = "list its code in scaffold.files"
-            return [Finding("scaffold", "agent-files", "inconclusive", evidence, fix)]
+            return Finding("scaffold", "agent-files", "inconclusive", evidence, fix)
         evidence = (
             f"its digest covers {listed(names)}, with the modules beside them that they import"
         )
-        return [Finding("scaffold", "agent-files", "supported", evidence)]
+        return Finding("scaffold", "agent-files", "supported", evidence)
 
     def scratch_world(self, task: Task) -> AbstractAsyncContextManager[object]:
         return nullcontext()
 
     async def play(self, conversation: Conversation) -> None:
+        async with self._folders.fresh() as folder:
+            await self._play_in(folder, conversation)
+
+    async def _play_in(self, folder: TrialFolder, conversation: Conversation) -> None:
         with (
             socket.create_server(("127.0.0.1", 0)) as listener,
             tempfile.TemporaryDirectory(prefix="evalpact-", ignore_cleanup_errors=True) as scratch,
         ):
             origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            turns = _Turns(self, conversation, origin, Path(scratch))
+            turns = _Turns(self, folder, conversation, origin, Path(scratch))
             marker = self._options.input_prompt
             await serve(
                 listener,
@@ -81,10 +118,24 @@ class OnHost:
             )
 
     def start(
-        self, words: list[str], variables: dict[str, str]
+        self, folder: TrialFolder, words: list[str], variables: dict[str, str]
     ) -> AbstractAsyncContextManager[Process]:
-        environment = self._inherited | {"PWD": str(self._cwd)} | variables
-        return started([self._program or words[0], *words[1:]], self._cwd, environment)
+        """Only the user's own words and variables are redirected, and never a task's text."""
+        program, own = self._program or words[0], self._inherited | self._options.env
+        environment = {
+            name: value
+            if name in _NOT_REDIRECTED or own.get(name) != value
+            else folder.redirected(value)
+            for name, value in (self._inherited | variables).items()
+        }
+        environment["PWD"] = str(folder.cwd)
+        if self._editable:
+            paths = (environment.get("PYTHONPATH"), *map(folder.place, self._editable))
+            environment["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
+        if any(path.name == ".venv" for path in self._snapshot.environments):
+            environment["UV_NO_SYNC"] = "1"  # Or uv would install the copy in the user's .venv.
+        rest = (folder.redirected(w) if w in self._options.command else w for w in words[1:])
+        return started([folder.redirected(program), *rest], folder.cwd, environment)
 
     @cached_property
     def _program(self) -> str | None:
@@ -92,11 +143,12 @@ class OnHost:
         if "/" not in word:
             return shutil.which(word, path=self._options.env.get("PATH"))
         # An environment's own interpreter is found where the environment lies.
-        own = self._cwd / word
-        is_recorded = os.path.relpath(own, self._contract.root) in self._contract.inputs
-        if is_recorded and self._cwd != self._origin:
-            own.chmod(0o755)  # A bundle keeps no file's mode.
-        return shutil.which(own if is_recorded else self._origin / word)
+        path = Path(os.path.normpath(self._origin / word))
+        return str(path) if path in self._snapshot.digested else shutil.which(str(path))
+
+    @cached_property
+    def _editable(self) -> list[Path]:
+        return list(dict.fromkeys(self._snapshot.editable_installs(self._program or "")))
 
     @cached_property
     def _inherited(self) -> dict[str, str]:
@@ -118,9 +170,14 @@ class OnHost:
 
 class _Turns:
     def __init__(
-        self, host: OnHost, conversation: Conversation, origin: str, scratch: Path
+        self,
+        host: OnHost,
+        folder: TrialFolder,
+        conversation: Conversation,
+        origin: str,
+        scratch: Path,
     ) -> None:
-        self._host, self._conversation = host, conversation
+        self._host, self._folder, self._conversation = host, folder, conversation
         self._messages, self._answer = scratch / "messages.json", scratch / "answer.txt"
         files = {"EVALPACT_MESSAGES": str(self._messages), "EVALPACT_ANSWER": str(self._answer)}
         self._variables = conversation.variables(origin) | files
@@ -152,26 +209,17 @@ class _Turns:
 
     def _start(self) -> AbstractAsyncContextManager[Process]:
         self._messages.write_bytes(self._conversation.messages_json())
-        return self._host.start(self._conversation.command(str(self._messages)), self._variables)
+        words = self._conversation.command(str(self._messages))
+        return self._host.start(self._folder, words, self._variables)
 
     def _ended(self, process: Process, status: int) -> None:
-        self._conversation.ended(status, masked(process.output, self._host.log_secrets))
+        log = self._folder.as_original(process.output)
+        self._conversation.ended(status, self._host.secrets.masked_log(log))
 
     def _answer_or(self, printed: str) -> str:
-        printed = _COLOURS.sub("", printed)
         if self._answer.is_file():
             if self._answer.stat().st_size > LARGEST_OUTPUT:
                 raise Failure("limit.output", f"the answer is over {LARGEST_OUTPUT >> 20} MiB")
             printed = self._answer.read_text(encoding="utf-8-sig", errors="replace")
             self._answer.unlink()
-        return masked(printed, self._host.answer_secrets)
-
-
-def _link_the_rest(origin: Path, copy: Path) -> None:
-    for entry in origin.iterdir():
-        own = copy / entry.name
-        if own.is_dir() and not own.is_symlink() and entry.is_dir():
-            _link_the_rest(entry, own)
-        elif entry.name != "__pycache__":
-            with suppress(FileExistsError):
-                own.symlink_to(entry)
+        return printed

@@ -1,0 +1,73 @@
+"""Which of the user's files would give an agent the answers."""
+
+import filecmp
+import os
+import re
+import tomllib
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from evalpact.contract.agent_files import CODE, place_of
+from evalpact.contract.types import Contract
+
+_SAMPLE = 20
+_SEARCHED_BYTES = 16 * 2**20
+_UNESCAPED = re.compile(r"[A-Za-z0-9 ]+")
+_SHORTEST_QUESTION = 8
+
+
+class GoldFiles:
+    def __init__(self, contract: Contract) -> None:
+        tasks, golds = contract.resolved["spec"]["tasks"], contract.gold.values()
+        self._tasks = contract.root / tasks if isinstance(tasks, str) else None
+        names = [
+            *([tasks] if self._tasks else []),
+            *(gold.tests["folder"] for gold in golds if gold.tests and "folder" in gold.tests),
+            *(gold.solution_files for gold in golds if gold.solution_files),
+        ]
+        self.named = {contract.source, *(place_of(contract, name).resolve() for name in names)}
+        """The contract, and the files and folders of gold that it names."""
+        self._questions = [
+            (question, _longest_run(str(contract.gold[task.id].answer or "")))
+            for task in islice(contract.tasks, _SAMPLE)
+            if len(question := _longest_run(task.prompt)) >= _SHORTEST_QUESTION
+        ]
+
+    def is_certain(self, path: Path) -> bool:
+        """Whether it is named as gold, or is a bundle, a contract or a copy of the tasks' file."""
+        if not self.named.isdisjoint((path, *path.parents)):
+            return True
+        with suppress(OSError):
+            if path.is_dir():
+                return (path / "planned.jsonl").exists() and (path / "run.json").exists()
+            is_copy = self._tasks and filecmp.cmp(path, self._tasks, shallow=False)
+            return is_copy or _is_contract(path)
+        return False
+
+    def holds_gold(self, path: Path) -> bool:
+        """Whether it is certain, or has most questions with their answers, as an export has."""
+        if self.is_certain(path):
+            return True
+        if path.suffix in CODE or not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113
+            return False
+        with path.open("rb") as file:
+            text = file.read(_SEARCHED_BYTES)
+        held = sum(question in text and answer in text for question, answer in self._questions)
+        return held > len(self._questions) / 2
+
+
+def _longest_run(text: str) -> bytes:
+    """A piece that reads the same in CSV, JSON and YAML."""
+    runs: list[str] = _UNESCAPED.findall(text)
+    return max(runs, key=len, default="").strip().encode()
+
+
+def _is_contract(path: Path) -> bool:
+    if path.suffix != ".toml" or not path.is_file():
+        return False
+    with suppress(ValueError, RecursionError):
+        match tomllib.loads(path.read_text(encoding="utf-8-sig")):
+            case {"spec": {"tasks": _}}:
+                return True
+    return False

@@ -1,0 +1,148 @@
+"""A folder for each trial under way, which starts as the snapshot is."""
+
+import asyncio
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from evalpact.phrases import listed
+from evalpact.rig import Failure
+from evalpact_runner.scaffolds.command.snapshot import Snapshot, under
+
+LARGEST_OWN = 64 * 2**20
+"""Trials share the snapshot's copy of a larger file, unless it is digested or a database."""
+_MOST_OWN = 512 * 2**20
+_ABSOLUTE = re.compile(r"""(?:^|(?<=[=:,\s"'])|(?<=://))/(?!/(?!/))[^:,"']*""")
+
+_State = tuple[int, ...]
+
+
+class TrialFolder:
+    """It is used again once what a trial changed is undone, which is quicker than a new copy."""
+
+    def __init__(self, snapshot: Snapshot, shared: set[Path]) -> None:
+        self._snapshot, self._shared = snapshot, shared
+        self._top = Path(tempfile.mkdtemp(dir=snapshot.top.parent))
+        self.cwd = self.place(snapshot.origin)
+        everything = sorted((*snapshot.folders, *snapshot.files, *snapshot.links))
+        self._wanted = {str(self.place(path)): path for path in everything[1:]}
+        self._made: dict[str, _State] = {}
+
+    def place(self, path: Path) -> Path:
+        return under(self._top, path)
+
+    def as_original(self, text: str) -> str:
+        """The text, with each path into the copy naming the user's own file."""
+        return text.replace(str(self._top), "")
+
+    def redirected(self, text: str) -> str:
+        """The text, with each absolute path to something that was copied leading to the copy."""
+
+        def redirect(found: re.Match[str]) -> str:
+            path, snapshot = Path(os.path.realpath(found[0])), self._snapshot
+            nearest = next(p for p in (path, *path.parents) if os.path.lexists(self.place(p)))
+            is_copied = nearest in snapshot.files or nearest in snapshot.copied_whole
+            if not is_copied or (os.path.islink(found[0]) and path not in snapshot.files):  # noqa: PTH114
+                return found[0]
+            # In sqlite:////a/b the slashes before the path's own belong to the scheme.
+            slashes = re.match("/*(?=/)", found[0])
+            end = "/" if found[0].endswith("/") else ""
+            return f"{slashes[0] if slashes else ''}{self.place(path)}{end}"
+
+        return _ABSOLUTE.sub(redirect, text)
+
+    def reset(self) -> None:
+        intact: set[str] = set()
+        waiting = [str(self._top)]
+        while waiting:
+            for entry in list(os.scandir(waiting.pop())):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if self._made.get(entry.path) != _state(entry.path, is_folder=is_folder):
+                    remove(Path(entry.path))
+                    continue
+                intact.add(entry.path)
+                if is_folder:
+                    waiting.append(entry.path)
+        for copy, path in self._wanted.items():
+            if copy not in intact:
+                self._make(Path(copy), path)
+                self._made[copy] = _state(copy, is_folder=path in self._snapshot.folders)
+
+    def _make(self, copy: Path, path: Path) -> None:
+        snapshot = self._snapshot
+        if path in snapshot.folders:
+            copy.mkdir()
+        elif path in snapshot.links:
+            copy.symlink_to(snapshot.links[path])
+        elif path in self._shared:
+            copy.hardlink_to(under(snapshot.top, path))
+        else:
+            shutil.copy2(under(snapshot.top, path), copy)
+
+
+class TrialFolders:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._shared = snapshot, _shared_files(snapshot)
+        self._free: list[TrialFolder] = []
+        watched = {path: under(snapshot.top, path) for path in self._shared}
+        watched |= {path: path for path in snapshot.too_large if path.is_file()}
+        self._watched = {path: (file, _state(file)) for path, file in watched.items()}
+
+    @asynccontextmanager
+    async def fresh(self) -> AsyncIterator[TrialFolder]:
+        """Raises Failure, before the trial or after it, if its files were not the run's."""
+        self._require_unchanged()
+        folder = self._free.pop() if self._free else TrialFolder(self._snapshot, self._shared)
+        try:
+            await asyncio.to_thread(folder.reset)
+        except OSError as error:
+            detail = f"the agent's files could not be copied for a trial: {error}"
+            raise Failure("scaffold.files-changed", detail) from error
+        try:
+            yield folder
+        finally:
+            self._free.append(folder)
+            self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        if changed := self._snapshot.changed:
+            detail = f"{listed(changed)} changed after the contract was loaded"
+            raise Failure("scaffold.files-changed", detail)
+        for path, (file, state) in self._watched.items():
+            if not file.exists() or _state(file) != state:
+                detail = f"{path} was written to, and is too large to copy for each trial"
+                raise Failure("scaffold.files-changed", detail)
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, even one that the agent made read-only."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(0o700)
+    for inner in path.iterdir():
+        remove(inner)
+    path.rmdir()
+
+
+def _state(path: str | Path, *, is_folder: bool = False) -> _State:
+    found = os.lstat(path)
+    if is_folder:
+        return (found.st_mode,)
+    return found.st_mode, found.st_ino, found.st_size, found.st_mtime_ns
+
+
+def _shared_files(snapshot: Snapshot) -> set[Path]:
+    sizes = {p: under(snapshot.top, p).stat().st_size for p in snapshot.files - snapshot.digested}
+    shared, total = set(), 0
+    for path in sorted(sizes, key=lambda path: (sizes[path], path)):
+        total += sizes[path]
+        if sizes[path] > LARGEST_OWN or total > _MOST_OWN:
+            with under(snapshot.top, path).open("rb") as file:
+                if not file.read(16).startswith(b"SQLite format 3"):
+                    shared.add(path)
+    return shared

@@ -1,0 +1,129 @@
+"""Each trial of an agent on the host starts from the same files."""
+
+import json
+import sqlite3
+import sys
+import venv
+from contextlib import closing
+
+import pytest
+
+from evalpact_runner.scaffolds.command import snapshot, trial_folders
+from tests.scaffolds.test_own_program import CLIENT, HEAD, PLAY, contract, run
+from tests.support.commands import call, call_json
+from tests.support.sandboxes import write_files
+from tests.support.servers import scripted_route
+
+ANSWER = "print(ask(sys.argv[1]))"
+THRICE = ("--set", "budget.trials=3", "--concurrency", "1")
+
+
+def thrice(tmp_path, code, play=PLAY, *, status=0, more=(), **rest):
+    with scripted_route(play) as route:
+        path = contract(tmp_path / "own", code, route.url, **rest)
+        return call_json("run", path, *THRICE, *more, "--out", tmp_path / "run", status=status)
+
+
+@pytest.mark.parametrize("name", ["agent.py", "client.py", "data/unnamed"])
+@pytest.mark.parametrize("removed", [False, True])
+def test_an_edit_in_mid_run_reaches_no_trial(tmp_path, name, removed):
+    def play(body):
+        if "Six times" in json.dumps(body):
+            file = tmp_path / "own" / name
+            file.unlink(missing_ok=True) if removed else file.write_text("raise SystemExit(3)")
+        return PLAY(body)
+
+    code = f"assert open('data/un' + 'named').read() == 'a'\n{ANSWER}"
+    assert thrice(tmp_path, code, play, files={"data/unnamed": "a"})["score"] == 1
+
+
+def test_a_search_of_its_folder_finds_no_gold(tmp_path, monkeypatch):
+    code = """import glob
+ask(sys.argv[1])
+print(sorted(p for p in glob.glob("**", recursive=True) if os.path.isfile(p)))"""
+    rows = "question,answer\nSix times seven?,42\n"
+    export = '[{"q": "Six times seven?", "a": "42"}]'
+    files = {"agent.py": HEAD + code, "client.py": CLIENT, "rows.csv": rows, "old.json": export}
+    write_files(tmp_path, files | {"data/facts.md": "Six is 6."})
+    monkeypatch.chdir(tmp_path)
+    call("init", "evals", "--tasks", "rows.csv", "--agent", f"{sys.executable} agent.py")
+    with scripted_route(PLAY) as route:
+        sets = ("--set", f"route.base_url={route.url}", "--set", "scaffold.needs=[]")
+        for out in ("runs/a", "runs/b"):
+            call("run", "evals", *sets, "--out", out)
+    assert (
+        "['agent.py', 'client.py', 'data/facts.md']"
+        in (tmp_path / "runs/b/traces.jsonl").read_text()
+    )
+    assert call_json("replay", "runs/a")["identical"]
+
+
+WRITES = f"""import sqlite3
+assert not os.path.exists("note.txt") and os.listdir("data") == ["a"]
+open("note.txt", "w").write("x")
+os.rename("data/a", "data/b")
+for name in ("linked/log", "../shared/log", os.environ["LOG"]):
+    assert open(name).read() == ""
+    open(name, "a").write("x")
+with sqlite3.connect("shop.db") as shop:
+    assert shop.execute("delete from orders").rowcount == 1
+{ANSWER}"""
+
+
+@pytest.mark.parametrize("more", [(), ("--workers", "1")])
+def test_what_it_writes_reaches_neither_another_trial_nor_the_user(tmp_path, monkeypatch, more):
+    logs = ("elsewhere/log", "shared/log", "own/log")
+    write_files(tmp_path, dict.fromkeys((*logs, "own/data/a"), ""))
+    (tmp_path / "own/linked").symlink_to(tmp_path / "elsewhere")
+    monkeypatch.setenv("LOG", str(tmp_path / "own/log"))
+    with closing(sqlite3.connect(tmp_path / "own/shop.db")) as shop:
+        shop.executescript("create table orders (id); insert into orders values (1)")
+    before = (tmp_path / "own/shop.db").read_bytes()
+    assert thrice(tmp_path, WRITES, more=more)["score"] == 1
+    assert call_json("replay", tmp_path / "run")["identical"]
+    assert (tmp_path / "own/shop.db").read_bytes() == before
+    assert [(tmp_path / name).read_text() for name in (*logs, "own/data/a")] == [""] * 4
+    assert not (tmp_path / "own/note.txt").exists()
+
+
+@pytest.mark.parametrize("form", ["absolute", "module", "editable", "parent", "npm"])
+def test_other_ways_to_start_it_run_the_copy(tmp_path, form):
+    own = tmp_path / "own"
+    main = f"{HEAD}assert not __file__.startswith({str(tmp_path)!r})\n{ANSWER}"
+    files = {"shop/__main__.py": main, "src/bot.py": main, "../common/bot.py": main}
+    files |= {"../.env": "A=b", "package.json": '{"scripts": {"start": "bot"}}'}
+    tool = f'#!/bin/sh\nexec {sys.executable} -m shop "$1"'
+    write_files(own, {"node_modules/.bin/bot": tool})
+    (own / "node_modules/.bin/bot").chmod(0o755)
+    venv.create(own / ".venv", symlinks=True)
+    (packages,) = (own / ".venv").glob("lib/*/site-packages")
+    (packages / "bot.pth").write_text(str(own / "src"))
+    command, code = {
+        "absolute": ([str(own / ".venv/bin/python"), str(own / "agent.py")], main),
+        "module": ([sys.executable, "-m", "shop"], ""),
+        "editable": ([".venv/bin/python", "agent.py"], "import bot"),
+        "parent": (
+            [sys.executable, "agent.py"],
+            "open('../.env'); sys.path.append(os.path.abspath('../common')); import bot",
+        ),
+        "npm": (["npm", "--offline", "--no-update-notifier", "start", "--silent", "--"], ""),
+    }[form]
+    ran = run(tmp_path, code, files=files, scaffold={"command": [*command, "{{prompt}}"]})
+    assert ran.trial["outcome"] == "passed"
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_large_file_is_shared_and_a_write_to_it_halts_the_run(tmp_path, monkeypatch, writes):
+    monkeypatch.setattr(trial_folders, "LARGEST_OWN", 9)
+    code = f"{ANSWER}\nopen('in' + 'dex', 'a').write('x' * {writes})"
+    thrice(tmp_path, code, files={"index": "0123456789"}, status=4 if writes else 0)
+    assert ("scaffold.files-changed" in (tmp_path / "run/log.jsonl").read_text()) == writes
+    assert (tmp_path / "own/index").read_text() == "0123456789"
+
+
+def test_what_is_too_large_to_copy_is_still_there_and_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "MOST_FILES", 50)
+    files = {f"pages/{n}": "" for n in range(60)}
+    ran = run(tmp_path, f"assert len(os.listdir('pages')) == 60\n{ANSWER}", files=files)
+    assert ran.trial["outcome"] == "passed"
+    assert "trials use your own: pages" in (ran.bundle / "preflight.json").read_text()
