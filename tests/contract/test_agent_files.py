@@ -48,3 +48,20 @@ def test_a_prompt_is_covered_however_it_is_read(tmp_path, code):
 )
 def test_a_file_that_it_writes_is_not(tmp_path, name, code):
     assert covered(tmp_path, name, code) == set()
+
+
+@pytest.mark.parametrize(
+    ("module", "code"),
+    [
+        ("own/src/shop/bot.py", "from shop import bot"),
+        ("common/bot.py", "sys.path.append('../common')\nimport bot"),
+        ("bot.py", "sys.path.insert(0, str(Path(__file__).parents[1]))\nimport bot"),
+    ],
+)
+def test_a_module_from_another_folder_is_covered(tmp_path, module, code):
+    write_files(tmp_path, {module: "", "own/pyproject.toml": "", "own/agent.py": code})
+    scaffold = {"kind": "command", "command": ["run", "agent.py"]}
+    path = write_contract(tmp_path / "own", scaffold=scaffold, budget={"trial_timeout_s": 9})
+    before = load(path).digest
+    (tmp_path / module).write_text("# more")
+    assert load(path).digest != before

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalpact.contract import limits
 from evalpact.contract.folders import is_ignored, secret_in
-from evalpact.contract.inputs import Inputs, imported
+from evalpact.contract.inputs import Inputs, imported, imported_from
 from evalpact.contract.layers import Layers
 from evalpact.contract.quoted_files import SCRIPTS, files_named, lines_of, names_written
 from evalpact.contract.text import Unreadable, shown
@@ -106,7 +106,7 @@ def _with_quoted(named: set[Path], cwd: Path) -> set[Path]:
     """With each file whose name the code has in quotes, as an import or a prompt's file has."""
     sources: dict[Path, list[str]] = {}
     names: dict[Path, set[str]] = {}
-    waiting = sorted(named)
+    named, waiting = set(named), sorted(named)
     while waiting:
         code = waiting.pop()
         if code in sources or code.suffix not in CODE:
@@ -119,8 +119,23 @@ def _with_quoted(named: set[Path], cwd: Path) -> set[Path]:
                 waiting.append(path)
         if code.suffix == ".py" and (code in named or code in names):
             waiting += imported(code, None)
+        if code.suffix == ".py":
+            for folder in _searched_folders(code, sources[code], cwd) - {code.parent}:
+                modules = [path for path in imported_from(code, folder) if not _is_installed(path)]
+                named.update(modules)
+                waiting += modules
     written = names_written(sources.items())
     return named | {path for path in names if written.isdisjoint(names[path])}
+
+
+def _searched_folders(code: Path, lines: list[str], cwd: Path) -> set[Path]:
+    """Where an editable install, or a line that extends `sys.path`, may have Python look."""
+    folders = {cwd, cwd / "src"} if (cwd / "pyproject.toml").exists() else set()
+    for line in (line for line in lines if "sys.path" in line):
+        names = ["", *re.findall(r"""["']([\w./-]+)["']""", line)]
+        tops = (cwd, code.parent, code.parent.parent)
+        folders |= {Path(os.path.normpath(top / name)) for top in tops for name in names}
+    return folders
 
 
 def _is_part(path: Path, folders: Iterable[Path]) -> bool:

@@ -39,7 +39,7 @@ class AgentSecrets:
         self._contract = contract
         self._files = files_of(contract)
         self._found = {value for value in self._values() if len(value) >= SHORTEST_SECRET}
-        self._found -= set(filter(_MARK.search, self._found))
+        self._found -= {value for value in self._found if LEFT_OUT in value}
         self._masker = Masker((v for v in self._found if not is_plain(v)), self._is_stated)
 
     def masked(self, text: str) -> str:

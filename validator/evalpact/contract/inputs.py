@@ -250,6 +250,14 @@ def imported(module: Path, fence: Path | None) -> list[Path]:
     return sorted(found - {module})
 
 
+def imported_from(module: Path, folder: Path) -> Iterator[Path]:
+    """The modules in a folder that a module would import, if Python searched that folder."""
+    for name in set(_import_names(module)):
+        package, file = folder / name, folder / f"{name}.py"
+        files = all_files(package) if os.path.isdir(package) else []  # noqa: PTH112
+        yield from (f for f in (*files, file) if f.suffix == ".py" and os.path.isfile(f))  # noqa: PTH113
+
+
 def _import_names(module: Path) -> Iterator[str]:
     if module.stat().st_size > limits.CONTRACT_BYTES or not module.is_file():
         return

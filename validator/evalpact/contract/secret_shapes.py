@@ -87,12 +87,12 @@ def in_url(url: str) -> Iterator[str]:
             yield unquote(password)
         if looks_random(user):
             yield user
-    for name, value in _PARAMETER.findall(url):
-        value, words = unquote(value), _words(name)
+    for name, written in _PARAMETER.findall(url):
+        value, words = unquote(written), _words(name)
         is_named = _QUERY_NAME.fullmatch(name) and len(value) > 5 and "{" not in value
         is_random = looks_random(value) and not _PUBLIC_NAME.search(words)
         if is_named or is_random or _is_called_secret(words, value):
-            yield value
+            yield from (written, value)
     if re.search(r"hook|/bot\d", url):
         yield from filter(looks_random, url.partition("?")[0].split("/")[3:])
 

@@ -20,7 +20,7 @@ def find_secrets(document: Json, problems: Problems) -> None:
     for key, value, notes in annotated(document):
         if isinstance(value, str) and (found := _secret(key, value, notes)):
             secret, what = found
-            problems.secrets.add(secret)
+            problems.secrets.update((secret, *in_url(value)))
             problems.add("literal-secret", key, f"{label(key)} {what}")
 
 

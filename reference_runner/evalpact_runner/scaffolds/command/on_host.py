@@ -3,10 +3,11 @@
 import os
 import shutil
 import socket
+import subprocess
 import tempfile
 import weakref
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +30,8 @@ from evalpact_runner.scaffolds.command.trial_folders import TrialFolder, TrialFo
 _PROVIDERS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _NOT_REDIRECTED = ("HOME", "TMPDIR")
 _LISTED = 10
+_ASK_FOR_ENVIRONMENT = {"poetry": ("env", "info", "--path"), "pipenv": ("--venv",)}
+"""These find a project's environment by the project's path, which the copy does not have."""
 
 
 class OnHost:
@@ -49,6 +52,21 @@ class OnHost:
         self.secrets = AgentSecrets(contract)
         self._snapshot = Snapshot(contract, self.secrets, scratch / "snapshot")
         self._folders = TrialFolders(self._snapshot)
+
+    @cached_property
+    def _managed_environment(self) -> str | None:
+        asking = _ASK_FOR_ENVIRONMENT.get(Path(self._options.command[0]).name)
+        if asking and self._program:
+            with suppress(OSError, subprocess.SubprocessError):  # The agent's start will say why.
+                said = subprocess.check_output(
+                    [self._program, *asking],
+                    cwd=self._origin,
+                    env=self._inherited | self._options.env,
+                    stderr=subprocess.DEVNULL,
+                    timeout=60,
+                )
+                return os.fsdecode(said).strip()
+        return None
 
     async def findings(self) -> Sequence[Finding]:
         if not self._program:
@@ -129,6 +147,8 @@ class OnHost:
             for name, value in (self._inherited | variables).items()
         }
         environment["PWD"] = str(folder.cwd)
+        if self._managed_environment:
+            environment["VIRTUAL_ENV"] = self._managed_environment
         if self._editable:
             paths = (environment.get("PYTHONPATH"), *map(folder.place, self._editable))
             environment["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
@@ -148,7 +168,8 @@ class OnHost:
 
     @cached_property
     def _editable(self) -> list[Path]:
-        return list(dict.fromkeys(self._snapshot.editable_installs(self._program or "")))
+        environment = Path(self._managed_environment or Path(self._program or "").parent.parent)
+        return list(dict.fromkeys(self._snapshot.editable_installs(environment)))
 
     @cached_property
     def _inherited(self) -> dict[str, str]:

@@ -180,9 +180,9 @@ class Snapshot:
     def _has(self, path: Path) -> bool:
         return path in self.files or path in self.folders or path in self.links
 
-    def editable_installs(self, program: str) -> Iterator[Path]:
+    def editable_installs(self, own: Path) -> Iterator[Path]:
         """The copied folders from which a Python environment would import the user's originals."""
-        for environment in dict.fromkeys((Path(program).parent.parent, *self.environments)):
+        for environment in dict.fromkeys((own, *self.environments)):
             for packages in environment.glob("lib/python*/site-packages"):
                 for file in packages.glob("*.pth"):
                     lines = file.read_text(errors="replace").splitlines()

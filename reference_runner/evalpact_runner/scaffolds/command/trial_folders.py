@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from evalpact.phrases import listed
 from evalpact.rig import Failure
@@ -21,15 +22,19 @@ _ABSOLUTE = re.compile(r"""(?:^|(?<=[=:,\s"'])|(?<=://))/(?!/(?!/))[^:,"']*""")
 _State = tuple[int, ...]
 
 
+class _Entry(NamedTuple):
+    path: str
+    kind: Literal["folder", "link", "shared", "own"]
+    source: str = ""
+
+
 class TrialFolder:
     """It is used again once what a trial changed is undone, which is quicker than a new copy."""
 
-    def __init__(self, snapshot: Snapshot, shared: set[Path]) -> None:
-        self._snapshot, self._shared = snapshot, shared
+    def __init__(self, snapshot: Snapshot, entries: list[_Entry]) -> None:
+        self._snapshot, self._entries = snapshot, entries
         self._top = Path(tempfile.mkdtemp(dir=snapshot.top.parent))
         self.cwd = self.place(snapshot.origin)
-        everything = sorted((*snapshot.folders, *snapshot.files, *snapshot.links))
-        self._wanted = {str(self.place(path)): path for path in everything[1:]}
         self._made: dict[str, _State] = {}
 
     def place(self, path: Path) -> Path:
@@ -67,28 +72,19 @@ class TrialFolder:
                 intact.add(entry.path)
                 if is_folder:
                     waiting.append(entry.path)
-        for copy, path in self._wanted.items():
-            if copy not in intact:
-                self._make(Path(copy), path)
-                self._made[copy] = _state(copy, is_folder=path in self._snapshot.folders)
-
-    def _make(self, copy: Path, path: Path) -> None:
-        snapshot = self._snapshot
-        if path in snapshot.folders:
-            copy.mkdir()
-        elif path in snapshot.links:
-            copy.symlink_to(snapshot.links[path])
-        elif path in self._shared:
-            copy.hardlink_to(under(snapshot.top, path))
-        else:
-            shutil.copy2(under(snapshot.top, path), copy)
+        top = str(self._top)
+        for path, kind, source in self._entries:
+            if (copy := top + path) not in intact:
+                _make(copy, kind, source)
+                self._made[copy] = _state(copy, is_folder=kind == "folder")
 
 
 class TrialFolders:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._shared = snapshot, _shared_files(snapshot)
+        shared = _shared_files(snapshot)
+        self._snapshot, self._entries = snapshot, _entries(snapshot, shared)
         self._free: list[TrialFolder] = []
-        watched = {path: under(snapshot.top, path) for path in self._shared}
+        watched = {path: under(snapshot.top, path) for path in shared}
         watched |= {path: path for path in snapshot.too_large if path.is_file()}
         self._watched = {path: (file, _state(file)) for path, file in watched.items()}
 
@@ -96,7 +92,7 @@ class TrialFolders:
     async def fresh(self) -> AsyncIterator[TrialFolder]:
         """Raises Failure, before the trial or after it, if its files were not the run's."""
         self._require_unchanged()
-        folder = self._free.pop() if self._free else TrialFolder(self._snapshot, self._shared)
+        folder = self._free.pop() if self._free else TrialFolder(self._snapshot, self._entries)
         try:
             await asyncio.to_thread(folder.reset)
         except OSError as error:
@@ -116,6 +112,28 @@ class TrialFolders:
             if not file.exists() or _state(file) != state:
                 detail = f"{path} was written to, and is too large to copy for each trial"
                 raise Failure("scaffold.files-changed", detail)
+
+
+def _entries(snapshot: Snapshot, shared: set[Path]) -> list[_Entry]:
+    """All that a trial's folder holds, with each folder before what is in it."""
+    entries = [_Entry(str(path), "folder") for path in snapshot.folders if path != path.parent]
+    entries += [_Entry(str(path), "link", target) for path, target in snapshot.links.items()]
+    entries += [
+        _Entry(str(path), "shared" if path in shared else "own", str(under(snapshot.top, path)))
+        for path in snapshot.files
+    ]
+    return sorted(entries)
+
+
+def _make(copy: str, kind: str, source: str) -> None:
+    if kind == "folder":
+        Path(copy).mkdir()
+    elif kind == "link":
+        Path(copy).symlink_to(source)
+    elif kind == "shared":
+        os.link(source, copy)
+    else:
+        shutil.copy2(source, copy)
 
 
 def remove(path: Path) -> None:
