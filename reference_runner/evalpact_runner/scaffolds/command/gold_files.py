@@ -4,6 +4,7 @@ import filecmp
 import os
 import re
 import tomllib
+from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -28,11 +29,16 @@ class GoldFiles:
         ]
         self.named = {contract.source, *(place_of(contract, name).resolve() for name in names)}
         """The contract, and the files and folders of gold that it names."""
-        self._questions = [
-            (question, _longest_run(str(contract.gold[task.id].answer or "")))
-            for task in islice(contract.tasks, _SAMPLE)
-            if len(question := _longest_run(task.prompt)) >= _SHORTEST_QUESTION
-        ]
+        sample = list(islice(contract.tasks, _SAMPLE))
+        runs = [set(_runs(task.prompt)) for task in sample]
+        # Words that tasks share are a template's, which any file may hold.
+        counts = Counter(run for own in runs for run in own)
+        self._questions = []
+        for task, own in zip(sample, runs, strict=True):
+            question = max(sorted(run for run in own if counts[run] == 1), key=len, default=b"")
+            answer = max(_runs(str(contract.gold[task.id].answer or "")), key=len, default=b"")
+            if len(question) >= _SHORTEST_QUESTION:
+                self._questions.append((question, answer))
 
     def is_certain(self, path: Path) -> bool:
         """Whether it is named as gold, or is a bundle, a contract or a copy of the tasks' file."""
@@ -57,10 +63,9 @@ class GoldFiles:
         return held > len(self._questions) / 2
 
 
-def _longest_run(text: str) -> bytes:
-    """A piece that reads the same in CSV, JSON and YAML."""
-    runs: list[str] = _UNESCAPED.findall(text)
-    return max(runs, key=len, default="").strip().encode()
+def _runs(text: str) -> list[bytes]:
+    """The pieces that read the same in CSV, JSON and YAML."""
+    return [run.strip().encode() for run in _UNESCAPED.findall(text)]
 
 
 def _is_contract(path: Path) -> bool:
