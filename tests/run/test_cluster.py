@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from evalpact_runner.run import coordinator
-from tests.run.test_load import Slots, Tier
+from tests.run.test_load import Slots, Tier, refusal
 from tests.run.test_resume import recorded, wait_until
 from tests.support.bundles import ORDERS, asked, start
 from tests.support.commands import call, call_json, lines, questions, write_contract
@@ -168,3 +168,19 @@ def test_the_load_of_several_workers_fails_no_trial(tmp_path, cluster, limit):
         contract = write_contract(tmp_path, route.url, questions(16), budget=budget)
         flags = ("--out", tmp_path / "out", "--cluster", cluster.scheduler_address)
         assert call_json("run", contract, *flags)["score"] == 1
+
+
+def test_workers_charge_neither_a_full_server_nor_an_expired_key(tmp_path, cluster):
+    tier, expires = Tier(3, lambda: refusal(503, "")), True
+
+    async def play(body):
+        if expires and len(tier.seen) > 40:
+            return refusal(400, "API key expired")
+        return refusal(422, "no") if asked(body) == 5 else await tier(body)
+
+    with scripted_route(play) as route:
+        contract = write_contract(tmp_path, route.url, questions(50))
+        bundle, flags = tmp_path / "out", ("--cluster", cluster.scheduler_address)
+        assert "route.outage" in call("run", contract, "--out", bundle, *flags, status=4).stderr
+        expires = False
+        assert call_json("resume", bundle, *flags)["causes"] == {"route.rejected": 1}

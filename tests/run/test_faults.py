@@ -168,3 +168,85 @@ def test_faults_at_random_moments_charge_only_the_routes_own_errors(tmp_path, se
         assert call_json("resume", bundle)["score"] == pytest.approx(1 - len(own) / tasks)
     assert charged(bundle) == own
     call("replay", bundle)
+
+
+def with_side_route(role, url):
+    side = {
+        "model": {"id": "other", "max_output_tokens": 64},
+        "route": {"api": "openai-chat", "base_url": url},
+    }
+    if role == "judge":
+        return {"grader": {"checks": [{"kind": "rubric"}], "judge": side}}
+    return {"scaffold": {"kind": "tool-loop"}, "environment": {"user": side | {"max_turns": 1}}}
+
+
+@pytest.mark.parametrize("role", ["judge", "user"])
+def test_a_side_route_that_fills_up_and_then_expires_costs_no_trial(tmp_path, role):
+    tier, left = Tier(2, ERRORS[2]), 8
+
+    async def side(body):
+        nonlocal left
+        if left <= 0:
+            return refusal(400, "API key expired")
+        if "It is 42" not in str(body):
+            return '{"reason": "No.", "met": false}' if "Says 42" in str(body) else None
+        if refused := await tier(body):
+            return refused
+        left -= 1
+        return '{"reason": "It is.", "met": true}'
+
+    more = {
+        "judge": {"gold": {"rubric": ["Says 42."]}},
+        "user": {"user": {"context": "You ask about sums."}, "gold": {"answer": "It is 42."}},
+    }
+    tasks, bundle = [task | more[role] for task in questions(20)], tmp_path / "out"
+    with (
+        scripted_route(lambda body: asked(body) and "It is 42.") as route,
+        scripted_route(side) as other,
+    ):
+        contract = write_contract(tmp_path, route.url, tasks, **with_side_route(role, other.url))
+        assert "route.outage" in call("run", contract, "--out", bundle, status=4).stderr
+        assert tier.refused
+        left = 100
+        assert call_json("resume", bundle)["score"] == 1
+    call("replay", bundle)
+
+
+def test_an_agent_that_gives_up_while_we_keep_to_a_rate_fails_no_trial(tmp_path):
+    with scripted_route(lambda body: asked(body) and "42") as route:
+        tables = {"scaffold": outside(tmp_path, 0.5), "route": {"requests_per_minute": 240}}
+        contract = write_contract(tmp_path, route.url, questions(5), budget=BUDGET, **tables)
+        assert call_json("run", contract, "--out", tmp_path / "out")["score"] == 1
+    call("replay", tmp_path / "out")
+
+
+def test_an_agent_that_we_hold_back_even_alone_is_unscored_until_a_resume(tmp_path):
+    limited = True
+
+    def play(body):
+        if limited and asked(body) == 2:
+            return refusal(**{"Retry-After": "5"})
+        return asked(body) and "42"
+
+    with scripted_route(play) as route:
+        tables = {"scaffold": outside(tmp_path, 0.5), "budget": BUDGET}
+        summary = run(tmp_path, route, 2, "--concurrency", 1, status=4, **tables)
+        assert summary["causes"] == {"run.own-load": 1}
+        assert call_json("replay", tmp_path / "out")["identical"]
+        limited = False
+        assert call_json("resume", tmp_path / "out")["score"] == 1
+
+
+def test_a_route_that_hangs_past_every_trials_time_halts_the_run(tmp_path):
+    down = False
+
+    async def play(body):
+        nonlocal down
+        down = down or asked(body) == 2
+        await asyncio.sleep(60 if down else 0)
+        return asked(body) and "42"
+
+    with scripted_route(play) as route:
+        budget = {"trial_timeout_s": 0.2, "request_timeout_s": 0.4}
+        run(tmp_path, route, 4, "--concurrency", 1, budget=budget, status=4)
+    assert not charged(tmp_path / "out")
