@@ -130,14 +130,19 @@ def test_the_tasks_own_errors_are_charged_with_few_experiments_alone(tmp_path):
 
 
 class Faulty:
-    """Always right, but for a few tasks. At random requests it goes down, or its slots change."""
+    """Always right, but for a few tasks.
 
-    def __init__(self, chance, tasks):
+    At random requests it goes down, its slots change, and the agent's file is edited or removed.
+    """
+
+    def __init__(self, chance, tasks, agent):
         self.own = set(chance.sample(range(1, tasks + 1), chance.randrange(3)))
         self.own_error, self.outage = chance.choice(ERRORS), chance.choice(ERRORS)
         self.tier = Tier(100, chance.choice(ERRORS))
         self.slots = {chance.randrange(tasks): chance.randint(1, 4) for _ in range(2)}
         self.down_at, self.down_for = chance.randrange(tasks), chance.choice([0, 3, 9, 10**6])
+        self.spoil_at = chance.randrange(tasks)
+        self.spoil = chance.choice([agent.unlink, lambda: agent.write_text("print(41)")])
         self.requests = 0
 
     async def __call__(self, body):
@@ -145,6 +150,8 @@ class Faulty:
             return None
         place, self.requests = self.requests, self.requests + 1
         self.tier.most = self.slots.get(place, self.tier.most)
+        if place == self.spoil_at:
+            self.spoil()
         if self.down_at <= place < self.down_at + self.down_for:
             return self.outage()
         answer = await self.tier(body)
@@ -154,10 +161,11 @@ class Faulty:
 @pytest.mark.parametrize("seed", range(12))
 def test_faults_at_random_moments_charge_only_the_routes_own_errors(tmp_path, seed):
     tasks, bundle = 30 if seed % 3 else 10, tmp_path / "out"
-    faulty = Faulty(random.Random(seed), tasks)
+    faulty = Faulty(random.Random(seed), tasks, tmp_path / "agent.py")
     own = {f"q{n}" for n in faulty.own}
     with scripted_route(faulty) as route:
-        scaffold = {} if seed % 3 else outside(tmp_path)
+        agent = outside(tmp_path)
+        scaffold = {} if seed % 3 else agent
         contract = write_contract(
             tmp_path, route.url, questions(tasks), scaffold=scaffold, budget=BUDGET
         )
