@@ -21,7 +21,6 @@ _IS_RIGHT = re.compile(
     r"(?:(?:the|my) (?:\w+ )?(?:correct|right|best|closest|answer|most \w+)\b|correct\b|right\W*\Z)"
     r"|.{0,200}(?:[-–—:.(] ?(?:correct|yes)|[✓✔✅])\W*\Z"
 )
-_BEST = re.compile(r"(?i)\b(?:closest|nearest|best|correct|match(?:es)?|corresponds)\b[^.;]*\Z")
 _DENIES = re.compile(r"(?i)\b(?:wrong|incorrect|not (?:correct|right|the answer)|ruled out)\b")
 _EXPLAINS = re.compile(r"(?i)\b(?:other|incorrect|wrong|explanation|why|reason|here's|because)")
 _IS = re.compile(r"\b(?:is|are|be|was|were|[Ii]t's)(?: approximately| about)?:? |[=≈] ")
@@ -123,7 +122,7 @@ class ChoiceForm(Form[str]):
         if len(right) == 1:
             return _answer(right.pop())
         items = [self._item(line) for line in reply.splitlines() if line.strip()]
-        if right or (len(set(items) - {None}) > 1 and items[-1] and not _is_led_to(reply)):
+        if right or (len(set(items) - {None}) > 1 and items[-1]):
             raise NoAnswer("the reply goes through the options and picks none")
         return self._named(said) or conclusion(reply, self)
 
@@ -191,9 +190,8 @@ class ChoiceForm(Form[str]):
     def _called_right(self, words: str) -> Iterator[str]:
         found = [m for m in self.mentions(words) if not is_negated(words, m.start, m.end)]
         for each in found:
-            is_best = _BEST.search(words, max(each.start - 90, 0), each.start)
             is_doubted = is_hedged(words, each.start, each.end) or is_question(words)
-            if (is_best or _IS_RIGHT.match(words, each.end)) and not is_doubted:
+            if _IS_RIGHT.match(words, each.end) and not is_doubted:
                 yield from (other.value for other in found)
 
     def _item(self, line: str) -> str | None:
@@ -206,8 +204,3 @@ def _after_preamble(words: str, found: Sequence[Mention[str]]) -> Sequence[Menti
     """In "Of A and B, B is best", the first two are no picks."""
     preamble = _PREAMBLE.match(words)
     return [each for each in found if each.start >= preamble.end()] if preamble else found
-
-
-def _is_led_to(reply: str) -> bool:
-    """Whether the last line follows one such as "The best one would be:"."""
-    return reply.rpartition("\n")[0].rstrip().endswith(":")

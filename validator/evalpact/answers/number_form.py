@@ -52,10 +52,6 @@ _SETTING = re.compile(
     r"|all|the|these|those|his|her|their|(?<!total )(?<!profit )(?<!cost )of|step|day|week)"
     r" \Z"
 )
-_IS = re.compile(
-    r"(?i)(?:\b(?:is|are|was|were|be|gives?|get|makes?|totals?|total of|comes? to)|[:是为])"
-    r"(?: (?:about|approximately|exactly|roughly|only))? ?\Z"
-)
 _ABOUT = re.compile(r"(?i)[\s\"'(\[{~≈]*(?:(?:about|approximately|exactly|roughly|around) )?")
 _UNIT = (
     r"(second|minute|hour|day|week|month|year|cent|dollar|inch|feet|foot|yard|mile|gram|ounce"
@@ -75,7 +71,6 @@ class NumberForm(Form[Amount]):
     def __init__(self, decimal_mark: str = ".", question: str = "") -> None:
         super().__init__(question)
         self._mark = decimal_mark
-        self._question = question
 
     def alone(self, text: str) -> Answer[Amount] | None:
         if len(text) > LONGEST:
@@ -120,7 +115,7 @@ class NumberForm(Form[Amount]):
 
     def unmarked(self, reply: str) -> Answer[Amount] | None:
         # Where a reply has digits, "these two methods" is not its answer.
-        form = _InDigits(self._mark, self._question) if re.search(r"\d", reply) else self
+        form = _InDigits(self._mark, self.question.prompt) if re.search(r"\d", reply) else self
         return Form.unmarked(form, reply)
 
     def mentions(self, sentence: str) -> Sequence[Found]:
@@ -143,14 +138,14 @@ class NumberForm(Form[Amount]):
     @cached_property
     def _units(self) -> set[str]:
         asked = re.findall(
-            r"(?:\bhow many |\bin |多少)([a-z]+?(?=s?\b)|\w)", self._question.lower()
+            r"(?:\bhow many |\bin |多少)([a-z]+?(?=s?\b)|\w)", self.question.prompt.lower()
         )
-        is_molar = re.search(r"(?i:molar|concentration)|\d M\b", self._question)
+        is_molar = re.search(r"(?i:molar|concentration)|\d M\b", self.question.prompt)
         return (SCALES.keys() & asked) | ({"M"} if is_molar else set())
 
     @cached_property
     def _given(self) -> set[Fraction | None]:
-        words = narrow(plain(self._question[-5000:]))
+        words = narrow(plain(self.question.prompt[-5000:]))
         found = [*numbers_in(words, self._mark), *spelled_numbers_in(words)]
         return {each.value for each in found} - {None}
 
@@ -161,7 +156,7 @@ class NumberForm(Form[Amount]):
                 unit = re.match(rf"(?i) ?{_UNIT}", words[second.end :])
                 converts = unit and (joint[1] != unit[1] if joint[1] else unit[1] == "cent")
                 if converts or _is_same(first.value, second.value):
-                    is_asked = unit and f"many {unit[1].lower()}" in self._question.lower()
+                    is_asked = unit and f"many {unit[1].lower()}" in self.question.prompt.lower()
                     kept = words[second.start :] if is_asked else words[first.start : first.end]
                     words = words[: first.start] + kept
                     found = self.mentions(words)
@@ -185,13 +180,12 @@ class NumberForm(Form[Amount]):
             lambda m: m.value.value not in self._given,
             lambda m: m in outside,
             lambda m: not _SETTING.search(words, 0, m.start),
-            lambda m: m in results or _IS.search(words, 0, m.start),
+            lambda m: m in results,
             lambda m: words[m.start] in "$€£¥₹" and "how much" in self.question.asking.lower(),
         ]
         left = list(found)
         for rule in rules:
-            if len({each.value for each in left}) > 1:
-                left = [each for each in left if rule(each)] or left
+            left = [each for each in left if rule(each)] or left
         if len({each.value for each in left}) > 1:
             raise NoAnswer("the reply ends on several numbers")
         return self._whole(words, found, left[-1])

@@ -28,7 +28,7 @@ _AFTER_ARTICLE = re.compile(
     r" (?!(?:is|because|since|as|or|and|which|seems|would|was|\w+ also)\b)[a-z]|'"
 )
 _IN_FORMULA = re.compile(r" ?[=≈×*<>]|\(")
-_BEFORE_TEXT = re.compile(r"[.:,) ]*(?:[-–—] |\()?")
+_UNSPOKEN = r"[ {}$\\\"',]{0,9}"
 
 
 def options_in(prompt: str, labels: Sequence[str]) -> dict[str, str]:
@@ -132,18 +132,9 @@ class Options:
 
     def _end_of_text(self, words: str, start: int, label: str) -> int:
         """Where the option's text ends, if that is what follows its label."""
-        gap = _BEFORE_TEXT.match(words, start)
-        for place in (gap.end() if gap else start, start + 1):
-            for letter in self._keys[label] or "\0":
-                while words[place : place + 1] in (*" {}$\\\"',",) and words[place] != letter:
-                    place += 1
-                if words[place : place + 1].casefold() != letter:
-                    break
-                place += 1
-            else:
-                if not re.match(r"\w|\.\d", words[place : place + 2]):
-                    return place + (words[place : place + 1] in (*"\"')",))
-        return start
+        text = _UNSPOKEN.join(map(re.escape, self._keys[label]))
+        found = re.match(rf"(?i)[-–—.:,() ]*{_UNSPOKEN}{text}(?!\w|\.\d)[\"')]?", words[start:])
+        return start + found.end() if text and found else start
 
 
 def _is_prose(found: re.Match[str]) -> bool:

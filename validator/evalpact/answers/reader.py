@@ -37,7 +37,7 @@ _RECONSIDERS = re.compile(
     r"|.*\b(?:correct|right|valid),? (?:too|as well)",
     re.IGNORECASE,
 )
-_GOES_AHEAD = re.compile(r"(?i)\b(?:but|however|still|assum\w+|guess|estimate|let)\b|=")
+_GOES_AHEAD = re.compile(r"(?i)\b(?:but|however|still|assum\w+|guess|estimate|so|therefore)\b|=")
 _GIVES_UP = re.compile(r"\bI (?!.*\b(?:exact|precise|certain|sure|more|further|but))")
 _OR = re.compile(r"(?i)\W*or,? (?:maybe|perhaps|possibly|is it|it could|\S+\Z)")
 _GIVES = pattern(r"(?:\A|[=:,]|\b(?:is|be|get|gives|meant?|so|to|with)|'s|{pause}|[是为])\W*\Z")
@@ -117,22 +117,17 @@ def read_answer(reply: str, form: Form[T]) -> Answer[T]:
     if answer := form.alone(text):
         return evolve(answer, found="marked" if form.markers.match(text) else "alone")
     first, text = form.opening(text), text[-MOST_CHARACTERS:]
-    supposed = None
     for statement in islice(statements(text, form.markers), _MOST_STATEMENTS):
         rest = text[statement.end :]
+        if _is_conditional(statement, text):
+            continue
         if answer := _stated(statement, text, form):
-            if not _is_conditional(statement, text):
-                return _unless_changed(answer, rest, form)
-            supposed = supposed or (answer, statement)
+            return _unless_changed(answer, rest, form)
         if REFUSAL.search(plain(text[statement.start : statement.end])):
             return _required(conclusion(rest, form), "declines to answer")
     if first:
         return _unless_changed(first[0], text[first[1] :], form)
-    if supposed:
-        return _failing_any_other(*supposed, text, form)
-    if answer := form.unmarked(text):
-        return answer
-    raise NoAnswer("the reply states none")
+    return _required(form.unmarked(text), "states none")
 
 
 def _is_conditional(statement: Statement, text: str) -> bool:
@@ -140,18 +135,6 @@ def _is_conditional(statement: Statement, text: str) -> bool:
     return afterthoughts.is_conditional(
         plain(lead_in(text, statement.start) + text[statement.start : end])
     )
-
-
-def _failing_any_other(
-    answer: Answer[T], statement: Statement, text: str, form: Form[T]
-) -> Answer[T]:
-    """What the answer would be stands only if the reply has not concluded before it."""
-    lead = lead_in(text, statement.start)
-    before = text[: statement.start - len(lead)]
-    sentence = plain(lead + text[statement.start : statement.end])
-    if afterthoughts.is_counterfactual(sentence, "".join(sentences(before)[-1:]), form.question):
-        answer = form.unmarked(before) or answer
-    return _unless_changed(answer, text[statement.end :], form)
 
 
 def _required(answer: Answer[T] | None, why: str) -> Answer[T]:
@@ -191,7 +174,7 @@ def _unless_changed(answer: Answer[T], rest: str, form: Form[T]) -> Answer[T]:
     if turn and turn.withdraws:
         return _required(conclusion(turn.text, form), "withdraws its answer")
     for place, sentence in enumerate(map(plain, sentences(rest))):
-        if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
+        if _gives_up(sentence):
             raise NoAnswer("the reply declines to answer")
         if place == 0 and _OR.match(sentence):
             raise NoAnswer("the reply hedges")
@@ -235,7 +218,7 @@ def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
             other = form.alone(before[0]) if before and form.alone(sentence) else None
             if other and other.value != answer.value and not before[0].endswith((".", ":")):
                 raise NoAnswer("the reply lists several")
-            if _has_refused(found[: len(found) - place]):
+            if before and _gives_up(plain(before[0])) and not _GOES_AHEAD.search(words):
                 raise NoAnswer("the reply declines to answer")
             return answer
         if _UNFINISHED.match(words) or afterthoughts.withdraws(words):
@@ -243,14 +226,8 @@ def conclusion(text: str, form: Form[T]) -> Answer[T] | None:
     return None
 
 
-def _has_refused(found: list[str]) -> bool:
-    """A refusal holds until the reply goes ahead all the same."""
-    for sentence in map(plain, reversed(found)):
-        if _GOES_AHEAD.search(sentence) or afterthoughts.CONCLUDES.match(sentence):
-            return False
-        if _GIVES_UP.search(sentence) and REFUSAL.search(sentence):
-            return True
-    return False
+def _gives_up(sentence: str) -> bool:
+    return bool(_GIVES_UP.search(sentence) and REFUSAL.search(sentence))
 
 
 def asserted(sentence: str, mentions: Sequence[Mention[T]]) -> list[Mention[T]]:

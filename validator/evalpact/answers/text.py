@@ -33,6 +33,7 @@ _PROPER = r"(?:the )?\b[A-Z\d][\w'-]*(?: [A-Z][\w'-]*){0,3}"
 _SERIES = re.compile(
     "|".join(rf"(?:{each}, ){{1,20}}{each},? and {each}" for each in (_PROPER, r"\b[a-z]+\b"))
 )
+_PAIR = re.compile(rf"(?:\A|\b(?:is|was|are|were) |'s |: )({_PROPER}) and ({_PROPER})\W*\Z")
 _BARE_LIST = re.compile(rf"{_NAME}(?:(?:[,;/] ?|\n){_NAME}){{2,}}|\w+(?: \w+)?\n\w+(?: \w+)?")
 _WEAK = pattern(r"{yes_or_no}|{small}|\(\w\)|(?-i:[a-z])")
 """What prose holds for many reasons, so that it must be set apart to be the answer."""
@@ -41,7 +42,7 @@ _SET_BEFORE = pattern(
     r"(?:\A|[:是]|\b(?:{is}|was|were|in|so|therefore|thus|called)|'s),?(?: the| an?)?\W*\Z"
 )
 _SET_AFTER = pattern(r"[\"')]*(?:[.,;!。]|\Z| \(| because\b)")
-_CONCEDES = pattern(r"\A(?:while|although|though) (?:the )?\Z")
+_CONTRAST = pattern(r"\A(?:while|although|though) [^,]*,|, (?:but|although|though|whereas) .*")
 _OTHER_BEFORE = pattern(
     r"(?:{name_prefix}[ -]|{comparison} (?:the )?|\b(?:anti|ex|semi|un)-|\w_)\Z"
 )
@@ -208,7 +209,17 @@ class TextForm(Form[str]):
                 return words, min(start, other), max(end, other_end)
         return words, start, end
 
+    def _is_beside_the_point(self, words: str, start: int) -> bool:
+        """Whether a mention is on that side of a "but" which takes up less of the question."""
+        if not (clause := _CONTRAST.search(words)):
+            return False
+        inside = self.question.share_in(clause[0])
+        outside = self.question.share_in(words.replace(clause[0], " "))
+        return inside <= outside if clause.start() <= start < clause.end() else inside > outside
+
     def _is_doubted(self, words: str, start: int, end: int) -> bool:
+        if self._is_exact and self._is_beside_the_point(words, start):
+            return True
         if is_denied(words, end, self.question) or REFUSAL.search(words[:start].split("but ")[-1]):
             return True
         if re.search(r"\d", words[start:end]) and self._is_exact:
@@ -258,7 +269,7 @@ def _is_another(words: str, start: int, end: int, near: list[str]) -> bool:
     """Whether a mention is part of another name, a thing compared with, or one of a list."""
     if _OTHER_BEFORE.search(words[:start][-40:]) or _OTHER_AFTER.match(words, end):
         return True
-    if _CONCEDES.search(words[:start][-200:]) and "," in words[end:]:
+    if (pair := _PAIR.search(words)) and (start, end) in (pair.span(1), pair.span(2)):
         return True
     if _ITEM.match(words) and sum(bool(_ITEM.match(each)) for each in near) > 1:
         return True
