@@ -141,7 +141,7 @@ def test_a_heading_is_known_by_its_words_and_its_cells_are_not_shown(heading, op
 
 
 @pytest.mark.parametrize(
-    "cell", ["a, b_c", "a -> b_c", '["a", "b_c"]', "1. a\n2. b_c", "`a(x=1, y=2)` and b_c()"]
+    "cell", ["a, b_c", "a -> b_c", '["a", "b_c"]', "1. a\n2. b_c", "`a` and b_c()"]
 )
 def test_several_tools_may_stand_in_a_cell(cell):
     init([["Question", "Expected tools"], ["Hi", cell]], "--agent", "python agent.py")
@@ -200,3 +200,50 @@ def test_braces_in_a_cell_stay_text():
 def test_a_criterion_that_names_a_blank_cell_is_not_asked():
     gold = Gold(data={"a": " ", "b": 0})
     assert asked_criteria(["Says {{data.a}}", "Says {{data.b}}"], gold) == ["Says {{data.b}}"]
+
+
+TOOLS = json.dumps([{"name": "cancel", "parameters": {"type": "object", "properties": {"id": {}}}}])
+FULL_CALL = '[{"name": "cancel", "arguments": {"id": 3}}]'
+
+
+@pytest.mark.parametrize("heading", ["Expected tool", "Must not call"])
+def test_a_calls_arguments_go_to_the_judge(heading):
+    rows = [["Question", heading], ["Hi", "cancel(id=3)"]]
+    assert "only a judge" in init(rows, "--agent", "python a.py", *SERVER, "--no-judge", status=2)
+    init(rows, "--agent", "python a.py", *SERVER)
+    [gold] = golds()
+    assert gold.rubric[0].endswith(": cancel(id=3)")
+    assert not gold.calls and not gold.assertions
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ([["q", "__expected1", "__expected2"], ["Hi", "Lima", "contains:Peru"]], "a right reply"),
+        ([["q", "__expected1", "__expected2"], ["Hi", "Lima", "not-icontains:lim"]], "a right"),
+        ([["Question", "tools", "Expected tool"], ["Hi", TOOLS, "cancle"]], "cancle"),
+        (
+            [
+                ["Question", "tools", "Expected tool", "Must not call"],
+                ["Hi", TOOLS, *["cancel"] * 2],
+            ],
+            "a right reply",
+        ),
+        ([["problem", "answer"], ["Halve 1.", r"\frac{1}{"]], "a right reply"),
+        (
+            [
+                ["q", "tools", "calls"],
+                ["A", TOOLS, FULL_CALL],
+                ["B", TOOLS, '[{"name": "cancel"}]'],
+            ],
+            "any, or none",
+        ),
+        (
+            [["text", "labels"], ["Good, cheap", '["price", "quality"]'], ["Slow", '["speed"]']],
+            "--answer-list",
+        ),
+        ([["question", "answer_id"], ["Who?", "a8f3c2d1-1111-2222-3333-444455556666"]], "ids"),
+    ],
+)
+def test_init_stops_where_a_right_reply_could_fail_or_a_wrong_one_pass(rows, said):
+    assert said in init(rows, *SERVER, status=2)

@@ -18,6 +18,7 @@ from evalpact.resources import Json
 
 _MARKERS = ("####", "\nA:", "\nAnswer:", "The answer is:", "The answer is")
 _ALIASES = re.compile(r"(?i)answers|ideal|alias|accept|alternativ")
+_LABELS = re.compile(r"(?i)(?:labels|tags|classes|categories|topics|intents|entities)\Z")
 _LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|cdot|times|infty|left|begin|pm|log|sin|cos)|\w\^[\w{]")
 _CALCULATION = re.compile(
     r"(?i)\$.+\$|\\[(\[]|\d ?[+*^] ?\d|how many|\b(?:find|compute|calculate|sum|remainder)\b"
@@ -79,6 +80,8 @@ def _are_aliases(fields: Json, several: list[list[Any]], rows: int) -> bool:
     if named and "." in fields["answer"]:
         return True
     if fields.keys() & {"choices", "choices_in_prompt"} or most(map(is_number, several)):
+        return False
+    if _LABELS.search(fields["answer"]):
         return False
     words = (re.findall(r"\w+", " ".join(map(text_of, each)).casefold()) for each in several)
     return named or 2 * len(several) <= rows or most(len(set(w)) < len(w) for w in words)

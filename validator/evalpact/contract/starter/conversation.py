@@ -8,6 +8,8 @@ from evalpact.contract.tasks.cells import decoded, text_of
 from evalpact.contract.tasks.choices import Options, written_in
 from evalpact.contract.tasks.conversations import is_conversation
 from evalpact.contract.tasks.golds import answer_tag
+from evalpact.contract.text import Unreadable
+from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 
 _CONVERSATIONS = ("messages", "conversation", "conversations", "chat", *PROMPTS)
@@ -40,6 +42,34 @@ def find_conversation(survey: Survey) -> None:
         calls = [call for cell in _filled(survey, fields.get("calls")) for call in decoded(cell)]
         if calls and all(isinstance(call, dict) and call.keys() == {"name"} for call in calls):
             fields["expected_tools"] = [fields.pop("calls")]
+        else:
+            _refuse_names_among_calls(survey, calls)
+
+
+def _refuse_names_among_calls(survey: Survey, calls: list[Any]) -> None:
+    """Stop at a name alone, if its tool takes arguments: it could mean any, or none."""
+    offered = [tool for cell in _filled(survey, survey.fields["tools"]) for tool in _objects(cell)]
+    take_some = [
+        tool.get("name")
+        for tool in map(_function, offered)
+        if isinstance(tool.get("parameters"), dict) and tool["parameters"].get("properties")
+    ]
+    for call in map(_function, _objects(calls)):
+        if "name" in call and "arguments" not in call and call["name"] in take_some:
+            name = quoted(call["name"])
+            message = f"a call to {name} gives no arguments, which could mean any, or none"
+            fix = f'for any, write it as {{"tool": {name}}}; for none, add "arguments": {{}}'
+            raise Unreadable("bad-value", message, fix)
+
+
+def _objects(cell: Any) -> list[Json]:
+    found = decoded(cell)
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def _function(item: Json) -> Json:
+    inner = item.get("function")
+    return inner if isinstance(inner, dict) else item
 
 
 def _filled(survey: Survey, column: str | None) -> list[Any]:

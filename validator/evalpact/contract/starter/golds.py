@@ -14,6 +14,7 @@ from evalpact.resources import Json
 
 GIVE_A_JUDGE = "give a server with --model and --base-url, and perhaps --judge-model"
 _ID = re.compile(r"(?:^|_)(?:ids?|uu?id|guid|idx|index|row|hash|url)(?:_|$)")
+_HASH = re.compile(r"(?i)[\da-f-]{16,}")
 _CLASS = re.compile(r"(?:.*_)?(?:labels?|class|sentiment|intent|emotion|polarity|stance|y)")
 _STATEMENT = re.compile(r"(?:text|sentence|premise|hypothesis|review|tweet|claim)_?\d?")
 _ASKS = re.compile(
@@ -37,7 +38,8 @@ def refuse_what_is_no_answer(survey: Survey) -> None:
     column, cells = fields["answer"], survey.values(fields["answer"])
     name, texts = plain_name(column), list(map(text_of, cells))
     are_keys = len(set(texts)) == len(texts) and all(re.fullmatch(r"\S*\d\S*", t) for t in texts)
-    if (_ID.search(name) and "answer" not in name) or (name == "key" and are_keys):
+    is_named_id = _ID.search(name) and ("answer" not in name or all(map(_HASH.fullmatch, texts)))
+    if is_named_id or (name == "key" and are_keys):
         message = f"the column {quoted(column)} seems to hold ids, and no other holds answers"
         raise Unreadable("missing-column", message, "name the right answers with --answer COLUMN")
     objects = [found for found in map(_object_in, cells) if found]

@@ -7,7 +7,7 @@ from evalpact.contract.starter.columns import ANSWERS
 from evalpact.contract.starter.golds import is_sentence
 from evalpact.contract.starter.survey import Survey, most
 from evalpact.contract.tasks.cells import decoded, text_of
-from evalpact.contract.tasks.expectations import COLUMNS, TEMPLATES, asks_nothing
+from evalpact.contract.tasks.expectations import COLUMNS, TEMPLATES, asks_nothing, has_arguments
 from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import quoted
 from evalpact.resources import Json
@@ -29,6 +29,8 @@ _PROMPTFOO_NOTES = re.compile(r"__(?:description|metric|metadata)")
 _EXPECTED = "The reply agrees in substance with this expected answer or behaviour: "
 _MENTIONS = "The reply mentions this, in these words or others: "
 _AVOIDS = "The agent gives a reply, and it does not say or do any of this: "
+_CALLS = "The agent's tool calls are as this expects, with any arguments that it gives: "
+_AVOIDS_CALLS = "The agent makes no tool call that this forbids, going by any arguments too: "
 
 
 def find_expectations(survey: Survey) -> None:
@@ -41,6 +43,7 @@ def find_expectations(survey: Survey) -> None:
         if all(map(asks_nothing, survey.column(column))):
             continue
         is_of_calls = key.endswith("_tools") or re.search("tool|function|argument", name)
+        is_of_calls = is_of_calls or entry.startswith((_CALLS, _AVOIDS_CALLS))
         if is_of_calls and not (survey.means.has_tools or "tools" in survey.fields):
             survey.ungraded.append(column)
             survey.notes.append(
@@ -77,11 +80,14 @@ def _expectation(survey: Survey, column: str) -> tuple[str, str] | None:
     if (is_wanted or is_banned) and most(_is_yes_or_no(each) for each in cells):
         return None if has(_ANSWER) else ("criteria", _under_heading(column))
     if has(_TOOLS) and not has("arg\\w*|param\\w*|inputs?|outputs?|results?"):
+        are_written_out = any(map(has_arguments, cells))
+        if is_banned and are_written_out:
+            return "item_criteria", _AVOIDS_CALLS + cell
         if is_banned:
             return "forbidden_tools", column
         is_plain = words[0] in ("tool", "tools") and set(words[1:]) <= {"name", "s", "to", "call"}
         if (is_wanted or is_plain) and all(map(_names_alone, cells)):
-            return "expected_tools", column
+            return ("criteria", _CALLS + cell) if are_written_out else ("expected_tools", column)
     if is_banned:
         return "item_criteria", _AVOIDS + cell
     if (has(_SAYING) or has(_ITEMS)) and (is_wanted or words[0] in ("key", "mention", "mentions")):

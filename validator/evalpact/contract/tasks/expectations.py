@@ -19,7 +19,7 @@ _COLUMN = re.compile(r"\{\{\s*([^{}]*[^{}\s])\s*\}\}")
 _NOT_FILLED = re.compile(r"(?i)[-\u2013\u2014]*|n/a|\[\]")
 _NONE = re.compile(r"(?i)\(?(?:none|nothing|no (?:tools?|calls?|tool calls?))\)?\.?")
 _BULLET = re.compile(r"(?:[-*\u2022]|\d{1,2}[.)])\s+")
-_ARGUMENTS = re.compile(r"(?<=\w)\([^()]*\)")
+_ARGUMENTS = re.compile(r"\w\(\s*[^\s)]")
 _BETWEEN_TOOLS = re.compile(r"[,+&\u2192]|-?>|\b(?:and|then)(?= )")
 _TOOL = re.compile(r"[\w.:-]+")
 
@@ -45,14 +45,22 @@ def items_in(cell: Any) -> list[str]:
     return [text[found.end() :] if (found := _BULLET.match(text)) else text for text in texts]
 
 
+def has_arguments(cell: Any) -> bool:
+    """Whether a cell writes out a call, as in `cancel(id=3)`."""
+    return bool(_ARGUMENTS.search(text_of(cell)))
+
+
 def tools_in(cell: Any) -> list[list[str]]:
     """For each tool that a cell names, the names of which any will do."""
+    if has_arguments(cell):
+        message = f"{quoted(text_of(cell))} has arguments, and this column is graded by names alone"
+        raise Unreadable("bad-value", message, "make it a criterion, so that the judge reads them")
     listed = decoded(cell)
     if isinstance(listed, list):
         cell = [each.get("name", each) if isinstance(each, dict) else each for each in listed]
     found = []
     for item in items_in(cell):
-        for part in filter(str.strip, _BETWEEN_TOOLS.split(_ARGUMENTS.sub("", item))):
+        for part in filter(str.strip, _BETWEEN_TOOLS.split(item.replace("()", ""))):
             names = [name.strip(" `'\".") for name in re.split(r" or |/", part)]
             if not all(map(_TOOL.fullmatch, names)):
                 fix = "write each name as the agent has it, with commas between them"
