@@ -42,8 +42,8 @@ def find_expectations(survey: Survey) -> None:
         key, entry = found
         if all(map(asks_nothing, survey.column(column))):
             continue
-        is_of_calls = key.endswith("_tools") or re.search("tool|function|argument", name)
-        is_of_calls = is_of_calls or entry.startswith((_CALLS, _AVOIDS_CALLS))
+        is_for_calls = key.endswith("_tools") or entry.startswith((_CALLS, _AVOIDS_CALLS))
+        is_of_calls = is_for_calls or re.search("tool|function|argument", name)
         if is_of_calls and not (survey.means.has_tools or "tools" in survey.fields):
             survey.ungraded.append(column)
             survey.notes.append(
