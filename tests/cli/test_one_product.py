@@ -141,6 +141,7 @@ def test_a_terminal_shows_a_live_line_until_the_work_ends(tmp_path):
     agent = {
         "kind": "command",
         "command": ["sh", "-c", "[ $0 = go ] || cat gate; echo 42", "{{prompt}}"],
+        "may_skip_model": True,
     }
     os.mkfifo(tmp_path / "gate")
     tasks = [{"id": word, "prompt": word, "gold": {"answer": "42"}} for word in ("go", "wait")]

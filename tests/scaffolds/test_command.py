@@ -85,17 +85,17 @@ def test_bad_requests_are_refused_and_not_for_ever(tmp_path):
     code = """
 send(); send(key="other"); send("/v1/embeddings"); send(messages=[{"role": "user", "content": 5}])
 for _ in range(50): send(messages=[])"""
-    trial, sent = run(tmp_path, code)
+    trial, sent = run(tmp_path, code, status=4)
     refused = notes_of(tmp_path / "run", "t", "refused-request")
     assert [note["status"] for note in refused] == [401, 404] + [400] * 19
-    assert (trial["cause"], len(sent)) == ("scaffold.agent-failed", 1)
+    assert (trial["cause"], len(sent)) == ("run.request-refused", 1)
 
 
 @pytest.mark.parametrize(
     ("code", "tables", "cause"),
     [
         ("send(); deliver(); sys.exit(3)", {}, "scaffold.agent-failed"),
-        ("import time; time.sleep(30)", {"budget": {"trial_timeout_s": 0.5}}, "budget.time"),
+        ("send(); import time; time.sleep(30)", {"budget": {"trial_timeout_s": 2}}, "budget.time"),
         ("send()", {"budget": {"trial_tokens": 5}}, "budget.tokens"),
     ],
 )

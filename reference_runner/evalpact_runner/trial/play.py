@@ -102,7 +102,8 @@ def _stopped_at(stage: StageName, failure: Failure, seconds: float = 0.0) -> Att
 def not_counted(attempt: Attempt, why: Failure) -> Attempt:
     """The attempt with nothing to grade, and with `why` as the way in which its execution ended."""
     execution = Stage.ended(why, attempt.stages["execution"].seconds)
-    stages = attempt.stages | {"execution": execution}
+    stages = attempt.stages.copy()
+    stages["execution"] = execution
     return evolve(attempt, stages=stages, failure=why, ungraded=(), graded=())
 
 

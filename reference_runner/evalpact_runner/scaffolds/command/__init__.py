@@ -33,7 +33,7 @@ class OutsideAgent:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        return None
+        self._launcher.close()
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
         """The agent writes its own prompts. This stands in for them, with what it needs."""

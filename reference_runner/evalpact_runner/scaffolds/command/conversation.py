@@ -104,6 +104,8 @@ class Launcher(Protocol):
     def prepare(self) -> None:
         """Once for a run."""
 
+    def close(self) -> None: ...
+
     async def findings(self) -> Sequence[Finding]: ...
 
     def scratch_world(self, task: Task) -> AbstractAsyncContextManager[object]:

@@ -42,6 +42,9 @@ class InWorkspace:
     def prepare(self) -> None:
         return None
 
+    def close(self) -> None:
+        return None
+
     async def findings(self) -> Sequence[Finding]:
         return [await self._sandbox.finding("scaffold", "environment.sandbox")]
 

@@ -47,11 +47,14 @@ class OnHost:
             whole = load_stored(contract.resolved, contract.root)
             contract = evolve(contract, tasks=whole.tasks, gold=whole.gold)
         scratch = Path(tempfile.mkdtemp(prefix="evalpact-")).resolve()
-        self.close = weakref.finalize(self, remove, scratch)
+        self._remove_copy = weakref.finalize(self, remove, scratch)
         (scratch / "snapshot").mkdir()
         self.secrets = AgentSecrets(contract)
         self._snapshot = Snapshot(contract, self.secrets, scratch / "snapshot")
         self._folders = TrialFolders(self._snapshot)
+
+    def close(self) -> None:
+        self._remove_copy()
 
     @cached_property
     def _managed_environment(self) -> str | None:
@@ -201,6 +204,8 @@ class _Turns:
         self._host, self._folder, self._conversation = host, folder, conversation
         self._messages, self._answer = scratch / "messages.json", scratch / "answer.txt"
         files = {"EVALPACT_MESSAGES": str(self._messages), "EVALPACT_ANSWER": str(self._answer)}
+        # DSPy would otherwise answer some of a trial's requests with an earlier model's replies.
+        files["DSPY_CACHEDIR"] = str(scratch / "dspy")
         self._variables = conversation.variables(origin) | files
 
     async def in_a_run_each(self) -> None:
