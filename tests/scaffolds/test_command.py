@@ -23,12 +23,12 @@ SCAFFOLD = {"kind": "command", "command": ["python3", "./agent.py", "{{prompt}}"
 TIMED = {"trial_timeout_s": 120}
 
 
-def run(folder, code, move="Hello there.", **tables):
+def run(folder, code, move="Hello there.", status=0, **tables):
     tables["scaffold"] = SCAFFOLD | tables.get("scaffold", {})
     tables["budget"] = TIMED | tables.get("budget", {})
     with scripted_route(script({"out.txt": [move]})) as route, nothing_left():
         path = workspace_contract(folder, route.url, {"agent.py": AGENT + code}, **tables)
-        _, trials = run_trials(path, folder / "run")
+        _, trials = run_trials(path, folder / "run", status=status)
     return trials["t"], [body for body in route.bodies if "out.txt" in json.dumps(body)]
 
 
