@@ -121,6 +121,8 @@ def _contract(
     document = Resolver(problems, link).resolve(layers.document, contract_schema(), ())
     if own_program and is_sound(problems.broken, ("scaffold",)):
         record_program(document["scaffold"], layers, inputs, source, fence)
+    if member(document, "scaffold", "own_settings"):
+        document.setdefault("model", {})
     name_checks(member(document, "grader", "checks"))
     found, chosen, replies = _tasks(document, problems, inputs, link)
     if more := inputs.named_and_left_out() - named:

@@ -107,8 +107,10 @@ class Spec:
 
 @frozen
 class Model:
-    id: str
-    max_output_tokens: int
+    id: str = ""
+    """Empty if an outside agent's own models are used."""
+    max_output_tokens: int = 0
+    """0 if the contract states none."""
     revision: str | None = None
     temperature: float | None = None
     top_p: float | None = None
@@ -151,6 +153,8 @@ class RouteSettings(Settings):
     on_unsupported: Literal["refuse", "exclude"] = "refuse"
     on_inconclusive: Literal["proceed", "refuse"] = "proceed"
     price: Price | None = None
+    prices: Mapping[str, Price] = field(factory=dict, hash=False)
+    """For an outside agent's other models, by the name that is sent."""
 
 
 @frozen
@@ -159,6 +163,11 @@ class Endpoint:
 
     model: Model
     route: RouteSettings
+
+    def price_of(self, name: str) -> Price | None:
+        """The price of the model that is sent under this name. `route.price` is `model.id`'s."""
+        own = self.route.price if name == self.model.id else None
+        return self.route.prices.get(name, own)
 
 
 @frozen(kw_only=True)

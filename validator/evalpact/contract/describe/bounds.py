@@ -94,6 +94,10 @@ def _opening_size(contract: Contract, tasks: Sequence[Task]) -> float | None:
 
 def _cost(endpoint: Endpoint, requests: int, size: float | None) -> tuple[float | None, str]:
     price, context = endpoint.route.price, endpoint.route.requires.context_tokens
+    if not endpoint.model.id or endpoint.route.prices:
+        return None, "the agent chooses among its own models"
+    if not endpoint.model.max_output_tokens:
+        return None, "the agent sets its own cap on a reply"
     if price is None:
         return None, "the route has no price"
     if size is None and context is None:

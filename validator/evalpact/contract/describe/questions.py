@@ -50,12 +50,19 @@ def not_recorded(resolved: Json) -> list[tuple[str, str]]:
     seen = observed(resolved)
     if not seen.model:
         gaps = {k: why for k, why in gaps.items() if not k.startswith(("model.", "route."))}
+    if resolved["scaffold"].get("own_settings"):
+        del gaps["model.temperature"]
+        if "id" not in resolved["model"]:
+            del gaps["model.revision"]
+            gaps["route.prices"] = gaps.pop("route.price")
     if not seen.live:
         gaps["model"] = "what made the replies, and how they were chosen, is not known"
     if seen.is_remote:
         gaps["model"] = "it is not observed, so the service may change it between runs"
         gaps["route"] = "it is not observed, so the service's tokens and costs are unknown"
-    return [(k, why) for k, why in gaps.items() if member(resolved, *k.split(".")) in (None, [])]
+    return [
+        (k, why) for k, why in gaps.items() if member(resolved, *k.split(".")) in (None, [], {})
+    ]
 
 
 def _sentences(parts: Iterable[str]) -> str:
@@ -137,11 +144,24 @@ def _system(resolved: Json) -> Iterable[str]:
     revision = f"revision {model['revision']}" if "revision" in model else "no revision recorded"
     precision = route.get("precision", "no precision recorded")
     where = f" at {route['base_url']}" if "base_url" in route else ""
-    yield f"{model['id']} ({revision}, {precision}), through {route['api']}{where}"
+    scaffold = resolved["scaffold"]
+    named = (
+        f"{model['id']} ({revision}, {precision})" if "id" in model else "The agent's own models"
+    )
+    yield f"{named}, through {route['api']}{where}"
+    if "under_test" in scaffold:
+        yield f"It took the place of {scaffold['under_test']}, and the agent kept its other models"
     yield f"The scaffold was {resolved['scaffold']['kind']}"
     sent = {key: model[key] for key in _SAMPLING if key in model} | model.get("extra", {})
     settings = ", ".join(f"{key} {quoted(value)}" for key, value in sent.items())
-    yield f"Sampling: {settings}" if sent else "No sampling setting was sent"
+    if scaffold.get("own_settings"):
+        yield (
+            f"Sampling: the agent's own, but for {settings}"
+            if sent
+            else "Sampling: the agent's own"
+        )
+    else:
+        yield f"Sampling: {settings}" if sent else "No sampling setting was sent"
 
 
 def _tries(resolved: Json) -> Iterable[str]:

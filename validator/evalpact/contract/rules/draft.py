@@ -70,7 +70,7 @@ class Draft:
         for key in ENDPOINTS:
             model, route = (member(self.document, *key, name) for name in ("model", "route"))
             read = [("model", "id"), ("model", "revision"), ("route", "api"), ("route", "price")]
-            if model and route and self.is_sound(*((*key, *inner) for inner in read)):
+            if model is not None and route and self.is_sound(*((*key, *inner) for inner in read)):
                 yield key, model, route
 
 

@@ -198,7 +198,7 @@ def _hopeless(draft: Draft, gate: Json) -> tuple[Key, str, str] | None:
         metric.startswith("cost_")
         and draft.is_sound("route.price")
         and draft.get("route")
-        and not draft.get("route.price")
+        and not (draft.get("route.price") or draft.get("route.prices"))
     ):
         return ("metric",), f"{metric} cannot be worked out without a price", "add route.price"
     if "tag" in gate and draft.is_sound("spec.tasks"):

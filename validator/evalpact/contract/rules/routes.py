@@ -18,7 +18,7 @@ _PLAIN_HOST = re.compile(r"http://(?:\[([^\]]*)\]|([^/:?#]*))")
 @reads()
 def floating_models(draft: Draft) -> None:
     for key, model, route in draft.endpoints():
-        if "revision" not in model and _floats(model["id"], route):
+        if "revision" not in model and _floats(model.get("id", ""), route):
             message = f"{quoted(model['id'])} may stand for other weights tomorrow"
             draft.report("floating-model", (*key, "model", "id"), message)
 
@@ -62,7 +62,11 @@ def trials_can_differ(draft: Draft) -> None:
 
 @reads()
 def costs_have_prices(draft: Draft) -> None:
-    unpriced = [key for key, _, route in draft.endpoints() if "price" not in route]
+    unpriced = [
+        key
+        for key, model, route in draft.endpoints()
+        if "price" not in route and ("id" in model or not route.get("prices"))
+    ]
     for limit, counted in (
         ("trial_cost", [key for key in unpriced if not key]),
         ("run_cost", unpriced),
@@ -72,3 +76,44 @@ def costs_have_prices(draft: Draft) -> None:
                 f"budget.{limit} cannot be kept without {dotted((*counted[0], 'route', 'price'))}"
             )
             draft.report("no-price", ("budget", limit), message)
+
+
+@reads("scaffold.own_settings", "scaffold.under_test", "model")
+def model_under_test(draft: Draft) -> None:
+    place = ("scaffold", "under_test")
+    if draft.get("scaffold.under_test") and not draft.get("scaffold.own_settings"):
+        message = "without scaffold.own_settings, model.id replaces every model of the agent's"
+        draft.report("conflicting-keys", place, message, "set scaffold.own_settings = true")
+    elif draft.get("scaffold.under_test") and not draft.get("model.id"):
+        message = "scaffold.under_test names the model to replace, and nothing replaces it"
+        draft.report("conflicting-keys", place, message, "add model.id, or remove it")
+
+
+@reads("scaffold.own_settings", "model", "route")
+def keys_of_a_named_model(draft: Draft) -> None:
+    """Refuse what describes one model, where the agent chooses its own."""
+    if not draft.get("scaffold.own_settings") or draft.get("model.id"):
+        return
+    if draft.get("route.api") == "embedded":
+        message = "the embedded route loads one model, so it needs model.id"
+        draft.report("missing-key", ("model", "id"), message, "add model.id")
+    for key, help in (
+        ("model.revision", "add model.id, or remove it"),
+        ("route.model_aliases", "add model.id, or remove it"),
+        ("route.price", 'give each model its own, as route.prices."NAME"'),
+    ):
+        if draft.get(key):
+            message = f"{key} is about model.id, and the agent's own models are used"
+            draft.report("conflicting-keys", tuple(key.split(".")), message, help)
+
+
+@reads()
+def other_prices_are_used(draft: Draft) -> None:
+    for key, model, route in draft.endpoints():
+        place, prices = (*key, "route", "prices"), route.get("prices") or {}
+        if prices and (key or draft.get("scaffold.kind") != "command"):
+            message = f"{dotted(place)} is for an outside agent, which may ask for several models"
+            draft.report("conflicting-keys", place, message, "use route.price")
+        elif model.get("id") in prices:
+            message = f"{quoted(model['id'])} is model.id, whose price is route.price"
+            draft.report("conflicting-keys", (*place, model["id"]), message, "move it there")
