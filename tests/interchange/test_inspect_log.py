@@ -140,3 +140,17 @@ def test_a_document_past_the_limit_is_refused(tmp_path, monkeypatch, name):
     monkeypatch.setattr(inspect_log, "LIMIT_MIB", 0.002)
     result = call("import", "inspect", LOGS / name, "--out", tmp_path, status=2)
     assert "larger than the limit" in result.stderr
+
+
+def test_tasks_that_differ_only_past_the_summarys_cut_are_told_apart(tmp_path):
+    def digests(ending):
+        path = tmp_path / f"{ending}.eval"
+        with zipfile.ZipFile(LOGS / "sums.eval") as old, zipfile.ZipFile(path, "w") as new:
+            for name in old.namelist():
+                document = json.loads(old.read(name))
+                if name.startswith("samples/1_"):
+                    document["input"] = "x" * 5120 + ending
+                new.writestr(name, json.dumps(document))
+        return inspect_log.read_inspect(path, None, ()).source["components"]
+
+    assert digests("a") != digests("b")

@@ -84,7 +84,7 @@ def test_the_tasks_run_and_their_bundle_verifies_replays_and_regrades(roots, tmp
 @pytest.mark.parametrize(
     ("file", "old", "new", "reason"),
     [
-        ("task.toml", "no-network", "public", "it needs the network"),
+        ("task.toml", "no-network", "allowlist", "it needs the network"),
         ("task.toml", "[agent]", '[agent]\nuser = "ada"', "a user other than root"),
         ("task.toml", "", '[verifier.env]\nKEY = "${API_KEY}"', "API_KEY from the host"),
         ("task.toml", "", '[[steps]]\nname = "one"', "several steps"),
@@ -99,6 +99,13 @@ def test_the_tasks_run_and_their_bundle_verifies_replays_and_regrades(roots, tmp
 def test_a_task_that_cannot_run_has_its_reason(task, roots, file, old, new, reason):
     edit(task / file, old, new)
     assert reason in imported(task, roots).tasks[0].unsupported
+
+
+def test_harbors_defaults_need_no_network_and_set_no_limit_on_memory(task, roots):
+    edit(task / "task.toml", "no-network", "public")
+    edit(task / "task.toml", "memory_mb = 512", "")
+    (found,) = imported(task, roots).tasks
+    assert (found.unsupported, found.setup["limits"]["memory_mib"]) == (None, 2**24)
 
 
 def test_a_built_image_gets_the_dockerfiles_variables_and_none_of_its_steps(task, tmp_path):

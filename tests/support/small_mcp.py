@@ -89,7 +89,7 @@ def page(cursor):
     ]
     if "endless" in FAULTS:
         return {"tools": [], "nextCursor": "0"}
-    return {"tools": tools} | ({"nextCursor": str(start + 2)} if start + 2 < len(NAMES) else {})
+    return {"tools": tools} | {"nextCursor": str(start + 2) if start + 2 < len(NAMES) else ""}
 
 
 def answer(method, params):

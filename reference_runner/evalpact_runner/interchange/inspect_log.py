@@ -24,7 +24,7 @@ from evalpact_runner.interchange.imported import (
     reading,
     source_of,
 )
-from evalpact_runner.interchange.inspect_samples import components_in, turns_in
+from evalpact_runner.interchange.inspect_samples import components_in, turns_in, with_attachments
 from evalpact_runner.interchange.transcripts import Turn
 from evalpact_runner.report.text import shortened
 from evalpact_runner.results import RoleUsage, Trial
@@ -97,11 +97,11 @@ def read_inspect(path: Path, scorer: str | None, tag_keys: Sequence[str]) -> Imp
 
 def _transcripts(path: Path, rows: list[Json]) -> Callable[[Trial], list[Turn]]:
     """A .eval log has each sample in a member of its own."""
-    whole = {f"samples/{row['id']}_epoch_{row['epoch']}.json": row for row in rows}
+    whole = {_member(row["id"], row["epoch"]): row for row in rows}
     archive = zipfile.ZipFile(path) if zipfile.is_zipfile(path) else None
 
     def turns(trial: Trial) -> list[Turn]:
-        name = f"samples/{trial.task}_epoch_{trial.trial + 1}.json"
+        name = _member(trial.task, trial.trial + 1)
         with reading(path / name, "a sample of Inspect AI", "name a whole log"):
             sample = whole.get(name, {})
             if archive and name in archive.NameToInfo:
@@ -139,7 +139,17 @@ def _eval_log(path: Path) -> tuple[Json, list[Json]]:
         journal = [name for name in names if name.startswith("_journal/summaries/")]
         journal.sort(key=lambda name: (len(name), name))
         parts = read(["summaries.json"] if "summaries.json" in names else journal)
-        return header, [row for part in parts for row in part]
+        rows = [row for part in parts for row in part]
+        # A summary's input and target are cut short, so different tasks could look alike.
+        for row in rows:
+            if (name := _member(row["id"], row["epoch"])) in names:
+                [whole] = read([name])
+                row |= {key: with_attachments(whole.get(key), whole) for key in ("input", "target")}
+        return header, rows
+
+
+def _member(task: object, epoch: int) -> str:
+    return f"samples/{task}_epoch_{epoch}.json"
 
 
 def _check_size(what: str, size: int) -> None:

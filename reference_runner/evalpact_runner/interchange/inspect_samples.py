@@ -15,18 +15,17 @@ _RETRIES = ("max_retries", "timeout", "attempt_timeout")
 _LOAD = ("max_connections", "adaptive_connections", "batch", "cache")
 
 
+def with_attachments(value: Any, sample: Json) -> Any:
+    """A value of a sample, with the long texts that Inspect keeps apart put back."""
+    if isinstance(value, str) and value.startswith("attachment://"):
+        return (sample.get("attachments") or {}).get(value.removeprefix("attachment://"), value)
+    if isinstance(value, dict):
+        return {key: with_attachments(inner, sample) for key, inner in value.items()}
+    return [with_attachments(each, sample) for each in value] if isinstance(value, list) else value
+
+
 def turns_in(sample: Json) -> Iterator[Turn]:
-    attached = sample.get("attachments") or {}
-
-    def whole(value: Any) -> Any:
-        """Inspect keeps long text apart, under its hash."""
-        if isinstance(value, str) and value.startswith("attachment://"):
-            return attached.get(value.removeprefix("attachment://"), value)
-        if isinstance(value, dict):
-            return {key: whole(inner) for key, inner in value.items()}
-        return [whole(each) for each in value] if isinstance(value, list) else value
-
-    for given in map(whole, sample.get("messages") or ()):
+    for given in with_attachments(sample.get("messages") or [], sample):
         if given["role"] not in ("system", "user", "assistant", "tool"):
             raise ValueError(f"a message has the role {given['role']!r}")
         parts = given["content"] if isinstance(given["content"], list) else []

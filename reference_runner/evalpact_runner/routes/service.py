@@ -17,7 +17,13 @@ from evalpact.rig import Failure, Message, Reply, Request
 from evalpact_runner.routes._address import proxy_for, require_sendable
 from evalpact_runner.routes._errors import retry_after
 from evalpact_runner.routes._http import Deadline, reason_for
-from evalpact_runner.routes._reading import LARGEST_REPLY, oversized, read_at_most, read_error
+from evalpact_runner.routes._reading import (
+    LARGEST_REPLY,
+    LARGEST_STREAM,
+    oversized,
+    read_at_most,
+    read_error,
+)
 from evalpact_runner.routes._secrets import SHORTEST_IN_REPLIES, Scrubber, secret
 from evalpact_runner.routes._service_json import (
     WHOLE,
@@ -28,6 +34,7 @@ from evalpact_runner.routes._service_json import (
     nothing_at,
 )
 from evalpact_runner.routes._wire import malformed, parse
+from evalpact_runner.routes.service_stream import STREAM_TYPES, Joining, events_in, streamed_answer
 from evalpact_runner.service_turn import Session, Turn
 
 # Only the status decides: the words of an error are the agent's, and may be about anything.
@@ -50,6 +57,8 @@ class Options:
     answer: str
     greeting: str
     session_from: str | None = None
+    stream: Joining | None = None
+    stream_event: str | None = None
     cookies: bool = False
     api_key_env: str | None = None
     headers: dict[str, str] = field(factory=dict)
@@ -121,15 +130,17 @@ class ServiceRoute:
         values = _values(turn.messages, session.id)
         url, sent = filled_url(options.url, values), filled_body(options.body, values)
         document = await self._post(url.extend_query(self._query), sent, session)
+        exchange: Json = {"request": sent, "reply": document}
+        documents = [document]
+        if options.stream:
+            # Only the whole answer is kept, since a secret may be spread over several events.
+            events = events_in(document)
+            text = streamed_answer(events, turn.answer, options.stream, options.stream_event)
+            exchange, documents = {"request": sent, "streamed": text}, [e.value for e in events]
         if options.session_from:
-            given = at(document, options.session_from)
-            if type(given) in (str, int) and given != "":
-                session.id = given
-            elif not session.begun:
-                raise nothing_at("session_from", options.session_from, document)
-        exchange = {"session": session.id, "request": sent, "reply": document}
-        raw = self._scrubber(session).reply(exchange)
-        said = Message("assistant", answer_in(raw["reply"], turn.answer))
+            _take_session(session, documents, options.session_from)
+        raw = self._scrubber(session).reply({"session": session.id} | exchange)
+        said = Message("assistant", _answer(raw, turn.answer))
         session.begun = True
         return Reply(said, raw=raw)
 
@@ -145,7 +156,7 @@ class ServiceRoute:
                 ) as response:
                     if self._options.cookies:
                         session.cookies.update(response.cookies)
-                    return await _document(response, self._options.answer)
+                    return await _document(response, self._options)
         except TimeoutError:
             detail = f"no whole reply from {self._origin} in {self._timeout_s:g} s"
             raise Failure("route.timeout", detail) from None
@@ -193,12 +204,26 @@ def _first_id(options: Options) -> str | int | None:
     return None if options.session_from else Session().id
 
 
+def _take_session(session: Session, documents: list[Any], path: str) -> None:
+    for given in (at(document, path) for document in documents):
+        if type(given) in (str, int) and given != "":
+            session.id = given
+            return
+    if not session.begun:
+        raise nothing_at("session_from", path, documents[0])
+
+
+def _answer(raw: Json, path: str) -> str:
+    return str(raw["streamed"]) if "streamed" in raw else answer_in(raw.get("reply"), path)
+
+
 def _values(messages: tuple[Message, ...], session: str | int | None) -> Json:
     said = [{"role": each.role, "content": each.text} for each in messages]
     return {"prompt": messages[-1].text, "messages": said, "history": said[:-1], "session": session}
 
 
-async def _document(response: aiohttp.ClientResponse, answer: str) -> Any:
+async def _document(response: aiohttp.ClientResponse, options: Options) -> Any:
+    """The reply's JSON, or its text if it is streamed or plain."""
     chunks, status = response.content.iter_any(), response.status
     if status >= 300:
         code = _CAUSES.get(status) or _BY_CLASS.get(status // 100, "route.server-error")
@@ -208,11 +233,20 @@ async def _document(response: aiohttp.ClientResponse, answer: str) -> Any:
             words = f"moved to {response.headers.get('location', 'an unnamed address')}"
         detail, wait = f"HTTP {status}: {words}".rstrip(": "), retry_after(response.headers)
         raise Failure(code, detail, status=status, retry_after=wait, raw=said)
-    data = await read_at_most(chunks, LARGEST_REPLY)
-    if len(data) > LARGEST_REPLY:
-        raise oversized(LARGEST_REPLY)
+    limit = LARGEST_STREAM if options.stream else LARGEST_REPLY
+    data = await read_at_most(chunks, limit)
+    if len(data) > limit:
+        raise oversized(limit)
+    if response.content_type in STREAM_TYPES and not options.stream:
+        detail = (
+            'the reply is streamed: set scaffold.stream to "join" if each event has a piece of '
+            'the answer, or to "last" if the last one has all of it'
+        )
+        raise Failure("route.malformed-reply", detail, lasting=True)
     try:
-        if answer == WHOLE and response.content_type in ("text/plain", "text/markdown"):
+        if options.stream:
+            return data.decode("utf-8-sig")
+        if options.answer == WHOLE and response.content_type in ("text/plain", "text/markdown"):
             return data.decode(response.charset or "utf-8")
         return parse(data)
     except (ValueError, LookupError):
@@ -246,7 +280,7 @@ def body(request: Request, endpoint: Endpoint) -> Json:
 def reply(raw: Json, request: Request) -> Reply:
     """Read a recorded exchange again."""
     assert isinstance(request.prompt, Turn)
-    return Reply(Message("assistant", answer_in(raw.get("reply"), request.prompt.answer)), raw=raw)
+    return Reply(Message("assistant", _answer(raw, request.prompt.answer)), raw=raw)
 
 
 def build(endpoint: Endpoint, contract: Contract) -> ServiceRoute:

@@ -169,7 +169,7 @@ class Connection:
             for tool in page.tools:
                 if self.tools.setdefault(tool.name, tool) is not tool:
                     raise ValueError(f"it lists the tool {tool.name} twice")
-            if (cursor := page.next_cursor) is None:
+            if not (cursor := page.next_cursor):  # Some servers end with an empty one.
                 return
             if cursor in cursors or max(len(cursors), len(self.tools)) > MAX_TOOLS:
                 raise ValueError("its list of tools does not end")

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -134,19 +135,42 @@ class McpWorld:
 
 
 def _text(reply: types.CallToolResult) -> str:
-    lines = []
-    for block in reply.content:
-        match block:
-            case types.TextContent(text=text):
-                lines.append(text)
-            case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-                lines.append(text)
-            case types.ResourceLink(uri=uri):
-                lines.append(f"[a link to {uri}]")
-            case types.ImageContent():
-                pass
-            case _:
-                lines.append(f"[{block.type} content, which cannot be shown]")
-    if not lines and reply.structured_content is not None:
-        return json.dumps(reply.structured_content, ensure_ascii=False)
+    """All of a result that can be put in words. Structured content follows, unless it is a copy."""
+    lines = [text for block in reply.content if (text := _block_text(block)) is not None]
+    structured = reply.structured_content
+    if structured is not None and not (lines and _is_copy(structured, lines)):
+        lines.append(json.dumps(structured, ensure_ascii=False))
     return "\n".join(lines)
+
+
+def _block_text(block: types.ContentBlock) -> str | None:
+    match block:
+        case types.TextContent(text=text):
+            return text
+        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.EmbeddedResource(resource=types.BlobResourceContents(blob=blob)):
+            with suppress(ValueError):
+                if "\0" not in (text := base64.b64decode(blob).decode()):
+                    return text
+        case types.ResourceLink():
+            about = filter(None, (block.title or block.name, block.description))
+            return f"[a link to {block.uri}: {', '.join(about)}]"
+        case types.ImageContent():
+            return None
+    return f"[{block.type} content, which cannot be shown]"
+
+
+def _is_copy(structured: Any, texts: list[str]) -> bool:
+    """Whether the texts hold the same value, as the SDKs write it: whole, or an item to a block."""
+    values = list(map(_json_or_text, texts))
+    forms = [values, texts, *values, *texts]
+    is_wrapped = isinstance(structured, dict) and list(structured) == ["result"]
+    return structured in forms or (is_wrapped and structured["result"] in forms)
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text

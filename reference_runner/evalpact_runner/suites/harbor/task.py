@@ -18,7 +18,8 @@ MAX_TEXT_BYTES = 4 * 2**20
 TESTS_S = 600
 COMMAND_S = 3600
 """For a task that sets the agent no time limit."""
-_DEFAULT_LIMITS = {"memory_mib": 2048, "disk_mib": 10240, "processes": 1024}
+_DEFAULT_LIMITS = {"memory_mib": 2**24, "disk_mib": 10240, "processes": 1024}
+"""Harbor sets no limit on memory unless a task does. This is the most that a contract takes."""
 _FROM_HOST = re.compile(r"\$\{(\w+)(:-(.*))?\}")
 _ROOT_USER = (None, 0, "0", "root", "0:0", "root:root")
 
@@ -123,11 +124,12 @@ def _lacks(folder: Path, config: Json, image: Image) -> Iterator[str]:
         yield f"it needs a {'GPU' if environment.get('gpus') else 'TPU'}"
     if environment.get("os", "linux") != "linux":
         yield f"it needs {environment['os']}"
-    if environment.get("allow_internet") or modes - {"no-network"}:
+    # "public" is Harbor's default, which `harbor init` writes out, so it shows no need.
+    if environment.get("allow_internet") or modes - {"no-network", "public"}:
         yield "it needs the network"
-    tests = _text(folder / "tests/test.sh")
-    is_offline = environment.get("allow_internet") is False or environment.get("network_mode")
-    if not is_offline and (found := DOWNLOADS.search(tests)):
+    mode = verifier.get("network_mode") or environment.get("network_mode")
+    is_offline = environment.get("allow_internet") is False or mode == "no-network"
+    if not is_offline and (found := DOWNLOADS.search(_text(folder / "tests/test.sh"))):
         yield f"it needs the network: its tests download with {found[1].split()[0]}"
     if any((folder / "environment").glob("docker-compose.y*ml")) or environment.get("mcp_servers"):
         yield "it needs other containers or MCP servers"

@@ -14,8 +14,7 @@ DOMAINS = ("retail", "airline", "mock")
 DESCRIBE_S = 600
 DIFFERENCES = [
     "the user has no tools, so a task that needs them is unsupported",
-    "the judge is prompted in evalpact's words, rules on each assertion apart, and reads the "
-    "conversation without tool results",
+    "the judge is prompted in evalpact's words, and rules on each assertion apart",
     "text beside a tool call, or in a task's history, does not count as told to the user",
     "a trial may take 100 replies, in place of 200 messages, and ten tool errors do not end it",
     "the agent too can end the conversation, with the user's stop token",
@@ -23,6 +22,9 @@ DIFFERENCES = [
     "an expected action needs a call of its own, with all of its compared arguments, that goes "
     "through if the gold's does",
     "in the database 1 equals 1.0, and an assertion that raises ValueError is false",
+    "a route's error fails the trial once budget.retries are spent, where tau2 retries it and then "
+    "leaves the trial out of its mean",
+    "a reply is capped at model.max_output_tokens, and one that reaches the cap fails the trial",
     "a fault of the server, the user or the judge is unscored, and a user who leaves with its "
     "first message is such a fault",
 ]
