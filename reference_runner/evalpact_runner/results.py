@@ -88,6 +88,18 @@ class RoleUsage:
 
 
 @frozen(slots=False)
+class ModelUsage:
+    """What one of an outside agent's models used in a trial."""
+
+    requests: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    settings: list[Json]
+    """Each different set of sampling settings that was sent."""
+
+
+@frozen(slots=False)
 class Diagnosis:
     """Step-level scoring of a trial that had tools. It explains an outcome, and changes none."""
 
@@ -130,6 +142,8 @@ class Trial:
     diagnosis: Diagnosis | None = None
     overridden: tuple[str, ...] = ()
     """Each setting that an outside agent asked for, and that the contract decided instead."""
+    models: dict[str, ModelUsage] = field(factory=dict)
+    """An outside agent's models, by the name that was sent. `usage` is their sum."""
 
     def to_json(self) -> Json:
         """For reading only: the tables of its parts are not copies."""
@@ -145,6 +159,10 @@ class Trial:
         line["overridden"] = list(self.overridden)
         if not self.overridden:
             del line["overridden"]
+        if self.models:
+            line["models"] = {name: vars(spend) for name, spend in self.models.items()}
+        else:
+            del line["models"]
         if self.cluster is None:
             del line["cluster"]
         return line
@@ -165,5 +183,6 @@ class Trial:
             "side_usage": {role: RoleUsage(**s) for role, s in line.get("side_usage", {}).items()},
             "diagnosis": diagnosis,
             "overridden": tuple(line.get("overridden", ())),
+            "models": {name: ModelUsage(**s) for name, s in line.get("models", {}).items()},
         }
         return cls(**line | built)

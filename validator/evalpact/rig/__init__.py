@@ -3,6 +3,9 @@
 from evalpact.contract.types import Model
 from evalpact.rig.failure import Failure
 from evalpact.rig.findings import Finding
+from evalpact.rig.forwarded import Chosen as Chosen
+from evalpact.rig.forwarded import Forwarded as Forwarded
+from evalpact.rig.forwarded import Received as Received
 from evalpact.rig.messages import (
     Controls,
     Image,

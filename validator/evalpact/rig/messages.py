@@ -11,6 +11,7 @@ from evalpact.contract.messages import Tool as Tool
 from evalpact.contract.messages import ToolCall as ToolCall
 from evalpact.contract.types import Model, Price
 from evalpact.resources import Json
+from evalpact.rig.forwarded import Chosen, Forwarded, Received
 
 
 @frozen(kw_only=True)
@@ -42,6 +43,10 @@ class Prompt:
     schema: Json | None = None
     """A JSON Schema that the reply must follow."""
     controls: Controls | None = None
+    forwarded: Forwarded | None = None
+    """An outside agent's own request. A route sends this, and the rest is what could be read."""
+    chosen: Chosen | None = None
+    """The model and settings of an outside agent's request."""
 
 
 @frozen(slots=False)
@@ -91,3 +96,5 @@ class Reply:
     """The reply as JSON. A stream is joined into the shape of an unstreamed reply."""
     logprobs: Mapping[str, float] = field(factory=dict, hash=False)
     """Of the likeliest first tokens, if they were asked for and given."""
+    received: Received | None = field(default=None, eq=False, repr=False)
+    """Only for a forwarded request."""
