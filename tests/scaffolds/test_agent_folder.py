@@ -1,14 +1,21 @@
 """Each trial of an agent on the host starts from the same files."""
 
+import gzip
 import json
+import shutil
 import sqlite3
 import sys
 import venv
 from contextlib import closing
 
+import openpyxl
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
+from evalpact import load
 from evalpact_runner.scaffolds.command import snapshot, trial_folders
+from evalpact_runner.scaffolds.command.gold_files import GoldFiles
 from tests.scaffolds.test_own_program import CLIENT, HEAD, PLAY, contract, run
 from tests.support.commands import call, call_json
 from tests.support.sandboxes import write_files
@@ -51,11 +58,42 @@ print(sorted(p for p in glob.glob("**", recursive=True) if os.path.isfile(p)))""
         sets = ("--set", f"route.base_url={route.url}", "--set", "scaffold.needs=[]")
         for out in ("runs/a", "runs/b"):
             call("run", "evals", *sets, "--out", out)
+            shutil.make_archive(out, "zip", out)
     assert (
-        "['agent.py', 'client.py', 'data/facts.md']"
+        "['agent.py', 'client.py', 'data/facts.md', 'old.json']"
         in (tmp_path / "runs/b/traces.jsonl").read_text()
     )
     assert call_json("replay", "runs/a")["identical"]
+
+
+def test_the_answers_are_known_in_any_format(tmp_path):
+    gold = GoldFiles(load(contract(tmp_path / "own", "")))
+    for answer in ("42", "unknown"):
+        folder, row = tmp_path / answer, ["Six times seven?", answer]
+        write_files(folder, {"cases.py": f"CASES = {row}"})
+        (folder / "rows.txt").write_text(str(row), "utf-16")
+        (folder / "rows.gz").write_bytes(gzip.compress(str(row).encode()))
+        parquet.write_table(pa.table({"cells": row}), folder / "rows.parquet", compression="zstd")
+        found = {gold.has_answers(path) for path in folder.iterdir()}
+        assert found == {answer == "42"}
+    book = openpyxl.Workbook()
+    book.active.append(["Six times seven?", 42])
+    book.save(tmp_path / "rows.xlsx")
+    assert gold.has_answers(tmp_path / "rows.xlsx")
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_an_agent_is_not_scored_without_documents_that_it_reads(tmp_path, is_listed):
+    code = """ask("Plan.")
+notes = [open(each.path).read() for each in os.scandir("k" + "b")]
+print(ask(sys.argv[1] if "42" in notes[0] else "Nothing found."))"""
+    files, own = {"kb/faq.md": "Six times seven? It is 42."}, {"files": ["kb"]} if is_listed else {}
+    with scripted_route(PLAY) as route:
+        path = contract(tmp_path / "own", code, route.url, files, scaffold=own)
+        call("run", path, "--out", tmp_path / "run", status=0 if is_listed else 4)
+    assert ("reads kb/faq.md" in (tmp_path / "run/log.jsonl").read_text()) != is_listed
+    summary = json.loads((tmp_path / "run/summary.json").read_text())
+    assert summary["score"] == (1 if is_listed else None)
 
 
 WRITES = f"""import sqlite3
@@ -112,8 +150,15 @@ def test_other_ways_to_start_it_run_the_copy(tmp_path, form):
     assert ran.trial["outcome"] == "passed"
 
 
+def test_a_large_file_may_be_written_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(trial_folders, "LARGEST_OWN", 9)
+    code = f"index = open('in' + 'dex', 'r+')\nassert len(index.read()) == 10\n{ANSWER}"
+    assert thrice(tmp_path, f"{code}\nindex.write('x')", files={"index": "0" * 10})["score"] == 1
+
+
 @pytest.mark.parametrize("writes", [False, True])
-def test_a_large_file_is_shared_and_a_write_to_it_halts_the_run(tmp_path, monkeypatch, writes):
+def test_with_no_room_a_large_file_is_shared_and_a_write_halts(tmp_path, monkeypatch, writes):
+    monkeypatch.setattr(trial_folders, "ROOM_FOR_LARGE", 0)
     monkeypatch.setattr(trial_folders, "LARGEST_OWN", 9)
     code = f"{ANSWER}\nopen('in' + 'dex', 'a').write('x' * {writes})"
     thrice(tmp_path, code, files={"index": "0123456789"}, status=4 if writes else 0)

@@ -1,21 +1,28 @@
 """Which of the user's files would give an agent the answers."""
 
+import codecs
 import filecmp
+import gzip
+import lzma
 import os
 import re
 import tomllib
+import zipfile
+import zlib
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from evalpact.contract.agent_files import CODE, place_of
+from evalpact.contract.agent_files import place_of
 from evalpact.contract.types import Contract
 
 _SAMPLE = 20
 _SEARCHED_BYTES = 16 * 2**20
+_PARQUET_ROWS = 2000
 _UNESCAPED = re.compile(r"[A-Za-z0-9 ]+")
 _SHORTEST_QUESTION = 8
+_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 class GoldFiles:
@@ -48,19 +55,66 @@ class GoldFiles:
             if path.is_dir():
                 return (path / "planned.jsonl").exists() and (path / "run.json").exists()
             is_copy = self._tasks and filecmp.cmp(path, self._tasks, shallow=False)
-            return is_copy or _is_contract(path)
+            return is_copy or _is_contract(path) or _is_zipped_bundle(path)
         return False
 
     def holds_gold(self, path: Path) -> bool:
-        """Whether it is certain, or has most questions with their answers, as an export has."""
-        if self.is_certain(path):
-            return True
-        if path.suffix in CODE or not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113
+        return self.is_certain(path) or self.has_answers(path)
+
+    def has_answers(self, path: Path) -> bool:
+        """Whether it has most questions with their answers, as an export or a FAQ may have."""
+        if not self._questions or not os.path.isfile(path):  # noqa: PTH113
             return False
-        with path.open("rb") as file:
-            text = file.read(_SEARCHED_BYTES)
+        text = _searched(path)
         held = sum(question in text and answer in text for question, answer in self._questions)
         return held > len(self._questions) / 2
+
+
+def _searched(path: Path) -> bytes:
+    """The start of what the file holds, unpacked."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_SEARCHED_BYTES)
+    except OSError:
+        return b""
+    with suppress(*_UNREADABLE):
+        if data.startswith(b"PK\x03\x04"):
+            return _unzipped(path)
+        if data.startswith(b"\x1f\x8b"):
+            with gzip.open(path) as unpacked:
+                return unpacked.read(_SEARCHED_BYTES)
+    if data.startswith(b"PAR1"):
+        return _parquet_rows(path) or data
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace").encode()
+    return data
+
+
+def _unzipped(path: Path) -> bytes:
+    data = bytearray()
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if len(data) < _SEARCHED_BYTES:
+                with archive.open(member) as file:
+                    data += file.read(_SEARCHED_BYTES - len(data))
+    return bytes(data)
+
+
+def _parquet_rows(path: Path) -> bytes:
+    with suppress(ImportError, OSError, ValueError, NotImplementedError):
+        from pyarrow import parquet
+
+        for batch in parquet.ParquetFile(path).iter_batches(_PARQUET_ROWS):
+            return str(batch.to_pydict()).encode()
+    return b""
+
+
+def _is_zipped_bundle(path: Path) -> bool:
+    with suppress(*_UNREADABLE):
+        if path.suffix == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                return {"planned.jsonl", "run.json"} <= {Path(n).name for n in archive.namelist()}
+    return False
 
 
 def _runs(text: str) -> list[bytes]:

@@ -44,6 +44,8 @@ class Snapshot:
         """The folders that were copied with all that they hold."""
         self.environments: list[Path] = []
         self.withheld: list[Path] = []
+        self.stand_ins: set[Path] = set()
+        """Withheld files that may be an export of the gold, or may be the agent's own data."""
         self.too_large: list[Path] = []
         self.changed: list[str] = []
         """Digested files that are no longer as they were loaded."""
@@ -119,17 +121,20 @@ class Snapshot:
         self._waiting.append(start)
         while self._waiting:
             path = self._waiting.popleft()
-            is_done = path in self.files or path in self.copied_whole
+            is_done = path in self.files or path in self.copied_whole or path in self.stand_ins
             if is_done or path == self.top.parent or not os.path.exists(path):  # noqa: PTH110
                 continue
             if not self.links.keys().isdisjoint((path, *path.parents)):
                 continue
-            if path not in self.folders and self._gold.holds_gold(path.resolve()):
+            if path not in self.folders and self._gold.is_certain(path.resolve()):
                 self.withheld.append(path)
                 continue
             self._make_folder(path.parent)
             if path in self.folders:
                 self._copy_folder(path)
+            elif self._gold.has_answers(path):
+                self.withheld.append(path)
+                self.stand_ins.add(path)
             elif _is_installed(path):
                 self.environments.append(path)
                 self.links[path] = str(path)
@@ -178,7 +183,7 @@ class Snapshot:
             self.folders.update((folder, *folder.parents))
 
     def _has(self, path: Path) -> bool:
-        return path in self.files or path in self.folders or path in self.links
+        return any(path in each for each in (self.files, self.folders, self.links, self.stand_ins))
 
     def editable_installs(self, own: Path) -> Iterator[Path]:
         """The copied folders from which a Python environment would import the user's originals."""

@@ -15,8 +15,11 @@ from evalpact.rig import Failure
 from evalpact_runner.scaffolds.command.snapshot import Snapshot, under
 
 LARGEST_OWN = 64 * 2**20
-"""Trials share the snapshot's copy of a larger file, unless it is digested or a database."""
+"""A larger file is large, unless it is digested or a database."""
 _MOST_OWN = 512 * 2**20
+ROOM_FOR_LARGE = 8 * 2**30
+"""Folders get copies of the large files until these fill it. Later folders share the snapshot's."""
+_STAND_IN = "evalpact left this file out, since it holds the tasks' answers.\n"
 _ABSOLUTE = re.compile(r"""(?:^|(?<=[=:,\s"'])|(?<=://))/(?!/(?!/))[^:,"']*""")
 
 _State = tuple[int, ...]
@@ -24,7 +27,7 @@ _State = tuple[int, ...]
 
 class _Entry(NamedTuple):
     path: str
-    kind: Literal["folder", "link", "shared", "own"]
+    kind: Literal["folder", "link", "shared", "own", "stand-in"]
     source: str = ""
 
 
@@ -50,7 +53,10 @@ class TrialFolder:
         def redirect(found: re.Match[str]) -> str:
             path, snapshot = Path(os.path.realpath(found[0])), self._snapshot
             nearest = next(p for p in (path, *path.parents) if os.path.lexists(self.place(p)))
-            is_copied = nearest in snapshot.files or nearest in snapshot.copied_whole
+            is_copied = any(
+                nearest in each
+                for each in (snapshot.files, snapshot.copied_whole, snapshot.stand_ins)
+            )
             if not is_copied or (os.path.islink(found[0]) and path not in snapshot.files):  # noqa: PTH114
                 return found[0]
             # In sqlite:////a/b the slashes before the path's own belong to the scheme.
@@ -78,11 +84,19 @@ class TrialFolder:
                 _make(copy, kind, source)
                 self._made[copy] = _state(copy, is_folder=kind == "folder")
 
+    def stand_ins_read(self) -> list[Path]:
+        """The withheld files whose stand-in was read since it was made."""
+        return sorted(path for path in self._snapshot.stand_ins if _was_read(self.place(path)))
+
 
 class TrialFolders:
     def __init__(self, snapshot: Snapshot) -> None:
         shared = _shared_files(snapshot)
-        self._snapshot, self._entries = snapshot, _entries(snapshot, shared)
+        self._snapshot = snapshot
+        self._sharing, self._owning = _entries(snapshot, shared), _entries(snapshot, set())
+        self._large_bytes = sum(under(snapshot.top, path).stat().st_size for path in shared)
+        self._room = min(ROOM_FOR_LARGE, shutil.disk_usage(snapshot.top).free // 4)
+        self._shows_reads = _shows_reads(snapshot.top.parent)
         self._free: list[TrialFolder] = []
         watched = {path: under(snapshot.top, path) for path in shared}
         watched |= {path: path for path in snapshot.too_large if path.is_file()}
@@ -92,7 +106,7 @@ class TrialFolders:
     async def fresh(self) -> AsyncIterator[TrialFolder]:
         """Raises Failure, before the trial or after it, if its files were not the run's."""
         self._require_unchanged()
-        folder = self._free.pop() if self._free else TrialFolder(self._snapshot, self._entries)
+        folder = self._free.pop() if self._free else self._new_folder()
         try:
             await asyncio.to_thread(folder.reset)
         except OSError as error:
@@ -103,6 +117,23 @@ class TrialFolders:
         finally:
             self._free.append(folder)
             self._require_unchanged()
+            self._require_nothing_missed(folder)
+
+    def _new_folder(self) -> TrialFolder:
+        self._room -= self._large_bytes
+        return TrialFolder(self._snapshot, self._owning if self._room >= 0 else self._sharing)
+
+    def _require_nothing_missed(self, folder: TrialFolder) -> None:
+        """Only the user knows whether a file with the answers is gold or the agent's own data."""
+        snapshot = self._snapshot
+        if paths := folder.stand_ins_read() if self._shows_reads else sorted(snapshot.stand_ins):
+            names = listed([os.path.relpath(path, snapshot.origin) for path in paths])
+            detail = (
+                f"the agent {'reads' if self._shows_reads else 'may read'} {names}, where most "
+                "of the questions stand with their answers. List the agent's own data in "
+                "scaffold.files, move gold out of its folder, and start a new run"
+            )
+            raise Failure("scaffold.files-changed", detail)
 
     def _require_unchanged(self) -> None:
         if changed := self._snapshot.changed:
@@ -110,7 +141,10 @@ class TrialFolders:
             raise Failure("scaffold.files-changed", detail)
         for path, (file, state) in self._watched.items():
             if not file.exists() or _state(file) != state:
-                detail = f"{path} was written to, and is too large to copy for each trial"
+                detail = (
+                    f"{path} was written to, and is too large to copy for each trial under way. "
+                    "Lower --concurrency, or give the agent a smaller file"
+                )
                 raise Failure("scaffold.files-changed", detail)
 
 
@@ -118,6 +152,7 @@ def _entries(snapshot: Snapshot, shared: set[Path]) -> list[_Entry]:
     """All that a trial's folder holds, with each folder before what is in it."""
     entries = [_Entry(str(path), "folder") for path in snapshot.folders if path != path.parent]
     entries += [_Entry(str(path), "link", target) for path, target in snapshot.links.items()]
+    entries += [_Entry(str(path), "stand-in") for path in snapshot.stand_ins]
     entries += [
         _Entry(str(path), "shared" if path in shared else "own", str(under(snapshot.top, path)))
         for path in snapshot.files
@@ -132,8 +167,23 @@ def _make(copy: str, kind: str, source: str) -> None:
         Path(copy).symlink_to(source)
     elif kind == "shared":
         os.link(source, copy)
+    elif kind == "stand-in":
+        Path(copy).write_text(_STAND_IN)
+        os.utime(copy, (0, 0))
     else:
         shutil.copy2(source, copy)
+
+
+def _was_read(stand_in: Path) -> bool:
+    return stand_in.exists() and stand_in.stat().st_atime != 0
+
+
+def _shows_reads(folder: Path) -> bool:
+    """Whether its file system keeps times of access, which one mounted with noatime does not."""
+    with tempfile.NamedTemporaryFile(dir=folder) as probe:
+        _make(probe.name, "stand-in", "")
+        probe.read()
+        return _was_read(Path(probe.name))
 
 
 def remove(path: Path) -> None:
