@@ -5,6 +5,7 @@ import json
 import shutil
 import sqlite3
 import sys
+import time
 import venv
 from contextlib import closing
 
@@ -42,6 +43,22 @@ def test_an_edit_in_mid_run_reaches_no_trial(tmp_path, name, removed):
 
     code = f"assert open('data/un' + 'named').read() == 'a'\n{ANSWER}"
     assert thrice(tmp_path, code, play, files={"data/unnamed": "a"})["score"] == 1
+
+
+def test_a_resume_stops_at_data_that_was_edited_and_is_read(tmp_path):
+    code = f"open('.e' + 'nv').read()\n{ANSWER}\nassert open('no' + 'tes').read() == 'a'"
+    own, bundle = tmp_path / "own", tmp_path / "run"
+    with scripted_route(PLAY) as route:
+        path = contract(own, code, route.url, {"notes": "a", "README": "", ".env": "A=b"})
+        call("run", path, *THRICE, "--set", "budget.run_tokens=1", "--out", bundle, status=4)
+        shutil.copy2(own / "notes", tmp_path / "kept")
+        time.sleep(1)
+        write_files(own, {"notes": "b", "README": "b", ".env": "A=c"})
+        resume = ("resume", bundle, "--set", "budget.run_tokens=9999")
+        call(*resume, status=4)
+        assert "reads notes, edited since" in (bundle / "log.jsonl").read_text()
+        shutil.copy2(tmp_path / "kept", own / "notes")
+        assert call_json(*resume)["score"] == 1
 
 
 def test_a_search_of_its_folder_finds_no_gold(tmp_path, monkeypatch):

@@ -74,6 +74,24 @@ def test_the_answer_is_graded_before_it_is_masked(tmp_path, monkeypatch):
     ran = run(tmp_path, code, task=task, grader={"checks": checks})
     assert ran.trial["outcome"] == "passed"
     assert files_with(ran.bundle, "planted-4821") == []
+    assert call_json("regrade", ran.bundle, "--out", tmp_path / "same")["score"] == 1
+    other = ("--set", "grader.checks[0].name=other", "--out", tmp_path / "other")
+    call("regrade", ran.bundle, *other, status=2)
+    assert not (tmp_path / "other").exists()
+
+
+def test_secrets_are_found_in_the_folders_below_the_agents(tmp_path):
+    values = [made_up(20), "planted-word-and-3", made_up(21)]
+    files = {
+        "conf/prod.yaml": f"search:\n  api_key: {values[0]}",
+        ".streamlit/secrets.toml": f'password = "{values[1]}"',
+        "app/api/.env": f"TOKEN={values[2]}",
+    }
+    code = f"""known = [open(name[::-1]).read() for name in {[name[::-1] for name in files]}]
+print(ask(sys.argv[1] + str(known)))"""
+    ran = run(tmp_path, code, files=files)
+    assert all(value in json.dumps(ran.route.bodies) for value in values)
+    assert files_with(ran.bundle, *values) == []
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
+from evalpact.contract.agent_files import is_own_program
+from evalpact.contract.masking import MASK
 from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
@@ -33,6 +35,9 @@ from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
+from evalpact_runner.trial.trace import works_in
+
+_SCORED = ("passed", "failed")
 
 
 @frozen
@@ -160,7 +165,22 @@ class _Regrader:
             )
         if job.set_aside:
             return await self.runner.run(job)
-        return await self.runner.regrade(job, old, events, self.parent.blob)
+        new = await self.runner.regrade(job, old, events, self.parent.blob)
+        is_moved = old.outcome in _SCORED and verdict_of(new.record) != verdict_of(old)
+        if not (is_moved and self._is_masked(job, events)):
+            return new
+        if self.parent.run["digests"]["grader"] == self.runner.rig.contract.digests["grader"]:
+            return TrialResult(evolve(old, attempt=job.attempt), events, {})
+        raise InputError(
+            f"the verdict on {old.task} #{old.trial} would move, and a secret was masked in its "
+            "work, so the mask may be the cause",
+            "start a new run, which grades the work before it is masked",
+        )
+
+    def _is_masked(self, job: Job, events: list[Json]) -> bool:
+        if not is_own_program(self.runner.rig.contract.resolved):
+            return False
+        return MASK in repr(works_in(events, job.task.prompt, self.parent.blob))
 
 
 def _joined(first: PreflightReport, found: PreflightReport) -> PreflightReport:

@@ -1,10 +1,12 @@
 """Going on with a run: pending trials, unscored ones, or a second pass at route failures."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from attrs import evolve, field, frozen
 
+from evalpact.contract.agent_files import is_own_program
 from evalpact.contract.compact import where
 from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import Contract, Task
@@ -32,6 +34,7 @@ from evalpact_runner.run.executor import Results, in_parallel
 from evalpact_runner.run.options import Progress, RunOptions, RunResult
 from evalpact_runner.run.session import RunSession, concurrency_for, require_distributable
 from evalpact_runner.run.upgrade import finish_swap, regrade_in_place
+from evalpact_runner.scaffolds.command.snapshot import as_resumed
 from evalpact_runner.stats.betting import Bettor
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.outcome import TrialResult
@@ -94,6 +97,13 @@ def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
             )
 
 
+def _going_on(bundle: Bundle, contract: Contract) -> Contract:
+    if not is_own_program(contract.resolved):
+        return contract
+    # The start is stated in whole seconds, rounded down.
+    return as_resumed(contract, datetime.fromisoformat(bundle.run["started"]).timestamp() + 1)
+
+
 @frozen
 class _Remaining:
     """What a bundle still needs."""
@@ -149,7 +159,7 @@ class _Resumer:
 
     async def _go_on(self, left: _Remaining, tasks: Sequence[Task]) -> RunResult:
         bundle, writer = self._bundle, self._writer
-        async with assemble(self._contract) as rig:
+        async with assemble(_going_on(bundle, self._contract)) as rig:
             report = await self._preflight(rig, tasks)
             # A preflight of nothing but tasks that were set aside before refuses them again.
             if report.verdict == "refused" and not all(

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from evalpact.contract import limits
@@ -29,7 +30,12 @@ _ASSIGNMENT = re.compile(
     re.MULTILINE,
 )
 _VARIABLES = re.compile(r"\.env(rc|\.(?!example|sample|template).*)?|.*\.env")
-_SETTINGS = re.compile(r".*(secret|credential|config|settings).*\.(json|ya?ml|toml|ini|cfg)")
+_SETTINGS = re.compile(r".*(secret|credential|conf|settings).*\.(json|ya?ml|toml|ini|cfg)")
+"""It is matched against a file's name with its folder's, as in `conf/prod.yaml`."""
+_NOT_SEARCHED = ("node_modules", "site-packages", ".git", "__pycache__")
+_FOLDER_MARKS = {"pyvenv.cfg", "conda-meta", "planned.jsonl"}
+"""Those of an environment or a bundle."""
+_MOST_FOLDERS = 500
 _PLACES = ("PWD", "OLDPWD")
 _LARGEST_SEARCHED = 16 * limits.MIB
 
@@ -76,12 +82,13 @@ class AgentSecrets:
 
     def _values(self) -> Iterator[str]:
         origin = origin_of(self._contract)
-        for name, value in (*_in_files_of_variables(origin), *os.environ.items()):
+        variables, settings = _files_of_settings(origin)
+        for name, value in (*_in_files_of_variables(origin, variables), *os.environ.items()):
             if name not in _PLACES and not os.path.exists(value):  # noqa: PTH110
                 yield from in_variable(name, value.strip())
         recorded = (self._contract.root / name for name in self._files)
         originals = (place_of(self._contract, name) for name in self._files)
-        for file in {*recorded, *originals, *_named(origin, _SETTINGS)}:
+        for file in {*recorded, *originals, *settings}:
             if b"\0" not in (data := _read(file)):
                 is_code = file.suffix in CODE and file.suffix != ".sh"
                 yield from in_text(data.decode(errors="replace"), is_code=is_code)
@@ -104,10 +111,10 @@ def _mark(secret: str) -> str:
     return f"{LEFT_OUT}_{hashlib.sha256(os.fsencode(secret)).hexdigest()[:8]}"
 
 
-def _in_files_of_variables(origin: Path) -> Iterator[tuple[str, str]]:
+def _in_files_of_variables(origin: Path, own: list[Path]) -> Iterator[tuple[str, str]]:
     """Libraries look for `.env` in the agent's folder and in those above it."""
     above = (folder / name for folder in origin.parents for name in (".env", ".env.local"))
-    for file in (*_named(origin, _VARIABLES), *above):
+    for file in (*own, *above):
         text = _read(file).decode("utf-8-sig", errors="replace")
         for name, quote, quoted, bare in _ASSIGNMENT.findall(text):
             yield name, quoted if quote else re.sub(r"\s+#.*", "", bare)
@@ -115,10 +122,25 @@ def _in_files_of_variables(origin: Path) -> Iterator[tuple[str, str]]:
                 yield name, re.sub(r"\\(.)", r"\1", quoted.replace("\\n", "\n"))
 
 
-def _named(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
-    with suppress(OSError):
-        return [path for path in folder.iterdir() if pattern.fullmatch(path.name)]
-    return []
+def _files_of_settings(origin: Path) -> tuple[list[Path], list[Path]]:
+    """The files of variables, and those of other settings, in the agent's folder and below it."""
+    variables, settings = [], []
+    for folder, names in islice(_listings(origin), _MOST_FOLDERS):
+        above = "" if folder == origin else folder.name
+        variables += [folder / name for name in names if _VARIABLES.fullmatch(name)]
+        settings += [folder / name for name in names if _SETTINGS.fullmatch(f"{above}/{name}")]
+    return variables, settings
+
+
+def _listings(origin: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with the names of its files, the nearest first."""
+    waiting = deque([origin])
+    while waiting:
+        folder = waiting.popleft()
+        _, folders, names = next(os.walk(folder), ("", [], []))
+        if folder == origin or _FOLDER_MARKS.isdisjoint((*folders, *names)):
+            yield folder, names
+            waiting += [folder / name for name in sorted(folders) if name not in _NOT_SEARCHED]
 
 
 def _read(file: Path) -> bytes:

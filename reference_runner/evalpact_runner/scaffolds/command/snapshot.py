@@ -7,12 +7,16 @@ import hashlib
 import os
 import re
 import shutil
+import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from attrs import evolve
+
 from evalpact.contract.agent_files import files_of, origin_of, place_of
 from evalpact.contract.agent_secrets import LEFT_OUT, AgentSecrets
+from evalpact.contract.folders import secret_in
 from evalpact.contract.types import Contract
 from evalpact_runner.scaffolds.command.gold_files import GoldFiles
 
@@ -26,6 +30,13 @@ _FOUND_UPWARDS = (".env", ".env.local", "node_modules", ".python-version", ".too
 _LEVELS_ABOVE = 2
 _MOST_NEIGHBOURS = 200
 _WORD = re.compile(r"[\w-]+")
+_BEGAN = "run_began"
+
+
+def as_resumed(contract: Contract, began: float) -> Contract:
+    """The contract for a run that goes on, whose snapshot notes the files edited since `began`."""
+    options = contract.scaffold.options | {_BEGAN: began}
+    return evolve(contract, scaffold=evolve(contract.scaffold, options=options))
 
 
 def under(top: Path, path: Path) -> Path:
@@ -184,6 +195,20 @@ class Snapshot:
 
     def _has(self, path: Path) -> bool:
         return any(path in each for each in (self.files, self.folders, self.links, self.stand_ins))
+
+    def edited_since_run_began(self) -> set[Path]:
+        """The undigested files that earlier trials saw otherwise. A key may be renewed."""
+        began, now = self._contract.scaffold.options.get(_BEGAN), time.time()
+        if began is None:
+            return set()
+        copies = {path: under(self.top, path) for path in self.files - self.digested}
+        return {
+            path
+            for path, copy in copies.items()
+            if began < copy.stat().st_mtime <= now
+            and ".git" not in path.parts
+            and not secret_in(copy)
+        }
 
     def editable_installs(self, own: Path) -> Iterator[Path]:
         """The copied folders from which a Python environment would import the user's originals."""

@@ -19,15 +19,17 @@ LARGEST_OWN = 64 * 2**20
 _MOST_OWN = 512 * 2**20
 ROOM_FOR_LARGE = 8 * 2**30
 """Folders get copies of the large files until these fill it. Later folders share the snapshot's."""
+_LISTED = 10
 _STAND_IN = "evalpact left this file out, since it holds the tasks' answers.\n"
 _ABSOLUTE = re.compile(r"""(?:^|(?<=[=:,\s"'])|(?<=://))/(?!/(?!/))[^:,"']*""")
 
 _State = tuple[int, ...]
+_Kind = Literal["folder", "link", "shared", "own", "edited", "stand-in"]
 
 
 class _Entry(NamedTuple):
     path: str
-    kind: Literal["folder", "link", "shared", "own", "stand-in"]
+    kind: _Kind
     source: str = ""
 
 
@@ -84,16 +86,18 @@ class TrialFolder:
                 _make(copy, kind, source)
                 self._made[copy] = _state(copy, is_folder=kind == "folder")
 
-    def stand_ins_read(self) -> list[Path]:
-        """The withheld files whose stand-in was read since it was made."""
-        return sorted(path for path in self._snapshot.stand_ins if _was_read(self.place(path)))
+    def read_among(self, paths: set[Path]) -> list[Path]:
+        """Which of these stand-ins or edited files were read since they were made."""
+        return [path for path in paths if _was_read(self.place(path))]
 
 
 class TrialFolders:
     def __init__(self, snapshot: Snapshot) -> None:
         shared = _shared_files(snapshot)
         self._snapshot = snapshot
-        self._sharing, self._owning = _entries(snapshot, shared), _entries(snapshot, set())
+        self._edited = snapshot.edited_since_run_began()
+        self._sharing = _entries(snapshot, shared, self._edited)
+        self._owning = _entries(snapshot, set(), self._edited)
         self._large_bytes = sum(under(snapshot.top, path).stat().st_size for path in shared)
         self._room = min(ROOM_FOR_LARGE, shutil.disk_usage(snapshot.top).free // 4)
         self._shows_reads = _shows_reads(snapshot.top.parent)
@@ -118,6 +122,7 @@ class TrialFolders:
             self._free.append(folder)
             self._require_unchanged()
             self._require_nothing_missed(folder)
+            self._require_no_edit_read(folder)
 
     def _new_folder(self) -> TrialFolder:
         self._room -= self._large_bytes
@@ -125,15 +130,27 @@ class TrialFolders:
 
     def _require_nothing_missed(self, folder: TrialFolder) -> None:
         """Only the user knows whether a file with the answers is gold or the agent's own data."""
-        snapshot = self._snapshot
-        if paths := folder.stand_ins_read() if self._shows_reads else sorted(snapshot.stand_ins):
-            names = listed([os.path.relpath(path, snapshot.origin) for path in paths])
+        if names := self._read(folder, self._snapshot.stand_ins):
             detail = (
-                f"the agent {'reads' if self._shows_reads else 'may read'} {names}, where most "
-                "of the questions stand with their answers. List the agent's own data in "
-                "scaffold.files, move gold out of its folder, and start a new run"
+                f"the agent {names}, where most of the questions stand with their answers. List "
+                "its own data in scaffold.files, move gold out of its folder, and start a new run"
             )
             raise Failure("scaffold.files-changed", detail)
+
+    def _require_no_edit_read(self, folder: TrialFolder) -> None:
+        if names := self._read(folder, self._edited):
+            detail = (
+                f"the agent {names}, edited since the run began. Start a new run, or put back "
+                "the earlier version with its earlier modification time"
+            )
+            raise Failure("scaffold.files-changed", detail)
+
+    def _read(self, folder: TrialFolder, watched: set[Path]) -> str | None:
+        """Such as "reads a and b", or None if it read none of them."""
+        paths = folder.read_among(watched) if self._shows_reads else watched
+        names = sorted(os.path.relpath(path, self._snapshot.origin) for path in paths)
+        verb = "reads" if self._shows_reads else "may read"
+        return f"{verb} {listed(names[:_LISTED])}" if names else None
 
     def _require_unchanged(self) -> None:
         if changed := self._snapshot.changed:
@@ -148,15 +165,14 @@ class TrialFolders:
                 raise Failure("scaffold.files-changed", detail)
 
 
-def _entries(snapshot: Snapshot, shared: set[Path]) -> list[_Entry]:
+def _entries(snapshot: Snapshot, shared: set[Path], edited: set[Path]) -> list[_Entry]:
     """All that a trial's folder holds, with each folder before what is in it."""
     entries = [_Entry(str(path), "folder") for path in snapshot.folders if path != path.parent]
     entries += [_Entry(str(path), "link", target) for path, target in snapshot.links.items()]
     entries += [_Entry(str(path), "stand-in") for path in snapshot.stand_ins]
-    entries += [
-        _Entry(str(path), "shared" if path in shared else "own", str(under(snapshot.top, path)))
-        for path in snapshot.files
-    ]
+    for path in snapshot.files:
+        kind: _Kind = "edited" if path in edited else "shared" if path in shared else "own"
+        entries.append(_Entry(str(path), kind, str(under(snapshot.top, path))))
     return sorted(entries)
 
 
@@ -169,13 +185,14 @@ def _make(copy: str, kind: str, source: str) -> None:
         os.link(source, copy)
     elif kind == "stand-in":
         Path(copy).write_text(_STAND_IN)
-        os.utime(copy, (0, 0))
     else:
         shutil.copy2(source, copy)
+    if kind in ("edited", "stand-in"):
+        os.utime(copy, ns=(0, Path(copy).stat().st_mtime_ns))
 
 
-def _was_read(stand_in: Path) -> bool:
-    return stand_in.exists() and stand_in.stat().st_atime != 0
+def _was_read(file: Path) -> bool:
+    return file.exists() and file.stat().st_atime != 0
 
 
 def _shows_reads(folder: Path) -> bool:
