@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import sqlite3
+import subprocess
 import sys
 import time
 import venv
@@ -81,6 +82,22 @@ print(sorted(p for p in glob.glob("**", recursive=True) if os.path.isfile(p)))""
         in (tmp_path / "runs/b/traces.jsonl").read_text()
     )
     assert call_json("replay", "runs/a")["identical"]
+
+
+def test_git_diff_shows_it_no_gold_and_its_commits_stay_in_its_copy(tmp_path):
+    commit = "git add . && git -c user.name=a -c user.email=a@example.org commit -qm a"
+    code = f"""import subprocess
+assert subprocess.check_output("git diff HEAD; git log --format=%s", shell=True) == b"a\\n"
+open("note", "w").write("x")
+subprocess.check_call({commit!r}, shell=True)
+{ANSWER}"""
+    own = tmp_path / "own"
+    with scripted_route(PLAY) as route:
+        path = contract(own, code, route.url, {"old.csv": "Six times seven?,42"})
+        subprocess.check_call(f"git init -q && {commit}", shell=True, cwd=own)
+        before = sorted((own / ".git/objects").rglob("*"))
+        assert call_json("run", path, *THRICE, "--out", tmp_path / "run")["score"] == 1
+    assert sorted((own / ".git/objects").rglob("*")) == before
 
 
 def test_the_answers_are_known_in_any_format(tmp_path):

@@ -18,6 +18,7 @@ from evalpact.contract.agent_files import files_of, origin_of, place_of
 from evalpact.contract.agent_secrets import LEFT_OUT, AgentSecrets
 from evalpact.contract.folders import secret_in
 from evalpact.contract.types import Contract
+from evalpact_runner.scaffolds.command.git_copy import borrow_objects, hide_from_diffs
 from evalpact_runner.scaffolds.command.gold_files import GoldFiles
 
 MOST_FILES = 30_000
@@ -77,6 +78,18 @@ class Snapshot:
         for folder in dict.fromkeys(folder for home in homes for folder in home.parents):
             is_near = any(folder in home.parents[:_LEVELS_ABOVE] for home in homes)
             self._take_neighbours(folder, is_near and len(folder.parts) > 1)
+        for objects in [path for path in self.links if path.parts[-2:] == (".git", "objects")]:
+            self._set_up_repository(objects)
+
+    def _set_up_repository(self, objects: Path) -> None:
+        project = objects.parent.parent
+        del self.links[objects]
+        self._make_folder(objects / "info")
+        borrow_objects(under(self.top, objects), objects)
+        self.files.add(objects / "info" / "alternates")
+        inside = [path for path in self.withheld if path.is_relative_to(project)]
+        if inside:
+            hide_from_diffs(under(self.top, project), (p.relative_to(project) for p in inside))
 
     def _take_digested(self, name: str, secrets: AgentSecrets | None) -> None:
         source, path = self._contract.root / name, place_of(self._contract, name)
