@@ -16,7 +16,7 @@ def hide_from_diffs(copy: Path, withheld: Iterable[Path]) -> None:
     """Keep `git diff` from printing the withheld paths as deleted. They are relative to `copy`."""
     if not shutil.which("git"):
         return
-    git = ["git", "--git-dir", copy / ".git", "--work-tree", copy, "-c", "core.fsmonitor=false"]
+    git = ["git", "--git-dir", ".git", "--work-tree", ".", "-c", "core.fsmonitor=false"]
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
 
     def output(*words: str, given: bytes = b"") -> bytes:
