@@ -175,10 +175,14 @@ FAR = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "
 @pytest.mark.parametrize(
     ("ask", "api", "words"),
     [
-        (lambda: chat(n=3), "openai-chat", "the field n"),
-        (lambda: chat(extra_body={"guided_regex": "a"}), "openai-chat", "the field guided_regex"),
-        (lambda: chat(logprobs=True), "openai-chat", "the field logprobs"),
-        (lambda: chat(messages=FAR), "openai-chat", "an image's address"),
+        (lambda: chat(n=3), "openai-responses", "the field n"),
+        (
+            lambda: chat(extra_body={"guided_regex": "a"}),
+            "openai-responses",
+            "the field guided_regex",
+        ),
+        (lambda: chat(logprobs=True), "openai-responses", "the field logprobs"),
+        (lambda: chat(messages=FAR), "openai-responses", "an image's address"),
         (lambda: chat(stop="END"), "openai-responses", "stop sequences"),
         (
             lambda: chat(response_format={"type": "json_object"}),

@@ -83,8 +83,8 @@ def test_an_overflow_is_shown_to_the_agent_and_stands_if_it_gives_up(tmp_path):
 
 def test_bad_requests_are_refused_and_not_for_ever(tmp_path):
     code = """
-send(); send(key="other"); send("/v1/embeddings"); send(messages=[{"role": "user", "content": 5}])
-for _ in range(50): send(messages=[])"""
+send(); send(key="other"); send("/v1/files"); send("/v1/messages", messages=[{"content": 5}])
+for _ in range(50): send("/v1/messages", messages=[])"""
     trial, sent = run(tmp_path, code, status=4)
     refused = notes_of(tmp_path / "run", "t", "refused-request")
     assert [note["status"] for note in refused] == [401, 404] + [400] * 19
@@ -119,8 +119,8 @@ subprocess.run(["submit"])"""
     [
         (None, "no-such-agent is not on the PATH"),
         ("import no_such", "exit status 1: ModuleNotFoundError"),
-        ("send('/v1/embeddings'); sys.exit(1)", "'/v1/embeddings' is not served"),
-        ("send(n=2)", "the gateway cannot carry the field n"),
+        ("send('/v1/files'); sys.exit(1)", "'/v1/files' is not served"),
+        ("send('/v1/messages', n=2)", "the gateway cannot carry the field n"),
     ],
 )
 def test_an_agent_that_could_not_work_is_refused_before_any_task_is_sent(tmp_path, code, words):

@@ -1,4 +1,4 @@
-"""An agent's request in no API's own shape, and what the three readers share."""
+"""Reading an agent's request into no API's own shape: what the three readers share."""
 
 import base64
 import re
@@ -12,50 +12,36 @@ from evalpact.resources import Json
 from evalpact.rig import Controls, Image, Message, Prompt, Reply, Tool
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,(.*)", re.DOTALL)
+_OF_ONE_API = ("input_examples", "defer_loading", "allowed_callers")
+OWN_API = "use a route with the agent's own API"
 Held = Mapping[str, Json]
 """What an API's server would keep of a conversation, by id."""
 
-# Any field that is not known may change what the request means, so it is refused.
-_SETTINGS = {
-    *("model", "max_tokens", "max_completion_tokens", "max_output_tokens", "max_tool_calls"),
-    *("temperature", "top_p", "top_k", "min_p", "seed", "logit_bias", "prediction", "verbosity"),
-    *("frequency_penalty", "presence_penalty", "repetition_penalty", "repeat_penalty"),
-    *("reasoning", "reasoning_effort", "thinking", "enable_thinking", "chat_template_kwargs"),
-    *("truncation", "context_management", "moderation", "fallbacks", "provider"),
-    *("service_tier", "speed", "inference_geo", "server_timeout_minutes"),
-}
-_BOOKKEEPING = {
-    *("stream", "stream_options", "user", "metadata", "store", "safety_identifier", "diagnostics"),
-    *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "cache_control"),
-}
-_DEFAULTS = {"n": 1, "modalities": ["text"], "truncation": "disabled"}
-
 
 class NotCarried(ValueError):
-    """Something in a request that the gateway cannot pass on. Its text names it."""
+    """Something in a request that cannot be said in another API. Its text names it."""
 
     def __init__(self, what: str, fix: str = "") -> None:
         super().__init__(f"the gateway cannot carry {what}" + (f": {fix}" if fix else ""))
 
 
-@frozen
-class Asked:
-    prompt: Prompt
-    settings: Json
-    """The fields that the contract decides, under the names that the agent gave them."""
-    prefills: bool = False
-    """The model is to continue the last message, which the agent wrote for it."""
+Lost = list[NotCarried]
+"""What a reader had to leave out. Only a request that must be translated is refused for it."""
 
 
 @frozen
 class Dialect:
     """One API from the server's side."""
 
-    read: Callable[[Json], Asked]
+    api: str
+    path: str
+    read: Callable[[Json, Lost], Prompt]
+    fields: tuple[str, ...]
+    """Those that `read` reads."""
     write: Callable[[Reply, Json, str, int], Json]
     """From the reply, the request's body, the model's id and the reply's number."""
     stream: Callable[[Json, Json], Iterator[Json]]
-    """The events of a written reply. It is sent only once whole, since the run checks it first."""
+    """The events of a whole reply, for when there is no stream of the route's own to pass on."""
     error: Callable[[str, str], Json]
     """From a code and a message."""
     expand: Callable[[Json, Held], Json] = lambda body, held: body
@@ -78,17 +64,38 @@ def parts_of(content: Any, text_type: str = "text") -> list[Json]:
     return list(content or ())
 
 
-def role_of(given: Json) -> Any:
+def role_of(given: Json, lost: Lost) -> Any:
     role = "system" if given["role"] == "developer" else given["role"]
     if role not in ("system", "user", "assistant", "tool"):
-        raise NotCarried(f"the role {role!r}")
+        lost.append(NotCarried(f"the role {role!r}"))
+        return "user"
     return role
 
 
-def image_at(url: str) -> Image:
+def image_at(url: str, lost: Lost) -> Image | None:
     if not (match := _DATA_URL.fullmatch(url)):
-        raise NotCarried("an image's address", "send its bytes, so that the bundle holds them")
+        lost.append(NotCarried("an image's address", "send its bytes"))
+        return None
     return Image(match[1], base64.b64decode(match[2]))
+
+
+def unknown_part(part: Json, lost: Lost) -> None:
+    lost.append(NotCarried(f"content of the type {part['type']!r}"))
+
+
+def message_of(role: Any, parts: Iterable[str | Image | None], **rest: Any) -> Message:
+    """Join the texts, and keep the place of each image among them."""
+    texts: list[str] = []
+    images, places, size = [], [], 0
+    for part in parts:
+        if isinstance(part, str):
+            size += len(part) + bool(texts)
+            texts.append(part)
+        elif part:
+            images.append(part)
+            places.append(size)
+    in_order = tuple(places) if places and places[0] < size else ()
+    return Message(role, "\n".join(texts), tuple(images), image_places=in_order, **rest)
 
 
 def tool_of(given: Json, schema_key: str = "parameters") -> Tool:
@@ -96,24 +103,41 @@ def tool_of(given: Json, schema_key: str = "parameters") -> Tool:
     return Tool(string(given["name"]), string(given.get("description") or ""), parameters)
 
 
-def functions_in(body: Json, kind: str = "function") -> list[Json]:
-    """The request's tools. One that the provider runs on its own servers cannot be carried."""
-    tools: list[Json] = body.get("tools") or []
-    if hosted := [tool["type"] for tool in tools if (tool.get("type") or kind) != kind]:
-        raise NotCarried(f"a tool of the type {hosted[0]!r}", "give the agent a function for it")
-    return tools
+def functions_in(tools: Any, lost: Lost, kind: str = "function") -> list[Json]:
+    """The plain functions among a request's tools. The other APIs have no other kind in common."""
+    functions = []
+    for tool in tools or ():
+        if (tool.get("type") or kind) != kind:
+            what = f"a tool of the type {tool['type']!r}"
+            lost.append(NotCarried(what, "give the agent a function for it"))
+            continue
+        functions.append(tool)
+        for name in _OF_ONE_API:
+            if tool.get(name):
+                lost.append(NotCarried(f"a tool's {name}", OWN_API))
+    return functions
 
 
-def openai_controls(body: Json, tools: Iterable[Json], form: Json) -> Controls:
+def other_tools(tools: Any, kind: str = "function") -> Iterator[Tool]:
+    """The other tools that have a name, so that a call to one is seen to have been offered."""
+    for tool in tools or ():
+        if (found := tool.get("type") or kind) == "namespace":
+            yield from map(tool_of, tool["tools"])
+        elif found != kind and "name" in (named := tool.get(found) or tool):
+            yield tool_of(named)
+
+
+def openai_controls(body: Json, tools: Iterable[Json], form: Json, lost: Lost) -> Controls:
     """From either of OpenAI's APIs. `tools` and `form` are without their wrappers."""
     choice: Any = body.get("tool_choice") or "auto"
     tool = None
     if isinstance(choice, dict) and choice["type"] == "function":
         choice, tool = "auto", string(choice.get("function", choice)["name"])
     if choice not in ("auto", "none", "required"):
-        raise NotCarried(f"the tool_choice {orjson.dumps(choice).decode()}")
+        lost.append(NotCarried(f"the tool_choice {orjson.dumps(choice).decode()}"))
+        choice = "auto"
     if form.get("type", "text") not in ("text", "json_object", "json_schema"):
-        raise NotCarried(f"the response format {form['type']!r}")
+        lost.append(NotCarried(f"the response format {form['type']!r}"))
     stop = body.get("stop") or ()
     return Controls(
         calls=choice,
@@ -134,20 +158,6 @@ def prompt_of(
     if not prompt.messages:
         raise ValueError("the request has no messages")
     return prompt
-
-
-def settings_in(body: Json, *carried: str) -> Json:
-    """The rest of a request, which the contract decides."""
-    rest = {
-        name: value
-        for name, value in body.items()
-        if name not in carried and name not in _BOOKKEEPING and value != _DEFAULTS.get(name)
-    }
-    if unknown := [name for name, value in rest.items() if value and name not in _SETTINGS]:
-        raise NotCarried(
-            f"the field {unknown[0]}", "take it out of the request. A setting can go in model.extra"
-        )
-    return {name: value for name, value in rest.items() if name in _SETTINGS and value is not None}
 
 
 def recalled(id: str, held: Held) -> Json:

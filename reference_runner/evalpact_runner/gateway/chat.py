@@ -3,39 +3,51 @@
 from collections.abc import Iterator
 
 from evalpact.resources import Json
-from evalpact.rig import Message, Reply, ToolCall
+from evalpact.rig import Image, Message, Prompt, Reply, ToolCall
 from evalpact_runner.gateway import asked
-from evalpact_runner.gateway.asked import Asked, Dialect, NotCarried, string
+from evalpact_runner.gateway.asked import Dialect, Lost, NotCarried, string
+from evalpact_runner.routes._wire import free_text_arguments
 
-_CARRIED = ("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", "stop")
+_FIELDS = ("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", "stop")
 
 
-def read(body: Json) -> Asked:
-    settings = asked.settings_in(body, *_CARRIED)
-    if names := {m["name"] for m in body["messages"] if m.get("name") and m["role"] != "tool"}:
-        settings["messages[].name"] = sorted(names)
-    tools = [tool["function"] for tool in asked.functions_in(body)]
+def read(body: Json, lost: Lost) -> Prompt:
+    tools = [tool["function"] for tool in asked.functions_in(body.get("tools"), lost)]
     form = body.get("response_format") or {}
     form = form | (form.get("json_schema") or {})
-    controls = asked.openai_controls(body, tools, form)
+    controls = asked.openai_controls(body, tools, form, lost)
     schema = form["schema"] if form.get("type") == "json_schema" else None
-    messages = map(_message, body["messages"])
-    return Asked(asked.prompt_of(messages, map(asked.tool_of, tools), schema, controls), settings)
+    messages = [_message(each, lost) for each in body["messages"]]
+    offered = (*map(asked.tool_of, tools), *asked.other_tools(body.get("tools")))
+    return asked.prompt_of(messages, offered, schema, controls)
 
 
-def _message(given: Json) -> Message:
-    role, parts = asked.role_of(given), asked.parts_of(given.get("content"))
-    if other := {part["type"] for part in parts} - {"text", "image_url"}:
-        raise NotCarried(f"content of the type {other.pop()!r}")
-    urls = [part["image_url"] for part in parts if part["type"] == "image_url"]
-    calls = [(call["id"], call["function"]) for call in given.get("tool_calls") or ()]
-    return Message(
-        role,
-        "\n".join(part["text"] for part in parts if part["type"] == "text"),
-        tuple(asked.image_at(url["url"]) for url in urls),
-        tuple(ToolCall(string(id), string(f["name"]), string(f["arguments"])) for id, f in calls),
-        string(given["tool_call_id"]) if role == "tool" else None,
-    )
+def _message(given: Json, lost: Lost) -> Message:
+    role, content = asked.role_of(given, lost), given.get("content")
+    calls = tuple(_call(call, lost) for call in given.get("tool_calls") or ())
+    call_id = string(given["tool_call_id"]) if role == "tool" else None
+    if isinstance(content, str):
+        return Message(role, content, (), calls, call_id)
+    parts = (_part(part, lost) for part in content or ())
+    return asked.message_of(role, parts, calls=calls, call_id=call_id)
+
+
+def _part(part: Json, lost: Lost) -> str | Image | None:
+    if part["type"] == "text":
+        return string(part["text"])
+    if part["type"] == "image_url":
+        return asked.image_at(part["image_url"]["url"], lost)
+    asked.unknown_part(part, lost)
+    return None
+
+
+def _call(call: Json, lost: Lost) -> ToolCall:
+    if custom := call.get("custom"):
+        lost.append(NotCarried("a call to a custom tool"))
+        arguments = free_text_arguments(custom["input"])
+        return ToolCall(string(call["id"]), string(custom["name"]), arguments)
+    function = call["function"]
+    return ToolCall(string(call["id"]), string(function["name"]), string(function["arguments"]))
 
 
 def write(reply: Reply, body: Json, model: str, number: int) -> Json:
@@ -64,16 +76,27 @@ def write(reply: Reply, body: Json, model: str, number: int) -> Json:
 
 
 def stream(whole: Json, body: Json) -> Iterator[Json]:
-    choice = whole["choices"][0]
-    delta = dict(choice["message"])
-    if "tool_calls" in delta:
-        delta["tool_calls"] = [call | {"index": n} for n, call in enumerate(delta["tool_calls"])]
     head = whole | {"object": "chat.completion.chunk", "usage": None}
-    yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+    for index, choice in enumerate(whole["choices"]):
+        delta = dict(choice.get("message") or {})
+        if calls := delta.get("tool_calls"):
+            delta["tool_calls"] = [call | {"index": n} for n, call in enumerate(calls)]
+        rest = {name: value for name, value in choice.items() if name != "message"}
+        yield head | {"choices": [rest | {"index": index, "delta": delta, "finish_reason": None}]}
+        last = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")}
+        yield head | {"choices": [last]}
     options = body.get("stream_options")
     if isinstance(options, dict) and options.get("include_usage") and "usage" in whole:
         yield head | {"choices": [], "usage": whole["usage"]}
 
 
-DIALECT = Dialect(read, write, stream, asked.openai_error, names_events=False)
+DIALECT = Dialect(
+    "openai-chat",
+    "chat/completions",
+    read,
+    _FIELDS,
+    write,
+    stream,
+    asked.openai_error,
+    names_events=False,
+)

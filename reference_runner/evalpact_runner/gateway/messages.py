@@ -6,39 +6,38 @@ from collections.abc import Iterator
 import orjson
 
 from evalpact.resources import Json
-from evalpact.rig import Controls, Image, Message, Reply, ToolCall
+from evalpact.rig import Controls, Image, Message, Prompt, Reply, ToolCall
 from evalpact_runner.gateway import asked
-from evalpact_runner.gateway.asked import Asked, Dialect, Held, NotCarried, string
+from evalpact_runner.gateway.asked import Dialect, Held, Lost, NotCarried, string
 from evalpact_runner.routes._wire import as_object
 
-_CARRIED = (
+_FIELDS = (
     *("messages", "system", "tools", "tool_choice", "stop_sequences", "thread"),
     *("output_config", "output_format"),
 )
 _CHOICES = {"auto": "auto", "tool": "auto", "any": "required", "none": "none"}
 
 
-def read(body: Json) -> Asked:
-    settings = asked.settings_in(body, *_CARRIED)
-    output = dict(body.get("output_config") or {})
-    form = output.pop("format", None) or body.get("output_format")
-    settings |= {f"output_config.{k}": value for k, value in output.items() if value is not None}
-    tools = asked.functions_in(body, "custom")
+def read(body: Json, lost: Lost) -> Prompt:
+    form = (body.get("output_config") or {}).get("format") or body.get("output_format")
+    tools = asked.functions_in(body.get("tools"), lost, "custom")
     choice = body.get("tool_choice") or {"type": "auto"}
     if choice["type"] not in _CHOICES:
-        raise NotCarried(f"the tool_choice {choice['type']!r}")
+        lost.append(NotCarried(f"the tool_choice {choice['type']!r}"))
     controls = Controls(
-        calls=_CHOICES[choice["type"]],
+        calls=_CHOICES.get(choice["type"], "auto"),
         tool=string(choice["name"]) if choice["type"] == "tool" else None,
         one_call=bool(choice.get("disable_parallel_tool_use")),
         strict_tools=tuple(tool["name"] for tool in tools if tool.get("strict")),
         stop=tuple(map(string, body.get("stop_sequences") or ())),
     )
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
-    messages = [each for turn in (*system, *body["messages"]) for each in _messages(turn)]
-    offered = (asked.tool_of(tool, "input_schema") for tool in tools)
-    prompt = asked.prompt_of(messages, offered, form["schema"] if form else None, controls)
-    return Asked(prompt, settings, prefills=messages[-1].role == "assistant")
+    messages = [each for turn in (*system, *body["messages"]) for each in _messages(turn, lost)]
+    offered = [asked.tool_of(tool, "input_schema") for tool in tools]
+    offered += asked.other_tools(body.get("tools"), "custom")
+    if messages and messages[-1].role == "assistant":
+        lost.append(NotCarried("the start of a reply for the model to continue", asked.OWN_API))
+    return asked.prompt_of(messages, offered, form["schema"] if form else None, controls)
 
 
 def expand(body: Json, held: Held) -> Json:
@@ -56,14 +55,16 @@ def hold(body: Json, reply: Json) -> Held:
     return {reply["id"]: kept | {"messages": turns}}
 
 
-def _messages(turn: Json) -> Iterator[Message]:
+def _messages(turn: Json, lost: Lost) -> Iterator[Message]:
     """A turn's tool results are each a message in the other APIs."""
-    blocks = asked.parts_of(turn["content"])
+    if isinstance(blocks := turn["content"], str):
+        yield Message(asked.role_of(turn, lost), blocks)
+        return
     results = [block for block in blocks if block["type"] == "tool_result"]
     for block in results:
-        text, images = _content(asked.parts_of(block.get("content")))
+        parts = (_part(part, lost) for part in asked.parts_of(block.get("content")))
         call_id, failed = string(block["tool_use_id"]), bool(block.get("is_error"))
-        yield Message("tool", text, images, call_id=call_id, is_error=failed)
+        yield asked.message_of("tool", parts, call_id=call_id, is_error=failed)
     if len(results) < len(blocks) or not results:
         calls = tuple(
             ToolCall(string(use["id"]), string(use["name"]), orjson.dumps(use["input"]).decode())
@@ -71,20 +72,20 @@ def _messages(turn: Json) -> Iterator[Message]:
             if use["type"] == "tool_use"
         )
         rest = [block for block in blocks if block["type"] not in ("tool_use", "tool_result")]
-        yield Message(asked.role_of(turn), *_content(rest), calls)
+        parts = (_part(part, lost) for part in rest)
+        yield asked.message_of(asked.role_of(turn, lost), parts, calls=calls)
 
 
-def _content(blocks: list[Json]) -> tuple[str, tuple[Image, ...]]:
-    if other := {block["type"] for block in blocks} - {"text", "image"}:
-        raise NotCarried(f"content of the type {other.pop()!r}")
-    text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
-    return text, tuple(_image(block["source"]) for block in blocks if block["type"] == "image")
-
-
-def _image(source: Json) -> Image:
-    if source["type"] != "base64":
-        return asked.image_at(source.get("url", ""))
-    return Image(string(source["media_type"]), base64.b64decode(source["data"]))
+def _part(block: Json, lost: Lost) -> str | Image | None:
+    match block:
+        case {"type": "text"}:
+            return string(block["text"])
+        case {"type": "image", "source": {"type": "base64"} as source}:
+            return Image(string(source["media_type"]), base64.b64decode(source["data"]))
+        case {"type": "image"}:
+            return asked.image_at(block["source"].get("url", ""), lost)
+    asked.unknown_part(block, lost)
+    return None
 
 
 def write(reply: Reply, body: Json, model: str, number: int) -> Json:
@@ -116,18 +117,26 @@ def write(reply: Reply, body: Json, model: str, number: int) -> Json:
 def stream(whole: Json, body: Json) -> Iterator[Json]:
     yield {"type": "message_start", "message": whole | {"content": [], "stop_reason": None}}
     for index, block in enumerate(whole["content"]):
-        if block["type"] == "text":
-            opened, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
-        else:
-            written = orjson.dumps(block["input"]).decode()
-            opened = block | {"input": {}}
-            delta = {"type": "input_json_delta", "partial_json": written}
+        opened, deltas = _in_pieces(block)
         yield {"type": "content_block_start", "index": index, "content_block": opened}
-        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    ended = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": ended, "usage": whole["usage"]}
+    ended = {name: whole.get(name) for name in ("stop_reason", "stop_sequence")}
+    yield {"type": "message_delta", "delta": ended, "usage": whole.get("usage") or {}}
     yield {"type": "message_stop"}
+
+
+def _in_pieces(block: Json) -> tuple[Json, list[Json]]:
+    """A block as a stream opens it, and what the stream then adds."""
+    if "input" in block:
+        written = block.get("partial_json") or orjson.dumps(block["input"]).decode()
+        return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": written}]
+    names = [name for name in ("text", "thinking", "signature") if name in block]
+    if block.get("type") not in ("text", "thinking"):
+        return block, []
+    deltas = [{"type": f"{name}_delta", name: block[name]} for name in names]
+    return block | dict.fromkeys(names, ""), deltas
 
 
 def error(code: str, message: str) -> Json:
@@ -136,4 +145,15 @@ def error(code: str, message: str) -> Json:
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
-DIALECT = Dialect(read, write, stream, error, expand, hold, overflow="prompt is too long")
+DIALECT = Dialect(
+    "anthropic-messages",
+    "messages",
+    read,
+    _FIELDS,
+    write,
+    stream,
+    error,
+    expand,
+    hold,
+    overflow="prompt is too long",
+)

@@ -1,34 +1,36 @@
 """OpenAI's Responses API, from the server's side."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from attrs import evolve
 
 from evalpact.resources import Json
-from evalpact.rig import Image, Message, Reply, ToolCall
+from evalpact.rig import Image, Message, Prompt, Reply, ToolCall
 from evalpact_runner.gateway import asked
-from evalpact_runner.gateway.asked import Asked, Dialect, Held, NotCarried, string
+from evalpact_runner.gateway.asked import Dialect, Held, Lost, NotCarried, string
+from evalpact_runner.routes.openai_responses import call_in
 
-_CARRIED = (
+_FIELDS = (
     *("input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text"),
     *("previous_response_id", "include"),
 )
 _TEXTS = ("input_text", "output_text")
+_EMPTY: dict[object, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
 
-def read(body: Json) -> Asked:
-    settings = asked.settings_in(body, *_CARRIED)
-    text = dict(body.get("text") or {})
-    form = text.pop("format", None) or {}
-    settings |= {f"text.{name}": value for name, value in text.items() if value is not None}
-    tools = asked.functions_in(body)
-    controls = asked.openai_controls(body, tools, form)
-    schema = form["schema"] if form.get("type") == "json_schema" else None
+def read(body: Json, lost: Lost) -> Prompt:
+    form = (body.get("text") or {}).get("format") or {}
     messages = [Message("system", string(body["instructions"]))] if body.get("instructions") else []
+    given = list(body.get("tools") or ())
     for item in body["input"]:
-        _add(messages, item)
-    return Asked(asked.prompt_of(messages, map(asked.tool_of, tools), schema, controls), settings)
+        if item.get("type") in ("additional_tools", "tool_search_output"):
+            given += item.get("tools") or ()
+        _add(messages, item, lost)
+    tools = asked.functions_in(given, lost)
+    controls = asked.openai_controls(body, tools, form, lost)
+    schema = form["schema"] if form.get("type") == "json_schema" else None
+    offered = (*map(asked.tool_of, tools), *asked.other_tools(given))
+    return asked.prompt_of(messages, offered, schema, controls)
 
 
 def expand(body: Json, held: Held) -> Json:
@@ -41,34 +43,38 @@ def expand(body: Json, held: Held) -> Json:
 
 
 def hold(body: Json, reply: Json) -> Held:
-    items = {item["id"]: item for item in reply["output"]}
+    items = {item["id"]: item for item in reply["output"] if "id" in item}
     return items | {reply["id"]: {"input": body["input"] + reply["output"]}}
 
 
-def _add(messages: list[Message], item: Json) -> None:
-    match item.get("type") or "message":
-        case "message":
-            messages.append(Message(asked.role_of(item), *_content(item["content"])))
-        case "function_call":
-            call = ToolCall(*(string(item[key]) for key in ("call_id", "name", "arguments")))
-            # A reply's text and its calls are one message in the other APIs.
-            if not messages or messages[-1].role != "assistant":
-                messages.append(Message("assistant"))
-            messages[-1] = evolve(messages[-1], calls=(*messages[-1].calls, call))
-        case "function_call_output":
-            call_id = string(item["call_id"])
-            messages.append(Message("tool", *_content(item["output"]), call_id=call_id))
-        case other:
-            raise NotCarried(f"an input item of the type {other!r}")
+def _add(messages: list[Message], item: Json, lost: Lost) -> None:
+    kind = item.get("type") or "message"
+    if kind == "message":
+        role, content = asked.role_of(item, lost), item["content"]
+        if isinstance(content, str):
+            messages.append(Message(role, content))
+        else:
+            messages.append(asked.message_of(role, (_part(part, lost) for part in content)))
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        parts = (_part(part, lost) for part in asked.parts_of(item["output"], "input_text"))
+        messages.append(asked.message_of("tool", parts, call_id=string(item["call_id"])))
+    elif call := call_in(item):
+        # A reply's text and its calls are one message in the other APIs.
+        if not messages or messages[-1].role != "assistant":
+            messages.append(Message("assistant"))
+        calls = (*messages[-1].calls, ToolCall(*map(string, call)))
+        messages[-1] = evolve(messages[-1], calls=calls)
+    if kind not in ("message", "function_call", "function_call_output"):
+        lost.append(NotCarried(f"an input item of the type {kind!r}"))
 
 
-def _content(content: Any) -> tuple[str, tuple[Image, ...]]:
-    parts = asked.parts_of(content, "input_text")
-    if other := {part["type"] for part in parts} - {*_TEXTS, "input_image"}:
-        raise NotCarried(f"content of the type {other.pop()!r}")
-    urls = [part.get("image_url") or "" for part in parts if part["type"] == "input_image"]
-    text = "\n".join(part["text"] for part in parts if part["type"] in _TEXTS)
-    return text, tuple(map(asked.image_at, urls))
+def _part(part: Json, lost: Lost) -> str | Image | None:
+    if part["type"] in _TEXTS:
+        return string(part["text"])
+    if part["type"] == "input_image":
+        return asked.image_at(part.get("image_url") or "", lost)
+    asked.unknown_part(part, lost)
+    return None
 
 
 def write(reply: Reply, body: Json, model: str, number: int) -> Json:
@@ -118,22 +124,29 @@ def _events(whole: Json) -> Iterator[tuple[str, Json]]:
     begun: Json = {"response": whole | {"status": "in_progress", "output": [], "usage": None}}
     yield from (("created", begun), ("in_progress", begun))
     for place, item in enumerate(whole["output"]):
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
-        opened = item | empty | {"status": "in_progress"}
+        empty = _EMPTY.get(item.get("type"), {})
+        opened = item | empty | {"status": "in_progress"} if empty else item
         yield "output_item.added", {"output_index": place, "item": opened}
-        at = {"item_id": item["id"], "output_index": place}
-        if item["type"] == "message":
-            part, at = item["content"][0], at | {"content_index": 0}
-            yield "content_part.added", at | {"part": part | {"text": ""}}
-            yield "output_text.delta", at | {"delta": part["text"], "logprobs": []}
-            yield "output_text.done", at | {"text": part["text"], "logprobs": []}
-            yield "content_part.done", at | {"part": part}
-        else:
-            yield "function_call_arguments.delta", at | {"delta": item["arguments"]}
-            done = {"name": item["name"], "arguments": item["arguments"]}
+        at = {"item_id": item.get("id"), "output_index": place}
+        if "content" in empty:
+            for index, part in enumerate(item.get("content") or ()):
+                yield from _part_events(part, at | {"content_index": index})
+        elif "arguments" in empty:
+            yield "function_call_arguments.delta", at | {"delta": item.get("arguments")}
+            done = {"name": item.get("name"), "arguments": item.get("arguments")}
             yield "function_call_arguments.done", at | done
         yield "output_item.done", {"output_index": place, "item": item}
-    yield "completed", {"response": whole}
+    yield "incomplete" if whole.get("status") == "incomplete" else "completed", {"response": whole}
 
 
-DIALECT = Dialect(read, write, stream, asked.openai_error, expand, hold)
+def _part_events(part: Json, at: Json) -> Iterator[tuple[str, Json]]:
+    yield "content_part.added", at | {"part": part | {"text": ""} if "text" in part else part}
+    if "text" in part:
+        yield "output_text.delta", at | {"delta": part["text"], "logprobs": []}
+        yield "output_text.done", at | {"text": part["text"], "logprobs": []}
+    yield "content_part.done", at | {"part": part}
+
+
+DIALECT = Dialect(
+    "openai-responses", "responses", read, _FIELDS, write, stream, asked.openai_error, expand, hold
+)

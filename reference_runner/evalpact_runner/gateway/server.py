@@ -15,6 +15,7 @@ T = TypeVar("T")
 Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
 MAX_REQUEST_BYTES = 64 * 2**20
+_NOT_THE_MODELS = ("/mcp", "/tools", "/answer")
 # Whatever a program sends to the socket is its own affair, and must not reach the terminal.
 _QUIET = logging.Logger("gateway", logging.CRITICAL + 1)
 
@@ -60,7 +61,7 @@ async def serve(
                 response = await asyncio.shield(task)
             except asyncio.CancelledError:
                 # The program hung up. A tool's call goes on, but a reply would reach nobody.
-                if request.path.startswith("/v1/") and not over.done():
+                if not request.path.rstrip("/").endswith(_NOT_THE_MODELS) and not over.done():
                     task.cancel()
                 raise
         # No reply once it is over: the program is about to be ended, and must not act on one.

@@ -7,13 +7,13 @@ from itertools import count
 from time import monotonic
 from typing import Protocol
 
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve, field, frozen
 
-from evalpact.contract.types import Endpoint
+from evalpact.contract.types import UNOBSERVED_MODEL, Endpoint
 from evalpact.preflight.monitor import ReplyMonitor
-from evalpact.preflight.synthetic import alive_request
+from evalpact.preflight.synthetic import SMALL_CAP, alive_request
 from evalpact.resources import Json
-from evalpact.rig import Failure, Reply, Request, Route, Usage
+from evalpact.rig import Chosen, Failure, Reply, Request, Route, Usage
 from evalpact.rig.retry import FIRST_WAIT_S as FIRST_RETRY_S
 from evalpact.rig.retry import LONGEST_HINT_S, Sleep, backoff
 from evalpact_runner.load.clock import Clock
@@ -27,6 +27,8 @@ SLOW_S = 0.5
 PATIENCE_S = 1.5
 """How long controls may fail before the run halts. The waits of `budget.retries` are added."""
 FEWEST_CONTROLS = 3
+NOT_SERVED = (404, 405, 501)
+"""How a server says that it has no such call."""
 UNSETTLED = "unsettled"
 """The kind of note that asks for the whole trial to be run alone."""
 
@@ -50,6 +52,10 @@ class RoleConfig:
     limiter: Limiter
     recorded: bool = False
     """The answers come from a bundle, so there is no route to experiment on."""
+    answered: list[str] = field(factory=list)
+    """An outside agent's models that have replied, by name."""
+    replaced: set[str] = field(factory=set)
+    """Those that `model.id` has stood in for, where it may stand in for one only."""
 
 
 class Sender:
@@ -62,19 +68,24 @@ class Sender:
         self._limiter = config.limiter
         self._clock_is_stopped = False
         self._control_error = Failure("route.outage", "no control was sent")
+        self._last_model = ""
 
     async def send(self, request: Request) -> tuple[Reply | Failure, float]:
         """Return what the route is to answer for, and how long it took.
 
         Raises to halt the run, or with `run.own-load` if only the whole trial can be tried again.
         """
+        is_turn = not request.prompt.is_side
+        self._last_model = request.model.id if is_turn else self._last_model
         await self._enter(alone=False)
         try:
             answer, flight = await self._past_rate_limit(request)
             if not isinstance(answer, Failure):
-                self._limiter.fastest_s = min(self._limiter.fastest_s, flight.seconds)
+                if is_turn:
+                    self._limiter.fastest_s = min(self._limiter.fastest_s, flight.seconds)
                 return answer, flight.seconds
-            if self._config.recorded or not _is_in_doubt(answer):
+            is_absent = not is_turn and answer.status in NOT_SERVED
+            if self._config.recorded or is_absent or not _is_in_doubt(answer):
                 return answer, flight.seconds
             with self._waiting():
                 seen = await self._observe(request, answer, flight, None, None)
@@ -223,19 +234,37 @@ class Sender:
 
     async def _control_fails(self, fault: str | None) -> Failure | None:
         config = self._config
-        request = alive_request(config.endpoint)
+        request = self._control_request()
         answer, _ = await self._past_rate_limit(request)
         if isinstance(answer, Failure):
             if answer.cause.outcome == "pending":
                 raise answer
             # A model that thinks may spend so small a cap, and some routes call that an error.
             return answer if answer.cause.component == "route" else None
-        config.run_budget.count(answer.usage, answer.usage.cost(config.endpoint.route.price))
+        self._count(request, answer)
         try:
             config.monitor.check(request, config.monitor.with_true_stop(request, answer))
         except Failure as failure:
             return failure if failure.code == fault else None
         return None
+
+    def _control_request(self) -> Request:
+        """Where the contract names no model, the control goes to one that has replied."""
+        config, stated = self._config, self._config.endpoint.model
+        model = stated
+        if not stated.id:
+            name = config.monitor.probed_model or self._last_model
+            model = evolve(stated, id=next(iter(config.answered), name))
+        if not model.max_output_tokens and model is not UNOBSERVED_MODEL:
+            model = evolve(model, max_output_tokens=SMALL_CAP, extra={})
+        request = alive_request(evolve(config.endpoint, model=model))
+        if stated.id:
+            return request
+        return evolve(request, prompt=evolve(request.prompt, chosen=Chosen(model=model)))
+
+    def _count(self, request: Request, reply: Reply) -> None:
+        price = self._config.endpoint.price_of(request.model.id)
+        self._config.run_budget.count(reply.usage, reply.usage.cost(price))
 
     def _outage(self) -> Failure:
         if self._limiter.elsewhere:  # Other workers' requests may be what fills the server.
@@ -291,7 +320,7 @@ class Sender:
         if not flight.late:
             return reply
         config = self._config
-        config.run_budget.count(reply.usage, reply.usage.cost(config.endpoint.route.price))
+        self._count(request, reply)
         self._note("late-reply", {"to": config.role, "usage": asdict(reply.usage)})
         return Failure("route.timeout", "the reply came after its time limit")
 

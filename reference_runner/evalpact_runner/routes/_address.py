@@ -9,11 +9,14 @@ from yarl import URL
 
 from evalpact.contract.digests import is_loopback
 from evalpact.errors import InputError
+from evalpact.rig import Forwarded
 from evalpact_runner.routes._secrets import secret
 from evalpact_runner.routes._wire import Api
 
 PORT = "{{port}}"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_AT_THE_ROOT = ("tokenize", "detokenize", "tokenizer_info", "apply-template")
+"""vLLM and llama.cpp serve these beside `/v1`."""
 _FRAMING = ("content-length", "transfer-encoding", "connection")
 
 
@@ -68,6 +71,28 @@ def headers_for(api: Api, options: HttpOptions) -> tuple[CIMultiDict[str], list[
     for name, value in (options.headers | hidden).items():
         headers[name] = value
     return headers, secrets
+
+
+def forwarded_url(base: URL, forwarded: Forwarded) -> URL:
+    """Where a forwarded request goes. The contract's query wins over the agent's."""
+    if forwarded.path in _AT_THE_ROOT:
+        root = base.raw_path.rstrip("/").removesuffix("/v1")
+        base = base.with_path(root, encoded=True, keep_query=True)
+    url = under(base, forwarded.path)
+    return url.with_query(forwarded.query).update_query(base.query) if forwarded.query else url
+
+
+def forwarded_headers(
+    forwarded: Forwarded, ours: CIMultiDict[str], api: Api, options: HttpOptions
+) -> CIMultiDict[str]:
+    """The agent's headers, with the route's key and the headers that the contract states."""
+    headers = ours.copy()
+    headers.update(forwarded.headers)
+    keyed = api.key_headers if options.api_key_env else ()
+    for name in (*keyed, *options.headers, *options.headers_env):
+        both = name.lower().endswith("-beta") and headers[name] != ours[name]
+        headers[name] = f"{headers[name]},{ours[name]}" if both else ours[name]
+    return headers
 
 
 def require_sendable(headers: dict[str, str]) -> None:

@@ -117,6 +117,8 @@ def _assistant(said: Json, defects: list[str]) -> Message:
         kept["content"] = parts = wire.objects(content, "content")
         content = "".join(wire.text(part.get("text"), "content[].text") for part in parts)
     found = wire.objects(said.get("tool_calls"), "tool_calls")
+    if not found and isinstance(said.get("function_call"), dict):  # The API's older form.
+        found = [{"id": "function_call", "function": said["function_call"]}]
     calls = wire.tool_calls(map(_call_fields, found), defects)
     extras = [call.get("extra_content") for call in found]
     signed = [{} if each is None else {"extra_content": each} for each in extras]
@@ -130,6 +132,8 @@ def _assistant(said: Json, defects: list[str]) -> Message:
 
 
 def _call_fields(call: Json) -> tuple[Any, Any, Any]:
+    if call.get("type") == "custom" and isinstance(custom := call.get("custom"), dict):
+        return call.get("id"), custom.get("name"), wire.free_text_arguments(custom.get("input"))
     function = call.get("function")
     return call.get("id"), wire.get_path(function, "name"), wire.get_path(function, "arguments")
 

@@ -13,27 +13,48 @@ from yarl import URL
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.resources import Json
-from evalpact.rig import Failure, Prompt, Reply, Request, RouteFacts
+from evalpact.rig import Failure, Forwarded, Prompt, Received, Reply, Request, RouteFacts
 from evalpact_runner.load.slot import current_slot
 from evalpact_runner.routes import _facts
-from evalpact_runner.routes._address import HttpOptions, base_url, headers_for, proxy_for, under
+from evalpact_runner.routes._address import (
+    HttpOptions,
+    base_url,
+    forwarded_headers,
+    forwarded_url,
+    headers_for,
+    proxy_for,
+    under,
+)
 from evalpact_runner.routes._errors import from_status
 from evalpact_runner.routes._launch import Server
 from evalpact_runner.routes._names import as_offered, as_sent
-from evalpact_runner.routes._reading import read_error, read_json, read_stream
+from evalpact_runner.routes._reading import (
+    LARGEST_STREAM,
+    copied,
+    document_in,
+    read_error,
+    read_json,
+    read_stream,
+    read_whole,
+)
 from evalpact_runner.routes._secrets import Scrubber
+from evalpact_runner.routes._side import side_reply
 from evalpact_runner.routes._wire import UNSTREAMED, Api, malformed
 
 # Servers drop an idle connection after as little as 2 s, and a request that meets the drop is lost.
 KEEP_IDLE_S = 1.5
 LONGEST_LOOK_S = 5.0
+_OLDER_CAP, _NEWER_CAP = "max_tokens", "max_completion_tokens"
+_PASSED_BACK = ("x-", "request-id", "anthropic-", "openai-")
+"""How the names of the headers begin that an agent gets with a reply."""
 
 
 class HttpRoute:
     def __init__(self, api: Api, endpoint: Endpoint, contract: Contract) -> None:
         _check_settings(api, endpoint)
         options = endpoint.route.options_as(HttpOptions)
-        self._api = api
+        self._api, self._options = api, options
+        self._wants_newer_cap: set[str] = set()
         self._endpoint = endpoint
         self._timeout_s = contract.budget.request_timeout_s
         self._base = base_url(options)
@@ -71,7 +92,18 @@ class HttpRoute:
                 await self._server.stop()
 
     def body(self, request: Request) -> Json:
-        return self._api.body(as_sent(request), self._endpoint)
+        if forwarded := self._forwarded(request):
+            return forwarded.sent()
+        body = self._api.body(as_sent(request), self._endpoint)
+        if request.model.id in self._wants_newer_cap and _OLDER_CAP in body:
+            body[_NEWER_CAP] = body.pop(_OLDER_CAP)
+        return body
+
+    def _forwarded(self, request: Request) -> Forwarded | None:
+        forwarded = request.prompt.forwarded
+        if forwarded and request.model.id in self._wants_newer_cap and _sets_the_cap(request):
+            return forwarded.changed(**{_OLDER_CAP: None, _NEWER_CAP: forwarded.get(_OLDER_CAP)})
+        return forwarded
 
     async def send(self, request: Request) -> Reply:
         try:
@@ -79,7 +111,7 @@ class HttpRoute:
                 await self._server.ready(self._is_up)
             if self._gap_s:
                 await self._wait_for_turn()
-            return await self._attempt(request)
+            return await self._with_either_cap(request)
         except Failure as failure:
             scrubbed = self._scrub.failure(failure)
         # Raised out here, so that it is not chained to the one that holds the secret.
@@ -100,18 +132,47 @@ class HttpRoute:
                 await asyncio.sleep(self._next_start - time.monotonic())
                 self._next_start = time.monotonic() + self._gap_s / slot.share
 
-    async def _attempt(self, request: Request) -> Reply:
+    async def _with_either_cap(self, request: Request) -> Reply:
+        """OpenAI's reasoning models reject `max_tokens`, and Ollama ignores its successor.
+
+        So the first is sent until a model's error asks for the second.
+        """
+        model = request.model.id
+        if model in self._wants_newer_cap:
+            return await self._attempt(request)
         try:
-            data = orjson.dumps(self.body(request))
+            return await self._attempt(request)
+        except Failure as failure:
+            names_both = f"'{_OLDER_CAP}'" in failure.detail and _NEWER_CAP in failure.detail
+            is_chat = self._endpoint.route.options.get("max_tokens_field") == _OLDER_CAP
+            if not (failure.status == 400 and names_both and is_chat and _sets_the_cap(request)):
+                raise
+        self._wants_newer_cap.add(model)
+        reply = await self._attempt(request)
+        told = f"cap: {_OLDER_CAP} was rejected, so the cap is sent as {_NEWER_CAP}"
+        return evolve(reply, defects=(*reply.defects, told))
+
+    async def _attempt(self, request: Request) -> Reply:
+        method, url, headers = "POST", self._url, self._headers
+        forwarded = self._forwarded(request)
+        if forwarded:
+            method = forwarded.method
+            if forwarded.is_side or forwarded.query:
+                url = forwarded_url(self._base, forwarded)
+            headers = forwarded_headers(forwarded, headers, self._api, self._options)
+        try:
+            data = forwarded.payload() if forwarded else orjson.dumps(self.body(request))
         except orjson.JSONEncodeError as error:
             raise Failure("route.rejected", f"the request is not valid JSON: {error}") from None
         try:
             with Deadline(self._timeout_s):
-                # aiohttp repeats only idempotent methods on a lost connection, so never this one.
-                response = await self._session(reuse=not request.stream).post(
-                    self._url,
-                    data=aiohttp.BytesPayload(data),
-                    headers=self._headers,
+                # On a lost connection aiohttp repeats only a GET, and only on one that it reused.
+                reuse = method == "POST" and not _streams(request)
+                response = await self._session(reuse=reuse).request(
+                    method,
+                    url,
+                    data=aiohttp.BytesPayload(data) if data else None,
+                    headers=headers,
                     proxy=self._proxy,
                     allow_redirects=False,
                 )
@@ -131,27 +192,50 @@ class HttpRoute:
             said = await read_error(content.iter_any())
             failure = from_status(response.status, response.headers, said)
             if response.status in (404, 405):
-                where = self._url.with_query(None)
+                where = response.url.with_query(None)
                 failure.detail += f" (from {where}: check route.base_url, route.api and model.id)"
             elif failure.code == "route.auth":
                 name = self._endpoint.route.options.get("api_key_env")
                 source = f"the key came from {name}" if name else "route.api_key_env is not set"
                 failure.detail += f" ({source})"
             raise failure
-        streamed = request.stream and response.content_type != "application/json"
+        forwarded = request.prompt.forwarded
+        if forwarded and forwarded.is_side:
+            data = self._scrub.data(await read_whole(content, LARGEST_STREAM))
+            return side_reply(forwarded.path, self._received(response, data, response.content_type))
+        return await self._read_reply(response, request)
+
+    async def _read_reply(self, response: aiohttp.ClientResponse, request: Request) -> Reply:
+        content, forwarded = response.content, request.prompt.forwarded
+        streamed = _streams(request) and response.content_type != "application/json"
+        kept: list[bytes] = []
         if streamed:
+            chunks = copied(content.iter_any(), kept) if forwarded else content.iter_any()
             cap = request.model.max_output_tokens
-            document = await read_stream(content.iter_any(), self._api.joiner(), cap)
+            document = await read_stream(chunks, self._api.joiner(), cap)
         else:
-            document = await read_json(content)
+            kept.append(await read_whole(content))
+            document = document_in(kept[0])
         try:
             reply = as_offered(self._api.reply(self._scrub.reply(document), request), request)
         except Failure as failure:
             failure.raw = document
             raise
-        if request.stream and not streamed:
-            return evolve(reply, defects=(*reply.defects, UNSTREAMED))
+        if _streams(request) and not streamed:
+            reply = evolve(reply, defects=(*reply.defects, UNSTREAMED))
+        # A stream may hold a secret in pieces, so only the masked reply goes on if there was one.
+        if forwarded and reply.raw is document:
+            kind = "text/event-stream" if streamed else "application/json"
+            reply = evolve(reply, received=self._received(response, b"".join(kept), kind))
         return reply
+
+    def _received(self, response: aiohttp.ClientResponse, data: bytes, kind: str) -> Received:
+        headers = {
+            str(name): value
+            for name, value in response.headers.items()
+            if name.lower().startswith(_PASSED_BACK) and value.isascii()
+        }
+        return Received(data, kind, self._scrub.reply(headers))
 
     def _broken(self, error: Exception) -> Failure:
         where = str(self._url.origin())
@@ -203,6 +287,17 @@ class HttpRoute:
     async def _is_up(self) -> bool:
         status, _ = await self._get(under(self._base, "models"))
         return status not in (None, 502, 503, 504)
+
+
+def _streams(request: Request) -> bool:
+    forwarded = request.prompt.forwarded
+    return bool(forwarded.get("stream")) if forwarded else request.stream
+
+
+def _sets_the_cap(request: Request) -> bool:
+    """Whether the field for the cap is ours to choose. An agent's own goes as it came."""
+    forwarded, chosen = request.prompt.forwarded, request.prompt.chosen
+    return not forwarded or bool(chosen and not chosen.own_cap and not forwarded.is_side)
 
 
 class Deadline:

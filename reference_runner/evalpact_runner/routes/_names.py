@@ -32,6 +32,8 @@ def as_offered(reply: Reply, request: Request) -> Reply:
 
 
 def _stand_ins(request: Request) -> dict[str, str]:
+    if request.prompt.forwarded:
+        return {}
     return _stand_ins_for(tuple([tool.name for tool in request.prompt.tools]))
 
 

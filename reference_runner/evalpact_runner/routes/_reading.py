@@ -1,6 +1,6 @@
 """Reading the body of a response, streamed or not, in bounded memory."""
 
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from typing import Any
 
 from aiohttp import StreamReader
@@ -18,12 +18,22 @@ LARGEST_ERROR = MIB // 4
 
 
 async def read_json(content: StreamReader) -> Json:
+    return document_in(await read_whole(content))
+
+
+async def read_whole(content: StreamReader, limit: int = LARGEST_REPLY) -> bytes:
     data = bytearray()
     while not content.at_eof() or content.exception():
         data += await content.readany()
-        if len(data) > LARGEST_REPLY:
-            raise oversized(LARGEST_REPLY)
-    return _document(bytes(data))
+        if len(data) > limit:
+            raise oversized(limit)
+    return bytes(data)
+
+
+async def copied(chunks: AsyncIterable[bytes], kept: list[bytes]) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        kept.append(chunk)
+        yield chunk
 
 
 async def read_error(chunks: AsyncIterable[bytes]) -> Any:
@@ -43,6 +53,7 @@ async def read_stream(
 ) -> Json:
     # Each token comes in an envelope of a few hundred bytes, so the limit follows the cap.
     limit = min(LARGEST_REPLY + STREAM_BYTES_A_TOKEN * output_tokens, LARGEST_STREAM)
+    limit = limit if output_tokens else LARGEST_STREAM
     events, size, done = _Events(), 0, False
     async for chunk in chunks:
         if (size := size + len(chunk)) > limit:
@@ -96,10 +107,10 @@ def _is_last(name: bytes, data: bytes, joiner: StreamJoiner) -> bool:
         raise from_body(_error(data))
     if not data or name == b"ping":
         return False
-    return data == b"[DONE]" or joiner.add(_document(data))
+    return data == b"[DONE]" or joiner.add(document_in(data))
 
 
-def _document(data: bytes) -> Json:
+def document_in(data: bytes) -> Json:
     try:
         document = parse(data)
     except ValueError as error:

@@ -51,6 +51,13 @@ class Scrubber:
             return _masked(document, self._in_replies)
         return document
 
+    def data(self, data: bytes) -> bytes:
+        """Mask a body that is passed on unread."""
+        if not self._in_replies:
+            return data
+        text = self._in_replies.sub(MASK, data.decode(errors="surrogateescape"))
+        return text.encode(errors="surrogateescape")
+
     def failure(self, failure: Failure) -> Failure:
         """A copy fit for a record. It is shortened last, so that no part of a secret is left."""
         detail, raw = failure.detail[: 2 * LONGEST_RAW], failure.raw

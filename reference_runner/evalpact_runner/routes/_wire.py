@@ -116,6 +116,13 @@ def usage_of(usage: Any, defects: list[str], read: str, written: str) -> Usage:
     if (details := f"{read}_tokens_details") in usage:
         cached = count(usage, defects, details, "cached_tokens")
         stored = count(usage, defects, details, "cache_write_tokens")
+    # LiteLLM reports Anthropic's cache under these names.
+    if cached is None:
+        cached = count(usage, defects, "cache_read_input_tokens")
+    if stored is None:
+        stored = count(usage, defects, "cache_creation_input_tokens")
+    if stored is None:
+        stored = count(usage, defects, details, "cache_creation_tokens")
     if (details := f"{written}_tokens_details") in usage:
         thought = count(usage, defects, details, "reasoning_tokens")
     total = count(usage, defects, "total_tokens")
@@ -128,6 +135,9 @@ def usage_of(usage: Any, defects: list[str], read: str, written: str) -> Usage:
         else:
             defects.append(f"usage: {written}_tokens leaves reasoning out, so it was added")
             made, thought = (made or 0) + more, thought or more
+    if given is not None and stored and (cached or 0) <= given < (cached or 0) + stored:
+        defects.append(f"usage: {read}_tokens leaves the cache writes out, so they were added")
+        given += stored
     return Usage(given, made, cached, stored, thought)
 
 
@@ -163,6 +173,11 @@ def tool_calls(found: Iterable[tuple[Any, Any, Any]], defects: list[str]) -> tup
         seen.add(call.id)
         calls.append(call)
     return tuple(calls)
+
+
+def free_text_arguments(text: Any) -> str:
+    """The arguments of a call to a custom tool, which takes text and not JSON."""
+    return orjson.dumps({"input": text}).decode()
 
 
 def stop_of(reason: Any, known: Mapping[str, Stop], calls: tuple[ToolCall, ...]) -> Stop:

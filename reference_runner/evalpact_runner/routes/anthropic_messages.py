@@ -8,7 +8,7 @@ import orjson
 
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
-from evalpact.rig import Controls, Failure, Message, Reply, Request, Usage
+from evalpact.rig import Controls, Failure, Image, Message, Reply, Request, Usage
 from evalpact_runner.routes import _wire as wire
 from evalpact_runner.routes._http import HttpRoute
 from evalpact_runner.routes._schemas import anthropic_format
@@ -21,6 +21,8 @@ _STOPS: dict[str, wire.Stop] = {
     "tool_use": "tool_calls",
     "refusal": "refusal",
 }
+_PAUSES = ("pause_turn", "compaction", "server_timeout")
+"""An agent that uses these features sends the reply back, for the model to go on."""
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -64,6 +66,10 @@ def body(request: Request, endpoint: Endpoint) -> Json:
         _steer(written, prompt.controls)
     if request.stream:
         written["stream"] = True
+    # Writing to the cache costs more than plain input, so it waits for the second step.
+    goes_on = any(message.wire or message.role == "tool" for message in prompt.messages)
+    if goes_on and endpoint.route.options.get("prompt_cache", True):
+        written["cache_control"] = {"type": "ephemeral"}
     return wire.with_extra(written, model.extra)
 
 
@@ -106,13 +112,17 @@ def _content(blocks: list[Json]) -> str | list[Json]:
     return str(blocks[0]["text"]) if is_plain else blocks
 
 
+def _block(part: str | Image) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": wire.encoded(part)}
+    return {"type": "image", "source": source}
+
+
 def _blocks(message: Message) -> list[Json]:
     if message.wire:
         return list(message.wire)
-    blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text else []
-    for image in message.images:
-        source = {"type": "base64", "media_type": image.media_type, "data": wire.encoded(image)}
-        blocks.append({"type": "image", "source": source})
+    blocks = [_block(part) for part in message.parts()]
     if message.role == "tool":
         # The API refuses an error with no content.
         text = message.text or ("error" if message.is_error else "")
@@ -149,6 +159,8 @@ def reply(document: Json, request: Request) -> Reply:
         reasoning=_joined(blocks, "thinking"),
         wire=[_as_sent_back(block) for block in blocks if not _is_blank(block)],
     )
+    if request.prompt.forwarded and reason in _PAUSES:
+        reason = "end_turn"
     stop = wire.stop_of(reason, _STOPS, calls)
     if stop == "tool_calls" and not calls:
         defects.append("call: stop_reason announces a call, and the reply holds none")
@@ -238,6 +250,11 @@ class _StreamJoiner:
             wire.grow(block, key, wire.text(delta.get(key), key))
         elif kind == "signature_delta":
             block["signature"] = delta.get("signature")
+        elif kind == "citations_delta":
+            block["citations"] = wire.objects(block.get("citations"), "citations")
+            block["citations"].append(delta.get("citation"))
+        elif kind == "compaction_delta":
+            block |= {name: value for name, value in delta.items() if name != "type"}
 
 
 def _joined_input(arguments: str) -> Json:

@@ -1,5 +1,7 @@
 """OpenAI's Chat Completions API."""
 
+from dataclasses import dataclass, field
+
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
 from evalpact.rig import Controls, Image, Message, Request
@@ -26,8 +28,8 @@ def body(request: Request, endpoint: Endpoint) -> Json:
     written = {
         "model": model.id,
         "messages": written_messages(prompt.messages),
-        endpoint.route.options["max_tokens_field"]: model.max_output_tokens,
     } | wire.given(
+        **{endpoint.route.options["max_tokens_field"]: model.max_output_tokens or None},
         temperature=model.temperature,
         top_p=model.top_p,
         seed=model.seed,
@@ -69,7 +71,7 @@ def written_messages(history: tuple[Message, ...]) -> list[Json]:
                 {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
             )
             if message.images:
-                shown += _parts(f"Images from tool call {message.call_id}:", message.images)
+                shown += _parts([f"Images from tool call {message.call_id}:", *message.images])
             continue
         if shown:
             written.append({"role": "user", "content": shown})
@@ -79,7 +81,7 @@ def written_messages(history: tuple[Message, ...]) -> list[Json]:
 
 
 def _message(message: Message) -> Json:
-    content = _parts(message.text, message.images) if message.images else message.text
+    content = _parts(message.parts()) if message.images else message.text
     written: Json = {"role": message.role, "content": content}
     if message.calls:
         written["content"] = content or None
@@ -100,50 +102,77 @@ def _message(message: Message) -> Json:
     return written
 
 
-def _parts(text: str, images: tuple[Image, ...]) -> list[Json]:
-    shown = [{"type": "image_url", "image_url": {"url": wire.data_url(each)}} for each in images]
-    return [{"type": "text", "text": text}, *shown] if text else shown
+def _parts(parts: list[str | Image]) -> list[Json]:
+    return [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": wire.data_url(part)}}
+        for part in parts
+    ]
 
 
 class _StreamJoiner:
     def __init__(self) -> None:
         self._envelope: Json = {}
-        self._choice: Json = {}
-        self._message: Json = {"role": "assistant", "content": None}
-        self._calls: dict[int, Json] = {}
+        self._choices: dict[int, _Choice] = {}
 
     def add(self, event: Json) -> bool:
         for choice in wire.objects(event.pop("choices", None), "choices"):
             if choice.get("error"):
                 raise from_body(choice)
-            if not choice.get("index"):
-                self._add_delta(wire.expect(choice.pop("delta", None) or {}, dict, "delta"))
-                self._choice |= {"index": 0} | {key: it for key, it in choice.items() if it}
+            index = wire.expect(choice.get("index") or 0, int, "index")
+            if index not in self._choices:
+                self._choices[index] = _Choice({"index": index})
+            self._choices[index].add(choice)
         # Azure's first and last chunks have an empty id and model.
         self._envelope |= {key: it for key, it in event.items() if it not in (None, "")}
         return False
 
     def whole(self, done: bool) -> Json | None:
-        if not self._choice or not (done or "finish_reason" in self._choice):
+        choices = [self._choices[index].whole() for index in sorted(self._choices)]
+        if 0 not in self._choices or not (done or "finish_reason" in choices[0]):
             return None
-        if self._calls:
-            self._message["tool_calls"] = [self._calls[index] for index in sorted(self._calls)]
-        choice = self._choice | {"message": self._message}
-        return self._envelope | {"object": "chat.completion", "choices": [choice]}
+        return self._envelope | {"object": "chat.completion", "choices": choices}
+
+
+@dataclass  # orjson writes a dataclass, which is how a reply's size is measured.
+class _Choice:
+    fields: Json
+    message: Json = field(default_factory=lambda: {"role": "assistant", "content": None})
+    calls: dict[int, Json] = field(default_factory=dict)
+
+    def add(self, choice: Json) -> None:
+        self._add_delta(wire.expect(choice.pop("delta", None) or {}, dict, "delta"))
+        match self.fields.get("logprobs"), choice.get("logprobs"):
+            case {"content": list(held)}, {"content": list(more)}:
+                held += more
+                del choice["logprobs"]
+        self.fields |= {key: it for key, it in choice.items() if it}
+
+    def whole(self) -> Json:
+        if self.calls:
+            self.message["tool_calls"] = [self.calls[index] for index in sorted(self.calls)]
+        return self.fields | {"message": self.message}
 
     def _add_delta(self, delta: Json) -> None:
         for piece in wire.objects(delta.pop("tool_calls", None), "tool_calls"):
             self._add_call(piece)
-        _merge(self._message, delta)
+        if isinstance(older := delta.pop("function_call", None), dict):
+            held = self.message.setdefault("function_call", {"name": older.get("name")})
+            wire.grow(held, "arguments", wire.text(older.get("arguments"), "arguments"))
+        _merge(self.message, delta)
 
     def _add_call(self, piece: Json) -> None:
         index = piece.pop("index", None)
         if index is None:
             # Without an index, a name opens the next call.
-            opens = wire.get_path(piece, "function", "name") or not self._calls
-            index = len(self._calls) if opens else next(reversed(self._calls))
-        call = self._calls.setdefault(wire.expect(index, int, "index"), {"function": {}})
+            opens = wire.get_path(piece, "function", "name") or not self.calls
+            index = len(self.calls) if opens else next(reversed(self.calls))
+        call = self.calls.setdefault(wire.expect(index, int, "index"), {"function": {}})
         function = wire.expect(piece.pop("function", None) or {}, dict, "function")
+        if isinstance(custom := piece.pop("custom", None), dict):
+            whole = call.setdefault("custom", {"name": custom.get("name")})
+            wire.grow(whole, "input", wire.text(custom.get("input"), "input"))
         call |= {key: it for key, it in piece.items() if it not in (None, "")}
         # A name may come in pieces, and some servers repeat all of it in each chunk.
         name, held = wire.text(function.get("name"), "name"), call["function"].get("name", "")

@@ -1,6 +1,7 @@
 """OpenAI's Responses API, used without state on the server."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
@@ -33,7 +34,7 @@ def body(request: Request, endpoint: Endpoint) -> Json:
     written: Json = {
         "model": model.id,
         "input": [item for message in messages for item in _items(message)],
-        "max_output_tokens": model.max_output_tokens,
+        **wire.given(max_output_tokens=model.max_output_tokens or None),
         "store": False,
     } | wire.given(instructions=instructions, temperature=model.temperature, top_p=model.top_p)
     if model.reasoning_effort:
@@ -93,11 +94,12 @@ def _items(message: Message) -> Iterator[Json]:
 def _content(message: Message) -> str | list[Json]:
     if not message.images:
         return message.text
-    shown = [
-        {"type": "input_image", "image_url": wire.data_url(image), "detail": "auto"}
-        for image in message.images
+    return [
+        {"type": "input_text", "text": part}
+        if isinstance(part, str)
+        else {"type": "input_image", "image_url": wire.data_url(part), "detail": "auto"}
+        for part in message.parts()
     ]
-    return [{"type": "input_text", "text": message.text}, *shown] if message.text else shown
 
 
 def reply(document: Json, request: Request) -> Reply:
@@ -114,16 +116,9 @@ def reply(document: Json, request: Request) -> Reply:
     thoughts = _parts(items, "reasoning", "content") or _parts(items, "reasoning", "summary")
     refusal = _joined(parts, "refusal")
     defects: list[str] = []
-    calls = wire.tool_calls(
-        (
-            (item.get("call_id"), item.get("name"), item.get("arguments"))
-            for item in items
-            if item.get("type") == "function_call"
-        ),
-        defects,
-    )
+    calls = wire.tool_calls(filter(None, map(call_in, items)), defects)
     usage = wire.usage_of(document.get("usage"), defects, "input", "output")
-    at_cap = usage.output_tokens == request.model.max_output_tokens
+    at_cap = 0 < request.model.max_output_tokens == usage.output_tokens
     if at_cap and status == "completed" and "incomplete_details" not in document:
         # llama.cpp calls every response completed.
         defects.append("stop: the response is called completed, but it ends at the cap")
@@ -139,6 +134,17 @@ def reply(document: Json, request: Request) -> Reply:
         defects=tuple(defects),
         raw=document,
     )
+
+
+def call_in(item: Json) -> tuple[Any, Any, Any] | None:
+    """The id, name and arguments of an item that asks the client to run a tool."""
+    match item.get("type"):
+        case "function_call":
+            return item.get("call_id"), item.get("name"), item.get("arguments")
+        case "custom_tool_call":
+            arguments = wire.free_text_arguments(item.get("input"))
+            return item.get("call_id"), item.get("name"), arguments
+    return None
 
 
 def _answer(items: list[Json]) -> str:

@@ -6,6 +6,7 @@ from attrs import evolve
 
 from evalpact.rig import Reply, Request
 from evalpact_runner.routes._names import as_offered
+from evalpact_runner.routes._side import side_reply
 from evalpact_runner.routes._wire import UNSTREAMED, expect
 
 
@@ -14,6 +15,8 @@ def parse_recorded(api: str, recorded: Reply, request: Request) -> Reply:
 
     A third party's route has no parser to call, so its reply stands as recorded.
     """
+    if (forwarded := request.prompt.forwarded) and forwarded.is_side and recorded.received:
+        return side_reply(forwarded.path, recorded.received)
     if ":" in api:
         return recorded
     module = importlib.import_module(f"evalpact_runner.routes.{api.replace('-', '_')}")

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 import orjson
-from attrs import asdict
+from attrs import asdict, evolve
 
 from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Prompt, Reply, Request
 from evalpact_runner.gateway.gateway import OVERLAPPED
+from evalpact_runner.gateway.settings import BOOKKEEPING
 from evalpact_runner.results import Trial
 from evalpact_runner.run.differences import Mismatch, first_difference, in_events
 from evalpact_runner.run.recorded import RecordedRoute
@@ -30,27 +31,41 @@ class RecordedByRequest(RecordedRoute):
         """`end` is the answer to a request that the recorded trial ended too soon to send."""
         super().__init__(api, timed_out=timed_out)
         self._end = end
+        self._names_models = _names_models(recorded)
         self._unused = [(_hash(asked := _asked(e.prompt)), asked, e) for e in recorded]
         self._under_way: dict[int, tuple[Request, Iterator[Reply | Failure]]] = {}
 
     async def send(self, request: Request) -> Reply:
         if id(request) not in self._under_way:  # A retry sends the same object.
-            exchange = self._take(_asked(request.prompt))
+            exchange = self._take(_asked(request.prompt, self._names_models))
+            if request.prompt.is_side and not (exchange or self._names_models):
+                raise Failure("route.rejected", "the recorded run did not serve it", status=404)
             if self._end and not (exchange and exchange.answers):
                 raise self._end
             if exchange and not exchange.answers and not self._timed_out:
                 await asyncio.Future()  # The agent did not wait for this reply.
             self._under_way[id(request)] = request, iter(exchange.answers if exchange else ())
         self._recorded = self._under_way[id(request)][1]
-        return await super().send(request)
+        if self._names_models:
+            return await super().send(request)
+        # The recorded gateway forwarded nothing, so the agent gets a reply that is written anew.
+        rebuilt = evolve(request, prompt=evolve(request.prompt, forwarded=None))
+        return evolve(await super().send(rebuilt), raw=None)
 
     def _take(self, asked: Json) -> Exchange | None:
-        if not self._unused:
+        alike = [each for each in self._unused if each[1].get("path") == asked.get("path")]
+        if not alike:
             return None
-        hashes, wanted = [each[0] for each in self._unused], _hash(asked)
-        others = [each[1] for each in self._unused]
-        place = hashes.index(wanted) if wanted in hashes else _nearest(asked, others)
-        return self._unused.pop(place)[2]
+        hashes, wanted = [each[0] for each in alike], _hash(asked)
+        others = [each[1] for each in alike]
+        taken = alike[hashes.index(wanted) if wanted in hashes else _nearest(asked, others)]
+        self._unused = [each for each in self._unused if each is not taken]
+        return taken[2]
+
+
+def _names_models(recorded: Sequence[Exchange]) -> bool:
+    """False for a trace from before requests were recorded with their models and settings."""
+    return any(each.prompt.chosen for each in recorded)
 
 
 def raced(trial: Trial, events: list[Json]) -> Failure | None:
@@ -66,9 +81,15 @@ def in_any_order(
     old: list[Json], new: list[Json], blobs: tuple[ReadBlob, ReadBlob], *, older_rules: bool
 ) -> Mismatch | None:
     """The first request, call or answer that one side has and the other lacks."""
+    sides = [exchanges(each, "model", blob) for each, blob in zip((old, new), blobs, strict=True)]
+    named = _names_models(sides[0])
     recorded, replayed = (
-        [_exchanged(each, older_rules) for each in exchanges(events, "model", blob) if each.answers]
-        for events, blob in zip((old, new), blobs, strict=True)
+        [
+            _exchanged(each, older_rules, named)
+            for each in side
+            if each.answers and (named or not each.prompt.is_side)
+        ]
+        for side in sides
     )
     made, made_again = _calls(old, older_rules), _calls(new, older_rules)
     rest = ([e for e in each if e["event"] in ("said", "work")] for each in (old, new))
@@ -93,7 +114,7 @@ def _unpaired(old: list[Json], new: list[Json], kind: str) -> Mismatch | None:
     place, one = (gone or fresh)[0]
     step = one.get("step", place + 1)
     if not (gone and fresh):
-        shown = one["messages"][-1] if "messages" in one else one
+        shown = one["messages"][-1] if one.get("messages") else one
         return Mismatch(
             step, f"the next {kind}", *((shown, _NOTHING) if gone else (_NOTHING, shown))
         )
@@ -116,7 +137,7 @@ def _padded(one: Json, other: Json) -> Json:
     lists = {
         name: [mine for mine, _ in zip_longest(one[name], other[name])]
         for name in ("messages", "tools")
-        if name in one
+        if name in one and name in other
     }
     return one | lists | {"step": None}
 
@@ -128,7 +149,7 @@ def _nearest(asked: Json, others: Sequence[Json]) -> int:
         other = others[place]
         mine, theirs = asked.get("messages", ()), other.get("messages", ())
         shared = sum(_shared(a["text"], b["text"]) for a, b in zip(mine, theirs, strict=False))
-        return len(mine) == len(theirs), shared + sum(asked[k] == other[k] for k in asked)
+        return len(mine) == len(theirs), shared + sum(asked[k] == other.get(k) for k in asked)
 
     return max(range(len(others)), key=likeness)
 
@@ -146,8 +167,15 @@ def _hash(described: Json) -> bytes:
     return hashlib.sha256(orjson.dumps(stepless, option=orjson.OPT_SORT_KEYS)).digest()
 
 
-def _asked(prompt: Prompt) -> Json:
+def _asked(prompt: Prompt, with_model: bool = True) -> Json:
+    """What a replay compares. Agents put session ids in other fields, which differ each time."""
+    if prompt.forwarded and prompt.is_side:
+        body = {k: v for k, v in prompt.forwarded.sent().items() if k not in BOOKKEEPING}
+        return {"path": prompt.forwarded.path, "body": body}
+    chosen = prompt.chosen if with_model else None
     return {
+        "model": chosen and chosen.model.id,
+        "settings": chosen and chosen.settings,
         "messages": [_message(each) for each in prompt.messages],
         "tools": [asdict(tool) for tool in prompt.tools],
         "schema": prompt.schema,
@@ -155,11 +183,12 @@ def _asked(prompt: Prompt) -> Json:
     }
 
 
-def _exchanged(exchange: Exchange, older_rules: bool) -> Json:
+def _exchanged(exchange: Exchange, older_rules: bool, with_model: bool) -> Json:
     last = exchange.answers[-1]
     reply = last.code if isinstance(last, Failure) else _message(last.message) | {"stop": last.stop}
     # The earlier rules carried no controls.
-    return _asked(exchange.prompt) | {"reply": reply} | ({"controls": {}} if older_rules else {})
+    asked = _asked(exchange.prompt, with_model)
+    return asked | {"reply": reply} | ({"controls": {}} if older_rules else {})
 
 
 def _message(message: Message) -> Json:

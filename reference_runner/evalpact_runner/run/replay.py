@@ -228,7 +228,7 @@ class _Replayer:
         again = _as_stored(new.events, self._encoder)
         again = [_documents_as_text(event, new.blobs.__getitem__) for event in again]
         step = in_events(events, again)
-        if step and self._any_order:
+        if self._any_order and (step or any("settings" in event for event in events)):
             blobs = self._bundle.blob, new.blobs.__getitem__
             older = self._bundle.trace_rules < GRADING_RULES
             return in_any_order(events, again, blobs, older_rules=older)

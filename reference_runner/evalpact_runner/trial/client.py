@@ -1,6 +1,7 @@
 """One trial's requests to one model: retried, watched, counted and traced."""
 
 import asyncio
+import json
 from operator import attrgetter
 from time import monotonic
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 from attrs import evolve, fields_dict
 
 from evalpact.contract.types import UNOBSERVED_MODEL
-from evalpact.rig import Failure, Prompt, Reply, Request, Route, Usage
+from evalpact.rig import Chosen, Failure, Prompt, Reply, Request, Route, Usage
 from evalpact.rig.retry import wait_after
 from evalpact_runner.load.clock import Clock
 from evalpact_runner.load.sender import RoleConfig, Sender
-from evalpact_runner.results import RoleUsage
+from evalpact_runner.results import ModelUsage, RoleUsage
+from evalpact_runner.trial.spend import Spend, total
 from evalpact_runner.trial.trace import ModelTrace, Trace
 
 _NONE = Usage(0, 0, 0, 0, 0)
@@ -30,18 +32,19 @@ class ModelClient:
         self._asked = 0
         model = config.endpoint.model
         self._model = model if model.seed is None else evolve(model, seed=model.seed + trial)
-        self._config = config
+        self._config, self._trial = config, trial
+        self._spends: dict[str, Spend] = {}
+        """By the model's name."""
         self._model_trace = ModelTrace(trace, config.role)
         self._history = config.monitor.history()
         self._usages: list[Usage] = []
-        self._requests = self._retries = self._errors = 0
+        self._retries = self._errors = 0
         self._seconds = 0.0
-        self.truncated = False
+        self.truncated = self._is_outside = False
 
     async def ask(self, prompt: Prompt) -> Reply:
         config = self._config
-        forced = prompt.controls.tool if prompt.controls else None
-        request = Request(self._model, prompt, config.endpoint.route.stream, forced)
+        request = self._request(prompt)
         if not self._idle:
             self._idle.append(Sender(config, self._route, self._trace.note, self._clock))
             self._senders += self._idle
@@ -60,8 +63,38 @@ class ModelClient:
         finally:
             self._idle.append(sender)
 
+    def _request(self, prompt: Prompt) -> Request:
+        model = self._model
+        if chosen := prompt.chosen:
+            self._is_outside = True
+            self._require_one_model(chosen)
+            model = chosen.model
+            if model.seed is not None:
+                model = evolve(model, seed=model.seed + self._trial)
+                if prompt.forwarded:
+                    prompt = evolve(prompt, forwarded=prompt.forwarded.changed(seed=model.seed))
+        forced = prompt.controls.tool if prompt.controls else None
+        return Request(model, prompt, self._config.endpoint.route.stream, forced)
+
+    def _require_one_model(self, chosen: Chosen) -> None:
+        replaced = self._config.replaced
+        if chosen.replaces is not None:
+            replaced.add(chosen.replaces)
+        if len(replaced) > 1:
+            lines = " or ".join(f"under_test = {json.dumps(name)}" for name in sorted(replaced))
+            detail = f"the agent asks for several models. Add to [scaffold]: {lines}"
+            raise Failure("scaffold.several-models", detail)
+
+    def _spend_of(self, request: Request) -> Spend:
+        name = request.model.id
+        if name not in self._spends:
+            self._spends[name] = Spend(self._config.endpoint.price_of(name))
+        if request.prompt.chosen and request.prompt.asks_for_reply:
+            self._spends[name].sent_with(request.prompt.chosen.settings)
+        return self._spends[name]
+
     async def _attempt(self, request: Request, sender: Sender, order: int) -> Reply:
-        config = self._config
+        config, prompt, spend = self._config, request.prompt, self._spend_of(request)
         began, throttled_s = monotonic(), sender.throttled_s
         try:
             # Other ready trials catch up, here and below. Each stretch of code then runs for all
@@ -70,27 +103,24 @@ class ModelClient:
             began = monotonic()
             reply, seconds = await sender.send(request)
         except asyncio.CancelledError:  # The trial's time ran out with this request under way.
-            self._requests += 1
+            spend.requests += 1
             self._seconds += monotonic() - began - (sender.throttled_s - throttled_s)
             raise
         finally:
-            self._model_trace.request(request.prompt, self._model.seed, order)
-        self._requests += 1
+            self._model_trace.request(prompt, request.model.seed, order)
+        if not _is_lookup(prompt):
+            spend.requests += 1
         self._seconds += seconds
         if isinstance(reply, Failure):
-            self._errors += reply.cause.component == "route"
+            self._errors += reply.cause.component == "route" and not _is_lookup(prompt)
             self.truncated = self.truncated or reply.code == "budget.output-tokens"
             self._model_trace.error(reply, seconds)
             raise reply
         reply = config.monitor.with_true_stop(request, reply)
         self._model_trace.reply(reply, seconds)
-        self._usages.append(reply.usage)
-        config.run_budget.count(reply.usage, reply.usage.cost(config.endpoint.route.price))
-        self.truncated = self.truncated or reply.stop == "length"
+        self._count(request, reply, spend)
         try:
-            config.monitor.check(request, reply)
-            if self._history:
-                self._history.check(request.prompt, reply)
+            self._watch(request, reply)
         except Failure as failure:
             self._errors += 1
             if failure.cause.component == "route":
@@ -99,9 +129,38 @@ class ModelClient:
         await asyncio.sleep(0)
         return reply
 
+    def _count(self, request: Request, reply: Reply, spend: Spend) -> None:
+        config, name = self._config, request.model.id
+        if reply.usage != _NONE or not request.prompt.is_side:
+            self._usages.append(reply.usage)
+            spend.usages.append(reply.usage)
+        config.run_budget.count(reply.usage, reply.usage.cost(spend.price))
+        self.truncated = self.truncated or reply.stop == "length"
+        if request.prompt.chosen and not request.prompt.is_side and name not in config.answered:
+            config.answered.append(name)
+
+    def _watch(self, request: Request, reply: Reply) -> None:
+        if request.prompt.is_side:
+            if request.prompt.asks_for_reply or request.model.id != self._model.id:
+                self._config.monitor.check_model(request, reply)
+            return
+        self._config.monitor.check(request, reply)
+        if self._history:
+            self._history.check(request.prompt, reply)
+
     def _retry(self, failure: Failure, wait: float) -> None:
         self._retries += 1
         self._model_trace.retry(failure, wait)
+
+    def models(self) -> dict[str, ModelUsage]:
+        """What each of an outside agent's models used."""
+        spends = sorted(self._spends.items()) if self._is_outside else ()
+        return {name: spend.as_recorded() for name, spend in spends if spend.requests}
+
+    def unpriced(self) -> list[str]:
+        """The models that were used, and have no price."""
+        spends = self._spends.items() if self._is_outside else ()
+        return [name for name, spend in spends if spend.usages and not spend.price]
 
     def usage(self) -> RoleUsage:
         usages, price = self._usages, self._config.endpoint.route.price
@@ -111,14 +170,13 @@ class ModelClient:
         if len(usages) > 1:
             each_kind = zip(*map(_counts, usages), strict=True)
             tokens = [None if None in counts else sum(counts) for counts in each_kind]
-        cost = None
-        if price and None not in (costs := [usage.cost(price) for usage in self._usages]):
-            cost = sum(filter(None, costs), 0.0)
+        costs = [spend.cost for spend in self._spends.values() if spend.usages]
+        cost = total(costs, 0.0) if costs or price else None
         throttled, throttled_s = 0, 0.0
         for sender in self._senders:
             throttled, throttled_s = throttled + sender.throttled, throttled_s + sender.throttled_s
         return RoleUsage(
-            requests=self._requests,
+            requests=sum(spend.requests for spend in self._spends.values()),
             retries=self._retries,
             errors=self._errors,
             **dict(zip(fields_dict(Usage), tokens, strict=True)),
@@ -127,3 +185,8 @@ class ModelClient:
             throttled=throttled,
             throttled_s=round(throttled_s, 4),
         )
+
+
+def _is_lookup(prompt: Prompt) -> bool:
+    """Whether it only asks the route about itself, and so is no request to a model."""
+    return prompt.forwarded is not None and prompt.forwarded.method == "GET"

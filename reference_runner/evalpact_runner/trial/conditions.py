@@ -41,18 +41,32 @@ class Conditions:
         has_crashed = ended is not None and ended.cause.component == "scaffold"
         if self.needs_model and not has_crashed and not _reached_model(events):
             how = f", and then: {ended.detail}" if ended else ""
-            return Failure("scaffold.model-not-reached", f"the agent sent no request{how}")
+            return Failure("scaffold.model-not-reached", f"the agent {_sent(events)}{how}")
         return None
 
 
 def _reached_model(events: Sequence[Json]) -> bool:
-    return any(event["event"] == "request" and event["to"] == "model" for event in events)
+    """Embeddings and the agent's other models do not count."""
+    return any(
+        event["event"] in ("request", "side-call")
+        and event["to"] == "model"
+        and event.get("under_test", True)
+        for event in events
+    )
+
+
+def _sent(events: Sequence[Json]) -> str:
+    asked = (event for event in events if event["event"] in ("request", "side-call"))
+    others = sorted({event["model"] for event in asked if event.get("model")})
+    if others:
+        return f"asked for no reply of the model under test, and used only {', '.join(others)}"
+    return "sent no request"
 
 
 def _first_refusal(events: Sequence[Json]) -> str | None:
-    """What the gateway refused. An error of the route's that it passed on is no refusal."""
+    """What the gateway refused. Older traces note an overflow in the same way."""
     for before, event in pairwise([{"event": "start"}, *events]):
         is_refusal = event["event"] == "note" and event["kind"] == "refused-request"
-        if is_refusal and before["event"] != "error":
+        if is_refusal and before.get("cause") != "route.context-overflow":
             return str(event["details"]["message"])
     return None

@@ -13,6 +13,7 @@ from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 from evalpact.rig import Call, Failure, Message, Prompt, Reply, ToolCall, ToolResult, Work, World
 from evalpact.rig.failure import fail_as
+from evalpact.rig.passed_on import is_passed_on
 from evalpact.rig.submit import SUBMIT
 from evalpact.rig.time_limits import TimeLimit, not_counted
 from evalpact_runner.trial.context import TrialContext
@@ -22,6 +23,7 @@ from evalpact_runner.trial.trace import USER_OPENS, work_of
 from evalpact_runner.trial.user import User
 
 _MOST_OVERRIDDEN = 20
+_MOST_SIDE_CALLS = 10_000
 
 
 class LiveEpisode:
@@ -30,7 +32,7 @@ class LiveEpisode:
         private = task.user is not None or task.setup is not None
         self.task = evolve(task, user=None, setup=None) if private else task
         self.tools = rig.tools_for(task)
-        self.steps = self._under_way = 0
+        self.steps = self._under_way = self._side_calls = 0
         self.calls: list[Call] = []
         self.submitted: list[Grade] = []
         self.grading_s = 0.0
@@ -75,20 +77,34 @@ class LiveEpisode:
 
     async def ask(self, prompt: Prompt) -> Reply:
         try:
+            if not prompt.asks_for_reply:
+                return await self._ask_aside(prompt)
             self._begin_step()
             try:
                 reply = await self._model.ask(prompt)
             finally:
                 self._under_way -= 1
-            return self._end_step(reply)
+            return self._end_step(prompt, reply)
         except Failure as failure:
             # A scaffold may answer an overflow with a shorter prompt, and a slip with a word on it.
             if failure.code == "tool.unreadable-call" and failure is not self._failure:
                 self.steps += 1
                 self.record(Call(self.steps, "", None, failure.detail, "invalid"))
-            elif failure.code != "route.context-overflow":
+            elif not is_passed_on(failure, prompt):
                 self._failure = self._failure or failure
             raise
+
+    async def _ask_aside(self, prompt: Prompt) -> Reply:
+        """Make a call that is no step, such as for embeddings."""
+        if self._failure:
+            raise self._failure
+        self._side_calls += 1
+        if self._side_calls > _MOST_SIDE_CALLS:
+            detail = f"the agent made more than {_MOST_SIDE_CALLS} calls that ask for no reply"
+            raise Failure("limit.output", detail)
+        reply = await self._model.ask(prompt)
+        self._check_spend()
+        return reply
 
     def _begin_step(self) -> None:
         if self._failure:
@@ -97,19 +113,24 @@ class LiveEpisode:
             raise Failure("budget.steps", f"still working after {taken} steps")
         self._under_way += 1
 
-    def _end_step(self, reply: Reply) -> Reply:
+    def _end_step(self, prompt: Prompt, reply: Reply) -> Reply:
         self.steps += 1
-        if reply.stop == "length":
+        if reply.stop == "length" and not (prompt.chosen and prompt.chosen.own_cap):
             cap = self._rig.contract.model.max_output_tokens
             raise Failure("budget.output-tokens", f"step {self.steps} reached the cap of {cap}")
         if reply.stop == "refusal":
             raise Failure("model.refusal", reply.message.text[:200] or "the model refused")
-        if self._budget.trial_tokens or self._budget.trial_cost:
-            self._check_spend()
+        self._check_spend()
         return reply
 
     def _check_spend(self) -> None:
-        spend, budget = self._model.usage(), self._budget
+        budget = self._budget
+        if (budget.trial_cost or budget.run_cost) and (names := self._model.unpriced()):
+            detail = f"cost is limited, and route.prices has no price for {quoted(names[0])}"
+            raise Failure("budget.unmetered", detail)
+        if not (budget.trial_tokens or budget.trial_cost):
+            return
+        spend = self._model.usage()
         if spend.input_tokens is None or spend.output_tokens is None:
             raise Failure("budget.unmetered", "a reply did not report its usage")
         tokens = spend.input_tokens + spend.output_tokens

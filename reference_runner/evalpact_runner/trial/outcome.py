@@ -67,4 +67,5 @@ def to_record(
         submissions=tuple(g.score for g in grades.each) if contract.budget.submissions > 1 else (),
         diagnosis=diagnosis,
         overridden=attempt.overridden,
+        models=attempt.models,
     )

@@ -9,7 +9,7 @@ from evalpact.contract.types import UNOBSERVED_MODEL, Task
 from evalpact.resources import Json
 from evalpact.rig import Call, Failure, Work
 from evalpact.rig.failure import fail_as
-from evalpact_runner.results import STAGES, RoleUsage, Stage, StageName, Trial
+from evalpact_runner.results import STAGES, ModelUsage, RoleUsage, Stage, StageName, Trial
 from evalpact_runner.trial.context import TrialContext
 from evalpact_runner.trial.episode import LiveEpisode
 from evalpact_runner.trial.grading import Grade
@@ -35,6 +35,7 @@ class Attempt:
     usage: dict[str, RoleUsage] = field(factory=dict)
     """By role."""
     overridden: tuple[str, ...] = ()
+    models: dict[str, ModelUsage] = field(factory=dict)
 
 
 async def play(context: TrialContext) -> Attempt:
@@ -84,6 +85,7 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
         context.clients["model"].truncated,
         {role: client.usage() for role, client in context.clients.items() if role != "judge"},
         episode.overridden,
+        context.clients["model"].models(),
     )
 
 
@@ -119,5 +121,6 @@ def stored_attempt(task: Task, old: Trial, events: list[Json], blob: ReadBlob) -
         steps=old.steps,
         truncated=old.truncated,
         overridden=old.overridden,
+        models=old.models,
         usage={role: spend for role, spend in usage.items() if role != "judge"},
     )

@@ -6,23 +6,27 @@ from typing import Any
 
 import cattrs
 import orjson
-from attrs import frozen
+from attrs import evolve, frozen
 
 from evalpact.resources import Json
 from evalpact.rig import (
     Call,
+    Chosen,
     Controls,
     Failure,
     Image,
     Message,
+    Model,
     Observation,
     Prompt,
+    Received,
     Reply,
     Tool,
     ToolCall,
     Usage,
     Work,
 )
+from evalpact_runner.trial.sent import SentReader, SentWriter
 
 USER_OPENS = "user-opens"
 """The kind of note that holds the user's first message, in place of the task's prompt."""
@@ -75,6 +79,8 @@ class ModelTrace:
         self._conversation: tuple[Message, ...] = ()
         self._last = _NO_PROMPT
         self._order = -1
+        self._sent = SentWriter(trace.keep)
+        self._is_side = False
 
     def request(self, prompt: Prompt, seed: int | None, order: int) -> None:
         """Write the request as the first `keep` messages of the conversation so far, and `add`.
@@ -83,6 +89,23 @@ class ModelTrace:
         """
         if order == self._order:
             return
+        event: Json = (
+            {"event": "side-call", "to": self._role} if prompt.is_side else self._turn(prompt)
+        )
+        if seed is not None:
+            event["seed"] = seed
+        if order != self._order + 1:
+            event["order"] = order
+        if chosen := prompt.chosen:
+            event |= {"model": chosen.model.id, "settings": chosen.settings}
+            if not (chosen.under_test and prompt.asks_for_reply):
+                event["under_test"] = False
+        if prompt.forwarded:
+            event["sent"] = self._sent.written(prompt.forwarded, event.get("model", ""))
+        self._trace.events.append(event)
+        self._order, self._is_side = order, prompt.is_side
+
+    def _turn(self, prompt: Prompt) -> Json:
         messages, keep = prompt.messages, len(self._conversation)
         if messages[:keep] != self._conversation:
             pairs = zip(messages, self._conversation, strict=False)
@@ -96,14 +119,13 @@ class ModelTrace:
             event["schema"] = self._trace.keep(orjson.dumps(prompt.schema))
         if prompt.controls:
             event["controls"] = prompt.controls.given()
-        if seed is not None:
-            event["seed"] = seed
-        if order != self._order + 1:
-            event["order"] = order
-        self._trace.events.append(event)
-        self._conversation, self._last, self._order = messages, prompt, order
+        self._conversation, self._last = messages, prompt
+        return event
 
     def reply(self, reply: Reply, seconds: float) -> None:
+        if self._is_side and reply.received:
+            self._side_reply(reply, reply.received, seconds)
+            return
         number = self._number(reply.message)
         self._conversation = (*self._conversation, reply.message)
         self._trace.events.append(
@@ -118,6 +140,18 @@ class ModelTrace:
                 "provider": reply.provider,
                 "defects": list(reply.defects),
                 "raw": reply.raw,
+                "seconds": round(seconds, 4),
+            }
+        )
+
+    def _side_reply(self, reply: Reply, received: Received, seconds: float) -> None:
+        self._trace.events.append(
+            {
+                "event": "side-reply",
+                "to": self._role,
+                "usage": vars(reply.usage),
+                "content_type": received.content_type,
+                "blob": self._trace.keep(received.data),
                 "seconds": round(seconds, 4),
             }
         )
@@ -157,6 +191,8 @@ class ModelTrace:
         }
         if message.images:
             event["images"] = self._trace.images(message.images)
+        if message.image_places:
+            event["image_places"] = list(message.image_places)
         if message.calls:
             event["calls"] = [
                 {"id": call.id, "name": call.name, "arguments": call.arguments}
@@ -185,7 +221,7 @@ def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[Exchange]:
     """Those with one role's route, in the order in which they were asked."""
     messages: dict[int, Message] = {}
     found: dict[int, Exchange] = {}
-    prompt, order = Prompt(()), -1
+    prompt, order, sent = _NO_PROMPT, -1, SentReader(blob)
     conversation: tuple[Message, ...] = ()
     for event in (each for each in events if each.get("to") == role):
         if event["event"] == "message":
@@ -196,7 +232,13 @@ def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[Exchange]:
                 _prompt(event, conversation, prompt, blob),
                 event.get("order", order + 1),
             )
-            found.setdefault(order, Exchange(prompt, []))
+            found.setdefault(order, Exchange(_as_sent(prompt, event, sent), []))
+        elif event["event"] == "side-call":
+            order = event.get("order", order + 1)
+            found.setdefault(order, Exchange(_as_sent(_NO_PROMPT, event, sent), []))
+        elif event["event"] == "side-reply":
+            received = Received(blob(event["blob"]), event["content_type"])
+            found[order].answers.append(Reply(Message("assistant"), received=received))
         elif event["event"] == "reply":
             named = (event[name] for name in ("model", "id", "provider"))
             start = (messages[event["message"]], event["stop"], Usage(**event["usage"]))
@@ -211,6 +253,17 @@ def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[Exchange]:
 
 def answers(events: list[Json], role: str, blob: ReadBlob) -> list[Reply | Failure]:
     return [answer for each in exchanges(events, role, blob) for answer in each.answers]
+
+
+def _as_sent(prompt: Prompt, event: Json, sent: SentReader) -> Prompt:
+    if "model" in event:
+        chosen = Chosen(model=Model(event["model"]), settings=event["settings"])
+        prompt = evolve(prompt, chosen=chosen)
+    if "sent" in event:
+        is_side = event["event"] == "side-call"
+        forwarded = sent.read(event["sent"], event.get("model", ""), is_side=is_side)
+        prompt = evolve(prompt, forwarded=forwarded)
+    return prompt
 
 
 def _prompt(event: Json, messages: tuple[Message, ...], last: Prompt, blob: ReadBlob) -> Prompt:
@@ -233,6 +286,7 @@ def _message(event: Json, blob: ReadBlob) -> Message:
         event.get("is_error", False),
         event.get("reasoning", ""),
         event.get("wire"),
+        tuple(event.get("image_places", ())),
     )
 
 

@@ -40,6 +40,20 @@ class Message:
     reasoning: str = ""
     wire: Any = field(default=None, hash=False, repr=False)
     """JSON that a route needs to send its own reply back as received, such as signatures."""
+    image_places: tuple[int, ...] = ()
+    """Where in the text each image stands. Empty if all come after it."""
+
+    def parts(self) -> list[str | Image]:
+        """Return the pieces of text and the images, in order."""
+        parts: list[str | Image] = []
+        start = 0
+        places = self.image_places or [len(self.text)] * len(self.images)
+        for place, image in zip(places, self.images, strict=True):
+            if place > start:
+                parts.append(self.text[start:place])
+                start = place + 1  # A line break joins two pieces.
+            parts.append(image)
+        return [*parts, self.text[start:]] if self.text[start:] else parts
 
 
 def joined(preamble: Sequence[Message], own: Sequence[Message]) -> tuple[Message, ...]:

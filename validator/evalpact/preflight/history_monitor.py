@@ -30,6 +30,8 @@ class HistoryMonitor:
         self._conversations: list[_Conversation] = []
 
     def check(self, prompt: Prompt, reply: Reply) -> None:
+        if prompt.forwarded and not prompt.forwarded.is_countable:
+            return
         read, floor, least = reply.usage.input_tokens, 0.0, 0.0
         optional: tuple[int, ...] = ()
         if before := self._continued_by(prompt, reply):
@@ -59,10 +61,15 @@ class HistoryMonitor:
         for each in self._conversations:
             old, size = each.prompt, len(each.prompt.messages)
             longer = len(prompt.messages) > size and prompt.messages[:size] == old.messages
-            alike = (old.tools, old.schema) == (prompt.tools, prompt.schema)
+            alike = _frame(old) == _frame(prompt)
             if longer and alike and each.provider == reply.provider:
                 return each
         return None
+
+
+def _frame(prompt: Prompt) -> object:
+    """What must stay the same for two counts to be compared. Each model counts in its own way."""
+    return prompt.tools, prompt.schema, prompt.chosen and prompt.chosen.model.id
 
 
 def _fewest_tokens(message: Message) -> float:

@@ -15,6 +15,13 @@ class ReplyMonitor:
         self._seen = report.routes.get(role, RouteProfile())
         self._declared = (endpoint.model.id, *endpoint.route.model_aliases)
         self._names = {None, *self._seen.models, *self._declared}
+        self._others: dict[str, str] = {}
+        """The name under which each of an agent's other models first answered."""
+
+    @property
+    def probed_model(self) -> str | None:
+        """A name under which the route answered the preflight."""
+        return next(iter(self._seen.models), None)
 
     def history(self) -> HistoryMonitor | None:
         """For one trial. None if the route's counts cannot show a cut."""
@@ -22,7 +29,7 @@ class ReplyMonitor:
 
     def with_true_stop(self, request: Request, reply: Reply) -> Reply:
         said, cap = reply.message, request.model.max_output_tokens
-        if not (self._seen.hides_cuts and reply.stop == "stop"):
+        if not (cap and self._seen.hides_cuts and reply.stop == "stop"):
             return reply
         if reply.usage.output_tokens != cap or 0 < len(said.reasoning + said.text) < cap:
             return reply
@@ -31,13 +38,7 @@ class ReplyMonitor:
 
     def check(self, request: Request, reply: Reply) -> None:
         """Raise Failure if the reply shows a fault of the route."""
-        if reply.model not in self._names and not self._is_declared(reply.model or ""):
-            expected = ", ".join(self._seen.models or self._declared[:1])
-            raise Failure("route.model-changed", f"{reply.model} answered, not {expected}")
-        providers = self._seen.providers
-        if reply.provider and providers and reply.provider not in providers:
-            other = f"the provider {reply.provider} answered, not {', '.join(providers)}"
-            raise Failure("route.model-changed", other)
+        self.check_model(request, reply)
         if detail := reply_faults.cut_below_cap(request, reply):
             raise Failure("route.output-cut", detail)
         if detail := reply_faults.call_cut_at_cap(request, reply):
@@ -48,6 +49,21 @@ class ReplyMonitor:
             raise Failure("route.unparsed-call", detail)
         if reply.stop == "unknown" and self._seen.names_stops and not reply.message.calls:
             raise Failure("route.malformed-reply", "the reply ended for no reason that its API has")
+
+    def check_model(self, request: Request, reply: Reply) -> None:
+        """Raise Failure if another model or provider answered than did before."""
+        if request.prompt.chosen and request.model.id != self._declared[0]:
+            first = reply.model and self._others.setdefault(request.model.id, reply.model)
+            if reply.model != first:
+                raise Failure("route.model-changed", f"{reply.model} answered, not {first}")
+            return
+        if reply.model not in self._names and not self._is_declared(reply.model or ""):
+            expected = ", ".join(self._seen.models or self._declared[:1])
+            raise Failure("route.model-changed", f"{reply.model} answered, not {expected}")
+        providers = self._seen.providers
+        if reply.provider and providers and reply.provider not in providers:
+            other = f"the provider {reply.provider} answered, not {', '.join(providers)}"
+            raise Failure("route.model-changed", other)
 
     def _is_declared(self, name: str) -> bool:
         # Once the preflight has seen one snapshot of a model, another snapshot is a change.

@@ -43,7 +43,7 @@ def cut_below_cap(request: Request, reply: Reply) -> str | None:
 
 def call_cut_at_cap(request: Request, reply: Reply) -> str | None:
     calls, cap = reply.message.calls, request.model.max_output_tokens
-    if not calls or reply.stop == "length" or (reply.usage.output_tokens or 0) < cap:
+    if not (calls and cap) or reply.stop == "length" or (reply.usage.output_tokens or 0) < cap:
         return None
     if parsed(calls[-1].arguments) is not None:
         return None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import orjson
 from attrs import evolve, field, frozen
@@ -31,8 +32,16 @@ class Forwarded:
     is_countable: bool = True
     """Its messages show all that the route reads, so the input count can show a cut."""
 
+    @property
+    def asks_for_reply(self) -> bool:
+        return not self.is_side or self.path == "completions"
+
     def changed(self, **changes: object) -> "Forwarded":
         return evolve(self, changes=self.changes | changes)
+
+    def get(self, name: str) -> Any:
+        """Return one field as it is sent."""
+        return self.changes.get(name, (self.body or {}).get(name))
 
     def sent(self) -> Json:
         """Return the body with its changes."""

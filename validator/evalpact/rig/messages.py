@@ -48,6 +48,14 @@ class Prompt:
     chosen: Chosen | None = None
     """The model and settings of an outside agent's request."""
 
+    @property
+    def is_side(self) -> bool:
+        return self.forwarded is not None and self.forwarded.is_side
+
+    @property
+    def asks_for_reply(self) -> bool:
+        return self.forwarded is None or self.forwarded.asks_for_reply
+
 
 @frozen(slots=False)
 class Request:

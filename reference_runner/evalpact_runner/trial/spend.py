@@ -1,0 +1,53 @@
+"""What each model used in one trial, and the sums."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import orjson
+from attrs import define, field
+
+from evalpact.contract.types import Price
+from evalpact.resources import Json
+from evalpact.rig import Usage
+from evalpact_runner.results import ModelUsage
+
+N = TypeVar("N", int, float)
+
+_MOST_SETTINGS = 20
+
+
+@define
+class Spend:
+    """One model's."""
+
+    price: Price | None
+    requests: int = 0
+    usages: list[Usage] = field(factory=list)
+    settings: list[Json] = field(factory=list)
+
+    def sent_with(self, settings: Json) -> None:
+        if len(self.settings) < _MOST_SETTINGS and settings not in self.settings:
+            self.settings.append(settings)
+
+    @property
+    def cost(self) -> float | None:
+        costs = (usage.cost(self.price) for usage in self.usages)
+        return total(costs, 0.0) if self.price else None
+
+    def as_recorded(self) -> ModelUsage:
+        return ModelUsage(
+            requests=self.requests,
+            input_tokens=total((usage.input_tokens for usage in self.usages), 0),
+            output_tokens=total((usage.output_tokens for usage in self.usages), 0),
+            cost=self.cost,
+            settings=sorted(self.settings, key=orjson.dumps),
+        )
+
+
+def total(figures: Iterable[N | None], start: N) -> N | None:
+    """The sum, which is unknown if any figure is."""
+    for figure in figures:
+        if figure is None:
+            return None
+        start += figure
+    return start
