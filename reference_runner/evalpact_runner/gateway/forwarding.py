@@ -41,6 +41,7 @@ _SHORTENING = (
     *("conversation", "mcp_servers", "web_search_options"),
 )
 """With these the route adds to the conversation, or shortens it, as the agent asked it to."""
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _THOUGHTS = ("'thinking'", "'redacted_thinking'", "'reasoning'")
 _USAGE_CHUNK = re.compile(
     rb'^data:(?=[^\n]*"choices": ?\[\])(?=[^\n]*"usage": ?\{)[^\n]*\n\r?\n', re.MULTILINE
@@ -92,7 +93,7 @@ def _read(data: bytes) -> tuple[Json | None, bool]:
     too_deep = NotCarried(f"JSON that nests more than {DEEPEST} deep")
     with suppress(ValueError):
         body = parse(data)
-        return body if isinstance(body, dict) else None, True
+        return body if isinstance(body, dict) else None, not _has_huge_number(data)
     try:
         loose = json.dumps(json.loads(data, parse_constant=str), ensure_ascii=False)
     except ValueError:
@@ -104,6 +105,11 @@ def _read(data: bytes) -> tuple[Json | None, bool]:
     except ValueError:
         raise too_deep from None
     return body if isinstance(body, dict) else None, False
+
+
+def _has_huge_number(data: bytes) -> bool:
+    """orjson would round an integer that is wider than 64 bits."""
+    return b"0" * 19 in data.translate(_DIGITS_AS_ZERO)
 
 
 def turn(forwarded: Forwarded, whole: Json, dialect: Dialect, policy: Policy) -> Prompt:

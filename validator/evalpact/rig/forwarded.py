@@ -24,7 +24,7 @@ class Forwarded:
     body: Json | None = field(default=None, repr=False)
     """`data` as it was read, or None if it is no JSON object."""
     is_exact: bool = True
-    """False if `data` holds what strict JSON cannot, such as half of a surrogate pair."""
+    """False if `data` holds what `body` cannot, such as half of a surrogate pair."""
     changes: Json = field(factory=dict)
     """The fields that are replaced. None removes one."""
     is_side: bool = False
