@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.commands import call, lines
-from tests.support.servers import scripted_route
+from tests.support.servers import put_to_judge, scripted_route
 
 SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
 
@@ -39,13 +39,12 @@ def player(system, rows):
         content = body["messages"][-1]["content"].strip()
         if content in rows:
             return str(rows[content][f"answer_{system}"] or " ")
-        if '"expected_answers"' not in content:
+        if not (asked := put_to_judge(body)):
             return None
-        asked = json.JSONDecoder().raw_decode(content)[0]
         row = rows.get(asked["question"].strip())
         if row is None or asked["reply"].strip() != str(row[f"answer_{system}"]).strip():
             return None  # It is one of the answers that the preflight makes.
-        return "Verdict: correct" if row[f"judge_{system}"] else "Verdict: incorrect"
+        return "Yes" if row[f"judge_{system}"] else "No"
 
     return play
 

@@ -1,11 +1,9 @@
 """Text that the rules do not pass goes to the judge."""
 
-import json
-
 import pytest
 
 from tests.support.commands import call, call_json, lines, write_contract
-from tests.support.servers import scripted_route
+from tests.support.servers import put_to_judge, scripted_route
 
 # Each question, with its gold, the model's reply and whether a reader would pass that.
 CASES = {
@@ -23,7 +21,7 @@ TASKS = [
 
 def reader(material):
     gold, reply, is_right = CASES[material["question"]]
-    assert material["expected_answers"] == [gold]
+    assert material["golds"] == [gold]
     return is_right if material["reply"] == reply else gold in material["reply"]
 
 
@@ -32,10 +30,9 @@ def playing(judge=reader):
         last = body["messages"][-1]["content"]
         if body["model"] != "judge":
             return CASES[last][1] if last in CASES else None
-        if "expected_answers" not in last:
+        if not (asked := put_to_judge(body)):
             return None
-        met = judge(json.JSONDecoder().raw_decode(last)[0])
-        return "Hmm." if met is None else f"I compared them.\nVerdict: {'in' * (not met)}correct"
+        return {True: "**Yes**, I compared them.", False: "No", None: "No idea."}[judge(asked)]
 
     return play
 

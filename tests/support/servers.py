@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import threading
 
 from aiohttp import web
@@ -150,14 +151,27 @@ def script(moves):
     return play
 
 
-def comparing_judge(body):
-    """Plays the judge of text answers, by a substring test. None for any other request."""
-    question = str(body["messages"][-1]["content"])
-    if '"expected_answers"' not in question:
+def put_to_judge(body):
+    """The question, the reply and the golds, if this asks the judge of text answers."""
+    shown, asks, rest = str(body["messages"][-1]["content"]).rpartition(
+        "\n\nDoes the reply say that the answer is "
+    )
+    if not asks:
         return None
-    asked = json.JSONDecoder().raw_decode(question)[0]
-    is_right = any(gold.lower() in asked["reply"].lower() for gold in asked["expected_answers"])
-    return "Verdict: correct" if is_right else "Verdict: incorrect"
+    texts = dict(line.split(": ", 1) for line in shown.split("\n"))
+    golds = re.findall(r'"(?:[^"\\]|\\.)*"', rest)
+    return {
+        "question": json.loads(texts["Question"]),
+        "reply": json.loads(texts["Reply"]),
+        "golds": list(map(json.loads, golds)),
+    }
+
+
+def comparing_judge(body):
+    """Plays that judge, by a substring test. None for any other request."""
+    if not (asked := put_to_judge(body)):
+        return None
+    return "Yes" if any(g.lower() in asked["reply"].lower() for g in asked["golds"]) else "No"
 
 
 def instance_of(schema):

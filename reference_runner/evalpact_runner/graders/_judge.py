@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from attrs import evolve, frozen
 
 from evalpact.contract.types import Task
 from evalpact.resources import Json
-from evalpact.rig import Ask, Failure, Message, Prompt
+from evalpact.rig import Ask, Failure, Message, Prompt, Reply
 from evalpact_runner.graders._judge_reply import verdict_in
 
 _FORMAT = 'Reply with one JSON object and nothing else: {"reason": "...", "met": true or false}'
@@ -64,19 +65,32 @@ async def decide(
 async def _rule(
     ask: Ask, material: Json, criterion: str, attempts: int, schema: Json | None
 ) -> Ruling:
-    question = as_document({"material": material, "criterion": criterion})
+    # As JSON, nothing in the material can close its quotes and pass for our own words.
+    question = Message("user", as_json({"material": material, "criterion": criterion}))
     prompt = Prompt((Message("system", _SYSTEM), question), schema=schema)
-    met, reason = await ask_until_read(ask, prompt, _FORMAT, material, attempts, repr(criterion))
+    read = partial(stated_verdict, material)
+    met, reason = await ask_until_read(ask, prompt, _FORMAT, read, attempts, repr(criterion))
     return Ruling(criterion, met, reason)
 
 
-def as_document(question: Json) -> Message:
-    """The question as JSON, in which nothing can close its quotes and pass for our own words."""
-    return Message("user", json.dumps(question, ensure_ascii=False))
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def stated_verdict(material: Json, reply: Reply) -> tuple[bool, str] | None:
+    """The verdict that a reply states on the material, with its reason."""
+    text, shown = reply.message.text.strip(), "\n".join(_texts(material))
+    said = verdict_in(text, shown, cut=reply.stop == "length")
+    return (bool(said.met), said.reason) if said else None
 
 
 async def ask_until_read(
-    ask: Ask, prompt: Prompt, reminder: str, material: Json, attempts: int, subject: str
+    ask: Ask,
+    prompt: Prompt,
+    reminder: str,
+    read: Callable[[Reply], tuple[bool, str] | None],
+    attempts: int,
+    subject: str,
 ) -> tuple[bool, str]:
     """The judge's verdict and its reason. Raises `grader.judge-unreadable` past `attempts`."""
     *earlier, question = prompt.messages
@@ -84,8 +98,8 @@ async def ask_until_read(
     for _ in range(attempts):
         reply = await ask(prompt)
         text = reply.message.text.strip()
-        if said := verdict_in(text, "\n".join(_texts(material)), cut=reply.stop == "length"):
-            return bool(said.met), said.reason
+        if verdict := read(reply):
+            return verdict
         # A judge at temperature 0 would answer the same request in the same way.
         again = Message("user", f"{question.text}\n\n{reminder}")
         prompt = evolve(prompt, messages=(*earlier, again))
