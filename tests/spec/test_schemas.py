@@ -85,6 +85,9 @@ def assert_matches(annotation, shape, key):
         assert_matches(arguments[0], shape.items, f"{key}[]")
     elif key == "task.choices":  # A list is given its letters when it is read.
         assert (origin, shape.types) == (Mapping, {dict, list})
+    elif origin is Mapping:
+        assert shape.types == {dict}, key
+        assert_matches(arguments[1], shape.others, f"{key}.*")
     elif key in ("task.history[]", "task.progress[]", "task.tools[]"):  # They have an API's form.
         assert shape.types == {dict}
     elif attrs.has(annotation):

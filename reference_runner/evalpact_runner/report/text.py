@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from evalpact.diagnostics import quoted
 from evalpact.phrases import listed, plural
 from evalpact.resources import Json, metrics
 from evalpact_runner.report.tags import CREDIT, tags_shown
 from evalpact_runner.stats.correction import FEWEST_LABELS
+from evalpact_runner.stats.models import settings_of
 
 MODEL_MEANS = 'component "model" means that no other cause was found'
 RERUN = "a rerun of failed tasks, and no estimate of the score"
@@ -29,6 +31,7 @@ def summary_text(summary: Json) -> str:
         ("overridden", overridden(summary)),
         *_checks(summary),
         *_effort(summary["metrics"], summary["usage"]),
+        *_models(summary),
     ]
     rows = [(label, "; ".join(parts)) for label, parts in details if parts]
     lines += table(rows, indent="")
@@ -282,6 +285,25 @@ def _effort(figures: Json, usage: Json) -> Rows:
         costs = {role: spend["cost"] for role, spend in usage.items()}
         yield "cost", [f"{r} {'unknown' if c is None else f'{c:.6g}'}" for r, c in costs.items()]
     yield from rows.items()
+
+
+def _models(summary: Json) -> Rows:
+    models = list(summary.get("models", {}).items())
+    for name, used in models[:_SHOWN]:
+        yield f"model {shortened(name, 60)}", model_use(used)
+    if len(models) > _SHOWN:
+        yield "models", [f"and {len(models) - _SHOWN:,} more: see --json"]
+
+
+def model_use(used: Json) -> list[str]:
+    """What one of an outside agent's models took, and the settings that it was sent."""
+    parts = [plural(used["requests"], "request")]
+    if used["input_tokens"] is not None and used["output_tokens"] is not None:
+        parts.append(f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out")
+    if used["cost"] is not None:
+        parts.append(f"cost {used['cost']:.6g}")
+    settings = [f"{key} = {quoted(value)}" for key, value in settings_of(used).items()]
+    return [*parts, shortened(", ".join(settings), _DETAIL)] if settings else parts
 
 
 def _tags(summary: Json) -> list[str]:

@@ -107,4 +107,5 @@ def write_first_files(
     writer.append(layout.PLANNED, planned_lines(contract, tasks))
     for name in (layout.TRIALS, layout.TRACES, layout.LOG):
         writer.append(name, ())
-    writer.write(layout.RUN, head)
+    answered = report.routes["model"].models if "model" in report.routes else ()
+    writer.write(layout.RUN, head | {"model": head["model"] or ", ".join(answered)})

@@ -81,19 +81,23 @@ def _services(systems: Sequence[System]) -> list[str]:
 
 def prompts_differ(a: Conditions, b: Conditions) -> bool:
     """Each request that both sent to one model was counted differently."""
+    if a.used_other(b):
+        return False
     shared = a.prompt_sizes.keys() & b.prompt_sizes.keys()
     return bool(shared) and all(a.prompt_sizes[each] != b.prompt_sizes[each] for each in shared)
 
 
 def fingerprints_differ(a: Conditions, b: Conditions) -> bool:
     """One model, with the same settings, gave other odds to its first tokens."""
-    return a.digests["model"] == b.digests["model"] and told_apart(a.fingerprint, b.fingerprint)
+    return a.has_model_of(b) and told_apart(a.fingerprint, b.fingerprint)
 
 
 def _differing(a: Conditions | None, b: Conditions | None) -> list[str]:
     if a is None or b is None:
         return []
     differing = {name for name in COMPONENTS if a.components[name] != b.components[name]}
+    if a.has_model_of(b):
+        differing.discard("model")
     if None not in (a.tools, b.tools) and a.tools != b.tools and differing.isdisjoint(_OFFERING):
         differing.add("environment")
     if prompts_differ(a, b) or fingerprints_differ(a, b):
@@ -131,6 +135,8 @@ def _differences(systems: Sequence[System], component: str) -> list[Json]:
     found = list(_keys(component, tables)) if len(tables) == len(known) else []
     if not found and len({each.digests[component] for each in known}) > 1:
         found = [(component, [each.digests[component][:12] for each in known])]
+    if component == "model" and any(a.used_other(b) for a, b in combinations(known, 2)):
+        found += _observed([each.models for each in known])
     if component == "grader":
         found += _keys("grading_rules", [each.grading_rules for each in known])
     if not found and component == "route":
@@ -143,6 +149,16 @@ def _differences(systems: Sequence[System], component: str) -> list[Json]:
         spread = [next(rest) if system.conditions else None for system in systems]
         rows.append({"component": component, "key": key, "values": spread})
     return rows
+
+
+def _observed(used: list[Json]) -> Iterator[tuple[str, list[Any]]]:
+    """Where the names of the models that the runs used part, and the settings of shared ones."""
+    names = [", ".join(each) or None for each in used]
+    yield from _keys("observed.models", names)
+    for name in sorted(set(used[0]).intersection(*used)):
+        yield from _keys(f"observed.{name}", [each[name] for each in used])
+    if len(set(names)) > 1 and all(len(each) == 1 for each in used):
+        yield from _keys("observed.settings", [next(iter(each.values())) for each in used])
 
 
 def _keys(key: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:

@@ -107,9 +107,9 @@ def _servers(known: list[Conditions]) -> Cautions:
             yield "different-servers", message
             return
         names = [listed(each.answered_as) for each in (a, b)]
-        same = all(a.digests[name] == b.digests[name] for name in ("model", "route"))
+        same = a.has_model_of(b) and a.digests["route"] == b.digests["route"]
         if same and all(names) and names[0] != names[1]:
-            alike = (c for c in known if c.digests["model"] == a.digests["model"])
+            alike = (c for c in known if c.has_model_of(a))
             first, *rest = dict.fromkeys(listed(c.answered_as) for c in alike if c.answered_as)
             message = f"The same model and route answered as {first} in one run"
             later = "".join(f", and as {name} in another" for name in rest)

@@ -17,6 +17,7 @@ from evalpact_runner.stats.clusters import Sample, size_of
 from evalpact_runner.stats.effort import Effort, sums_of
 from evalpact_runner.stats.fixed_point import ratio
 from evalpact_runner.stats.intervals import score_interval, standard_error
+from evalpact_runner.stats.models import Models
 from evalpact_runner.stats.tasks import (
     NO_TRIALS,
     Counted,
@@ -68,6 +69,7 @@ class Tally:
             breakdown.Calls(),
             breakdown.Usage(),
             breakdown.Overridden(),
+            Models(),
         )
 
     def tasks(self) -> Iterator[tuple[str, TaskTally]]:

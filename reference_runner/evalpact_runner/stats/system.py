@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from evalpact.contract.digests import NOT_OBSERVED, digest
 from evalpact.contract.schema.nodes import member
@@ -11,6 +11,7 @@ from evalpact.preflight.fingerprint import Fingerprint
 from evalpact.resources import Json
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.betting import Against
+from evalpact_runner.stats.models import settings_of
 from evalpact_runner.stats.summary import Plan, Tally
 from evalpact_runner.stats.tasks import TaskTally, clusters_of
 
@@ -36,11 +37,25 @@ class Conditions:
     prompt_sizes: Mapping[str, int] = field(factory=dict)
     """The input tokens of a few first requests, each keyed by the request and its model."""
     fingerprint: Fingerprint | None = None
+    models: Json = field(factory=dict)
+    """For an agent that keeps its own settings: each model that it used, with those settings."""
 
     @property
     def components(self) -> dict[str, object]:
         """What must be equal for each to be the same. Two versions of the rules are two graders."""
-        return {**self.digests, "grader": (self.digests["grader"], self.grading_rules)}
+        return {
+            **self.digests,
+            "model": (self.digests["model"], self.models),
+            "grader": (self.digests["grader"], self.grading_rules),
+        }
+
+    def has_model_of(self, other: "Conditions") -> bool:
+        """Whether both stated the same model, and were not seen to use different ones."""
+        return self.digests["model"] == other.digests["model"] and not self.used_other(other)
+
+    def used_other(self, other: "Conditions") -> bool:
+        """Whether both were seen to use models or settings, and not the same ones."""
+        return bool(self.models and other.models) and self.models != other.models
 
     @property
     def base_url(self) -> str | None:
@@ -89,4 +104,18 @@ def system_of(
             causes.setdefault(trial.task, []).append(sys.intern(trial.cause))
     scored = {sys.intern(task): each for task, each in tally.tasks() if each.scored}
     left_out = {task: each for task, each in tally.tasks() if not each.scored}
-    return System(name, scored, tally.summary(), conditions, causes=causes, left_out=left_out)
+    summary = tally.summary()
+    if conditions:
+        conditions = evolve(conditions, models=_own_models(summary, conditions.contract))
+    return System(name, scored, summary, conditions, causes=causes, left_out=left_out)
+
+
+def _own_models(summary: Json, contract: Json | None) -> Json:
+    """The models and settings that the agent chose. The contract's own are in its digest."""
+    if contract and not contract["scaffold"].get("own_settings"):
+        return {}
+    stated = member(contract, "model") or {}
+    return {
+        name: {key: value for key, value in settings_of(used).items() if key not in stated}
+        for name, used in summary.get("models", {}).items()
+    }

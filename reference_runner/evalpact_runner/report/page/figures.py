@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from evalpact.resources import Json, metrics
-from evalpact_runner.report.text import share
+from evalpact_runner.report.text import model_use, share
 
 Rows = list[tuple[str, str]]
 
@@ -53,6 +53,9 @@ def figure_groups(summary: Json) -> dict[str, Rows]:
         for key, noun in (("calls", "Calls"), ("signatures", "Signature")):
             counts = diagnosis[key].items()
             groups["Tool use"] += [(f"{noun}: {name}", _count(n)) for name, n in counts if n]
+    groups["Models"] = [
+        (name, "; ".join(model_use(used))) for name, used in summary.get("models", {}).items()
+    ]
     groups["Checks"] = [
         (f"{name}: {label}", share(check[key]))
         for name, check in summary["checks"].items()

@@ -108,7 +108,8 @@ def calls_are_possible(draft: Draft) -> None:
 
     for key, name, arguments in _uses(draft, set(tools)):
         if name not in tools:
-            place = key if arguments is None else (*key, "tool")
+            is_call = arguments is not None or key[-3:-1] == ("gold", "calls")
+            place = (*key, "tool") if is_call else key
             draft.report(
                 "unknown-tool", place, f"the environment has no tool {quoted(name)}", help(name)
             )
