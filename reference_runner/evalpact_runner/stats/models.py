@@ -23,14 +23,14 @@ class Models:
         self._values: defaultdict[str, dict[str, set[bytes]]] = defaultdict(dict)
 
     def add(self, trial: Trial) -> None:
-        for name, used in (trial.models or {}).items():
+        for name, used in trial.models.items():
             is_priced = used.cost is not None
             # With no reply there was nothing to price, so the total stays known.
             unpriced = 0 if used.input_tokens == used.output_tokens == 0 else None
             cost = unpriced if used.cost is None else units(used.cost)
             counts = (used.requests, used.input_tokens, used.output_tokens)
             self._totals[name].add((*counts, cost, is_priced))
-            for key, value in used.settings.items():
+            for key, value in (pair for each in used.settings for pair in each.items()):
                 seen = self._values[name].setdefault(key, set())
                 if len(seen) <= MOST_VALUES:
                     seen.add(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))

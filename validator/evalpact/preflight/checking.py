@@ -9,13 +9,15 @@ from attrs import evolve
 from evalpact.causes import Component, causes
 from evalpact.contract.compact import where
 from evalpact.contract.observed import observed
-from evalpact.contract.types import Task
+from evalpact.contract.types import Model, Task
 from evalpact.errors import InputError
 from evalpact.preflight.decision import decide
 from evalpact.preflight.host import host_findings
 from evalpact.preflight.judging import JudgeBaseline, judged_checks, known_cases, planned_questions
 from evalpact.preflight.needs import Needs, needs_of
 from evalpact.preflight.probing import RouteProbes
+from evalpact.preflight.rehearsal import CAPABILITY as OF_AGENT
+from evalpact.preflight.rehearsal import AgentRequests, Rehearsal, SendsOwnRequests, probed_endpoint
 from evalpact.preflight.report import Exchange, Exclusion, PreflightReport, Tell
 from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
 from evalpact.preflight.service import service_finding
@@ -24,6 +26,14 @@ from evalpact.preflight.stand_in import stand_in
 from evalpact.rig import Ask, Failure, Finding, Prompt, Reply, Rig, SelfChecking
 from evalpact.rig.failure import fail_as
 from evalpact.rig.parts import Rehearsing
+
+_NO_MODEL = Finding(
+    "route",
+    "answers",
+    "inconclusive",
+    "the route was not probed, since neither the agent nor the contract named a model",
+    role="model",
+)
 
 
 async def preflight(
@@ -44,15 +54,23 @@ async def preflight(
     own = [*host_findings(contract.environment.requires), *await _lists_tools(rig)]
     if probe_routes and observed(contract.resolved).is_remote:
         findings.append(await service_finding(rig, exchanges))
-    if isinstance(rig.scaffold, Rehearsing) and settled and not _refuses(own):
-        own += await rig.scaffold.rehearse(settled[0], rig.tools_for(settled[0]))
+    requests = AgentRequests(rig.routes["model"], contract.endpoints["model"], exchanges)
+    rehearsal = Rehearsal(())
+    if settled and not _refuses(own):
+        rehearsal = await _rehearse(rig, settled[0], requests if probe_routes else None)
     # Without its tools, a contract's needs are not known.
     wanted = probe_routes or judged_checks(rig) or known_cases(rig)
     if wanted and not any(finding.capability == "tool-list" for finding in own):
-        for role, needs in needs_of_rig(rig, settled).items():
-            if probe_routes or role == "judge":
+        for role, needs in needs_of_rig(rig, settled, rehearsal.model).items():
+            if not needs.endpoint.model.id:
+                findings += [_NO_MODEL] if probe_routes else []
+            elif probe_routes or role == "judge":
                 probings[role] = RouteProbes(rig.routes[role], needs, role, exchanges)
                 findings += await probings[role].findings(tell)
+    # A route that answers nothing has said nothing of the agent's request.
+    is_down = "model" in probings and "answers" in probings["model"].prober.lacks
+    findings += [] if is_down else [f for f in rehearsal.findings if f.capability == OF_AGENT]
+    own += [finding for finding in rehearsal.findings if finding.capability != OF_AGENT]
     judge = probings.get("judge")
 
     def asking(capability: str) -> Ask | None:
@@ -80,11 +98,22 @@ async def preflight(
         verdict=verdict,
         findings=tuple(findings),
         set_aside=set_aside,
-        routes={role: probing.record() for role, probing in probings.items()},
+        routes={
+            role: probing.record(requests.spent if role == "model" else ())
+            for role, probing in probings.items()
+        },
         fingerprint=probings["model"].prober.fingerprint if "model" in probings else None,
         tools=rig.tools,
         exchanges=tuple(exchanges),
     )
+
+
+async def _rehearse(rig: Rig, task: Task, route: AgentRequests | None) -> Rehearsal:
+    if isinstance(rig.scaffold, SendsOwnRequests):
+        return await rig.scaffold.try_out(task, rig.tools_for(task), route)
+    if isinstance(rig.scaffold, Rehearsing):
+        return Rehearsal(await rig.scaffold.rehearse(task, rig.tools_for(task)))
+    return Rehearsal(())
 
 
 def settled_tasks(rig: Rig, tasks: Sequence[Task] | None) -> Sequence[Task]:
@@ -103,7 +132,8 @@ def _unsupported_findings(unsupported: dict[str, Exclusion]) -> list[Finding]:
     ]
 
 
-def needs_of_rig(rig: Rig, tasks: Sequence[Task]) -> dict[str, Needs]:
+def needs_of_rig(rig: Rig, tasks: Sequence[Task], first: Model | None = None) -> dict[str, Needs]:
+    """By role. `first` is the model that an outside agent was seen to ask for."""
     shaped = stand_in(where(tasks, lambda task: task.history or task.progress or task.tools))
     if shaped.tools:
         shaped = evolve(shaped, tools=tuple({t.name: t for t in shaped.tools + rig.tools}.values()))
@@ -119,7 +149,13 @@ def needs_of_rig(rig: Rig, tasks: Sequence[Task]) -> dict[str, Needs]:
         ) from error
     found = needs_of(rig.contract, blank, fullest, tasks, acts=bool(rig.tools))
     if "model" in found:
-        found["model"] = evolve(found["model"], fingerprinted=True)
+        stated = found["model"].endpoint
+        found["model"] = evolve(
+            found["model"],
+            endpoint=probed_endpoint(stated, first),
+            states_cap=bool(stated.model.max_output_tokens),
+            fingerprinted=True,
+        )
     if "judge" in found:
         found["judge"] = evolve(found["judge"], questions=planned_questions(rig, tasks))
     return found

@@ -72,6 +72,8 @@ class Needs:
     repeats: bool = False
     """The same request is sent more than once, and must be answered afresh."""
     metered: bool = False
+    states_cap: bool = True
+    """False if an outside agent sets its own cap on a reply, or none."""
     fingerprinted: bool = False
     """It is the route under test, which a comparison must be able to recognise."""
     questions: Mapping[str, Sequence[int]] = field(factory=dict)

@@ -95,7 +95,7 @@ class Prober:
 
     def cap_for(self, wanted: int | None) -> int:
         own = self.model.max_output_tokens
-        return min(wanted, own) if wanted and self._lowers_cap else own
+        return min(wanted, own or wanted) if wanted and self._lowers_cap else own
 
     def asking_for_calls(self, text: str) -> Prompt:
         own = tuple(tool for tool in self.needs.tools if tool.name != NOTE.name)

@@ -1,6 +1,7 @@
 """Running the probes that one route's needs call for."""
 
 import math
+from collections.abc import Sequence
 
 from attrs import evolve
 
@@ -9,7 +10,7 @@ from evalpact.preflight.prober import Probe, Prober, inconclusive, unsupported
 from evalpact.preflight.probes import PROBES
 from evalpact.preflight.report import Exchange, RouteProfile, Tell
 from evalpact.preflight.sending import Rejected, RouteDown, Sender, Unanswered
-from evalpact.rig import Finding, Route
+from evalpact.rig import Finding, Route, Usage
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
 _ROUNDED = 10
@@ -38,12 +39,15 @@ class RouteProbes:
                 found += await self._run(probe)
         return found
 
-    def record(self) -> RouteProfile:
+    def record(self, rehearsed: Sequence[tuple[Usage, float | None]] = ()) -> RouteProfile:
+        """`rehearsed` is what an agent's own requests used, each with its cost."""
         replies = self.prober.sender.replies
         reads = [reply.usage.input_tokens for reply in replies]
         writes = [reply.usage.output_tokens for reply in replies]
         spent = [reply.usage for reply in (*replies, *self.prober.sender.asides)]
         costs = [usage.cost(self.prober.needs.endpoint.route.price) for usage in spent]
+        spent += [usage for usage, _ in rehearsed]
+        costs += [cost for _, cost in rehearsed]
         named, counts, step = self.prober.named_replies, self.prober.counts, self.prober.step
         return RouteProfile(
             models=tuple(sorted({reply.model for reply in named if reply.model})),

@@ -1,6 +1,5 @@
 """An outside agent program, which reaches the model and the tools through a gateway."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -8,11 +7,12 @@ from attrs import evolve
 
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
-from evalpact.rig import Episode, Failure, Finding, Message, Prompt, Tool
+from evalpact.preflight.rehearsal import AgentRequests, Rehearsal
+from evalpact.rig import Episode, Failure, Message, Prompt, Tool
 from evalpact_runner.gateway.gateway import Gateway
 from evalpact_runner.gateway.server import Ended
 from evalpact_runner.scaffolds.command.conversation import Conversation, Launcher, Options
-from evalpact_runner.scaffolds.command.dry_run import PATIENCE_S, DryRun, unknown_tools
+from evalpact_runner.scaffolds.command.dry_run import PATIENCE_S, DryRun, made_up, unknown_tools
 from evalpact_runner.scaffolds.command.on_host import OnHost
 from evalpact_runner.scaffolds.command.words import refuse_code_from_prompt
 
@@ -43,18 +43,38 @@ class OutsideAgent:
         offered = first.tools or ((_STAND_IN,) if "tools" in needs else ())
         return Prompt((*system, Message("user", task.prompt)), offered, first.schema)
 
-    async def rehearse(self, task: Task, tools: tuple[Tool, ...]) -> Sequence[Finding]:
+    async def try_out(
+        self, task: Task, tools: tuple[Tool, ...], route: AgentRequests | None
+    ) -> Rehearsal:
         findings = await self._launcher.findings()
         if any(each.verdict == "unsupported" for each in findings):
-            return findings
-        seconds = min(self._contract.budget.trial_timeout_s or PATIENCE_S, PATIENCE_S)
-        async with self._launcher.scratch_world(task) as world:
-            dry_run = DryRun(evolve(task, user=None), tools, world)
-            findings = [*findings, *await dry_run.findings(self.solve, seconds)]
-        self._first = dry_run.first or self._first
+            return Rehearsal(findings)
+        dry_run = await self._dry_run(evolve(task, user=None), tools, route)
+        if dry_run.began_aside or dry_run.answered_alone:
+            # Only a made-up task may reach the route as it is, and no cache can know it.
+            again = await self._dry_run(made_up(task), tools, route, is_made_up=True)
+            may_skip = bool(self._contract.scaffold.options.get("may_skip_model"))
+            dry_run = again.after(dry_run, may_skip=may_skip)
+        findings = [*findings, *dry_run.findings()]
+        self._first = first = dry_run.first or self._first
         if self._contract.environment.kind == "rootfs":
             findings.append(dry_run.finding_on_root())
-        return [*findings, *unknown_tools(self._contract, (*tools, *self._first.tools))]
+        findings += unknown_tools(self._contract, (*tools, *first.tools))
+        return Rehearsal(findings, first.chosen.model if first.chosen else None)
+
+    async def _dry_run(
+        self,
+        task: Task,
+        tools: tuple[Tool, ...],
+        route: AgentRequests | None,
+        *,
+        is_made_up: bool = False,
+    ) -> DryRun:
+        seconds = min(self._contract.budget.trial_timeout_s or PATIENCE_S, PATIENCE_S)
+        async with self._launcher.scratch_world(task) as world:
+            dry_run = DryRun(task, tools, world, route, is_made_up=is_made_up)
+            await dry_run.start(self.solve, seconds)
+        return dry_run
 
     async def solve(self, episode: Episode) -> str:
         gateway = Gateway(episode, self._contract.endpoints["model"])

@@ -1,15 +1,24 @@
-"""Starting an outside agent as far as its first request, which is read and never sent."""
+"""Starting an outside agent as far as its first request, which is tried with made-up words."""
 
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Literal, NoReturn, cast
 
+from attrs import evolve
+
 from evalpact.contract.types import Contract, Task
 from evalpact.diagnostics import suggestion
 from evalpact.phrases import listed
-from evalpact.rig import Call, Episode, Failure, Finding, Prompt, Tool, ToolCall
+from evalpact.preflight.rehearsal import CAPABILITY, AgentRequests
+from evalpact.preflight.reworded import reworded
+from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
+from evalpact.preflight.synthetic import GREETING, first_message
+from evalpact.rig import Call, Episode, Failure, Finding, Prompt, Reply, Tool, ToolCall
 
+Verdict = Literal["supported", "unsupported", "inconclusive"]
+
+_MOST_REJECTIONS = 5
 PATIENCE_S = 300.0
 _MEND = (
     "mend scaffold.command and scaffold.env. The agent must take the model's address from "
@@ -21,21 +30,71 @@ class _Started(Exception):
     pass
 
 
-class DryRun:
-    """An episode with no model, no tools behind their names, and no grader."""
+def made_up(task: Task) -> Task:
+    """A task with the same files, whose words no cache has seen."""
+    prompt = first_message(GREETING).text
+    return evolve(task, prompt=prompt, history=(), progress=(), images=(), user=None)
 
-    def __init__(self, task: Task, tools: tuple[Tool, ...], world: object) -> None:
+
+class DryRun:
+    """An episode that ends at the model's first reply, with no tools behind their names."""
+
+    def __init__(
+        self,
+        task: Task,
+        tools: tuple[Tool, ...],
+        world: object,
+        route: AgentRequests | None,
+        *,
+        is_made_up: bool,
+    ) -> None:
         self.task, self.tools, self.world = task, tools, world
         self.first: Prompt | None = None
+        self.began_aside = False
+        """It was stopped at a call that is no turn, such as for embeddings."""
+        self.answered_alone = False
+        self._route, self._is_made_up = route, is_made_up
         self._notes: dict[str, Any] = {}
         self._calls_first = False
+        self._rejections = 0
+        self._start = _finding("inconclusive", "the agent was not started")
+        self._tried: Finding | None = None
 
-    async def ask(self, prompt: Prompt) -> NoReturn:
+    async def ask(self, prompt: Prompt) -> Reply:
+        forwarded = prompt.forwarded
+        if forwarded and forwarded.is_side:
+            return await self._aside(prompt, forwarded.path)
         self.first = prompt
-        has_system = any(message.role == "system" for message in prompt.messages)
-        parts = {"a system prompt": has_system, "tools": prompt.tools, "a schema": prompt.schema}
-        uses = listed([name for name, used in parts.items() if used] or ["plain messages"])
-        raise _Started(f"its first request uses {uses}")
+        if self._route:
+            await self._send(self._route, reworded(prompt, self.task.prompt), "first request")
+        raise _Started(_uses(prompt))
+
+    async def _aside(self, prompt: Prompt, path: str) -> Reply:
+        """Send such a call with its own words, since the agent may keep the reply."""
+        is_listing = path.startswith("models")
+        if self._route and (self._is_made_up or is_listing):
+            return await self._send(self._route, prompt, f"request to {path}")
+        if is_listing:
+            raise Failure("route.rejected", "the route is not asked for its models", status=404)
+        self.began_aside = bool(self._route)
+        raise _Started(f"it begins with a request to {path}")
+
+    async def _send(self, route: AgentRequests, prompt: Prompt, what: str) -> Reply:
+        """A client error goes back to the agent, which may have another way to ask."""
+        try:
+            reply = await route.send(prompt)
+        except (Unanswered, RouteDown) as error:
+            self._tried = _tried("inconclusive", f"the agent's {what} got no reply: {error}")
+            raise _Started(_uses(prompt)) from None
+        except Rejected as rejected:
+            self._rejections += 1
+            self._tried = _rejected(rejected.failure, what)
+            if 400 <= (rejected.failure.status or 0) < 500 and self._rejections < _MOST_REJECTIONS:
+                raise rejected.failure from None
+            raise _Started(_uses(prompt)) from None
+        before = ", after it rejected an earlier one" if self._rejections else ""
+        self._tried = _tried("supported", f"the route answers the agent's {what}{before}")
+        return reply
 
     async def call(self, call: ToolCall, inside: str | None = None) -> NoReturn:
         self._calls_first = True
@@ -50,10 +109,24 @@ class DryRun:
     def note(self, kind: str, **details: Any) -> None:
         self._notes[kind] = details
 
-    async def findings(
-        self, play: Callable[[Episode], Awaitable[str]], seconds: float
-    ) -> list[Finding]:
-        found = [await self._start(play, seconds)]
+    def after(self, earlier: "DryRun", *, may_skip: bool) -> "DryRun":
+        """What this run on a made-up task adds to an `earlier` one on a real task."""
+        if self.first is None and self._tried is None and earlier.answered_alone:
+            return earlier
+        if earlier.answered_alone and not may_skip:
+            evidence = (
+                f"the agent answered task {earlier.task.id} with no request, and asks the model "
+                "about a new one, so a cache may hold its answers. Such trials are unscored"
+            )
+            fix = "turn its cache off. If it rightly answers alone, set scaffold.may_skip_model"
+            self._start = _finding("inconclusive", evidence, fix)
+        elif self._start.verdict == "unsupported":
+            evidence = f"on a made-up task, {self._start.evidence}"
+            self._start = evolve(self._start, verdict="inconclusive", evidence=evidence)
+        return self
+
+    def findings(self) -> list[Finding]:
+        found = [self._start, *filter(None, [self._tried])]
         if self.first and (lost := self._notes.get("overridden")):
             asked = ", ".join(f"{k} = {json.dumps(value)}" for k, value in lost["asked"].items())
             evidence = f"the agent asks for {asked}, and gets the contract's model and settings"
@@ -74,7 +147,12 @@ class DryRun:
         fix = "give it the tools at $EVALPACT_MCP_URL in place of its own, or use a workspace"
         return Finding("scaffold", "agent-root", "unsupported", evidence, fix)
 
-    async def _start(self, play: Callable[[Episode], Awaitable[str]], seconds: float) -> Finding:
+    async def start(self, play: Callable[[Episode], Awaitable[str]], seconds: float) -> None:
+        self._start = await self._played(play, seconds)
+        if self.first:  # Whatever followed was the route's doing, and has its own finding.
+            self._start = _finding("supported", f"the agent starts, and {_uses(self.first)}")
+
+    async def _played(self, play: Callable[[Episode], Awaitable[str]], seconds: float) -> Finding:
         try:
             async with asyncio.timeout(seconds):
                 await play(cast(Episode, self))
@@ -91,6 +169,7 @@ class DryRun:
         if refused := self._notes.get("refused-request"):
             evidence = f"the agent ended after its request was refused: {refused['message']}"
             return _finding("unsupported", evidence, _MEND)
+        self.answered_alone = self.first is None and self._tried is None
         evidence = "the agent ended with no request to the gateway, so its model may be another"
         return _finding("inconclusive", evidence, _MEND)
 
@@ -110,9 +189,27 @@ def unknown_tools(contract: Contract, tools: tuple[Tool, ...]) -> Iterator[Findi
         yield Finding("grader", "agent-tools", "inconclusive", evidence, suggestion(name, known))
 
 
-def _finding(
-    verdict: Literal["supported", "unsupported", "inconclusive"],
-    evidence: str,
-    fix: str | None = None,
-) -> Finding:
+def _uses(prompt: Prompt) -> str:
+    if prompt.forwarded and prompt.forwarded.is_side:
+        return f"it begins with a request to {prompt.forwarded.path}"
+    has_system = any(message.role == "system" for message in prompt.messages)
+    parts = {"a system prompt": has_system, "tools": prompt.tools, "a schema": prompt.schema}
+    used = [name for name, is_used in parts.items() if is_used]
+    return f"its first request uses {listed(used or ['plain messages'])}"
+
+
+def _rejected(failure: Failure, what: str) -> Finding:
+    if failure.code in ("route.unreachable", "route.timeout", "route.content-filter"):
+        return _tried("inconclusive", f"the agent's {what} got no reply: {failure.detail}")
+    if failure.cause.component != "route":  # The route took it, and the model wrote badly.
+        return _tried("supported", f"the route takes the agent's {what}")
+    fix = "change what the agent sends, or use a route and a model that take it"
+    return _tried("unsupported", f"the route rejects the agent's {what}: {failure.detail}", fix)
+
+
+def _tried(verdict: Verdict, evidence: str, fix: str | None = None) -> Finding:
+    return Finding("route", CAPABILITY, verdict, evidence, fix, role="model")
+
+
+def _finding(verdict: Verdict, evidence: str, fix: str | None = None) -> Finding:
     return Finding("scaffold", "agent", verdict, evidence, fix)

@@ -9,7 +9,9 @@ from evalpact.preflight.synthetic import SMALL_CAP, counting_to
 from evalpact.rig import Reply
 
 
-@probe("output-cap", fix="use a route that applies the output cap")
+@probe(
+    "output-cap", when=lambda needs: needs.states_cap, fix="use a route that applies the output cap"
+)
 async def output_cap(route: Prober) -> Findings:
     reply = await route.ask(counting_to(200), SMALL_CAP)
     cap, written = route.sent.model.max_output_tokens, reply_faults.tokens_written(reply)

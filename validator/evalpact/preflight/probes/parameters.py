@@ -8,7 +8,11 @@ from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import GREETING, SMALL_CAP, asking
 
 
-@probe("parameters", fix="lower model.max_output_tokens, or use a route with a higher limit")
+@probe(
+    "parameters",
+    when=lambda needs: needs.states_cap,
+    fix="lower model.max_output_tokens, or use a route with a higher limit",
+)
 async def parameters(route: Prober) -> Findings:
     model = route.model
     try:
