@@ -17,23 +17,26 @@ from evalpact.contract.starter import Guess, Means, guess
 from evalpact.contract.starter.agent import agent_tables
 from evalpact.contract.starter.contract_text import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
 from evalpact.contract.starter.served import (
-    UNNAMED_MODEL,
+    agent_route_tables,
     embedded_tables,
     judge_tables,
     served_tables,
 )
+from evalpact.contract.starter.service import is_url
 from evalpact.contract.tasks.choices import READINGS
 from evalpact.contract.tasks.datasets import form_of
 from evalpact.contract.tasks.parquet import image_name, parquet_bytes
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import EXAMPLES, Json
-from evalpact_runner.cli import output
+from evalpact_runner.cli import init_agent, output
 from evalpact_runner.cli.options import option, route_contract, route_options
 from evalpact_runner.cli.right_replies import try_right_replies
 
 _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml")})
 _ROUTE_KEYS = ("base_url", "api", "api_key_env")
+_SERVICE_KEYS = ("agent_body", "agent_answer", "agent_key_env")
+_OF_SYSTEM = ("model", "agent", "judge_model", "no_judge", *_ROUTE_KEYS, *_SERVICE_KEYS)
 
 
 @frozen
@@ -45,10 +48,16 @@ class _System:
     agent: str | None
     judge: str | None
     declines_judge: bool
+    service: str | None = None
+    """The tables of an agent behind a URL."""
 
     def contract(self, name: str, tasks: str, guessed: Guess, agent: str | None) -> str:
-        is_served = self.model or self.agent is not None
-        model = served_tables(self.model, self.route) if is_served else embedded_tables()
+        if self.service:
+            model, agent = "", self.service
+        elif self.agent is not None:
+            model = agent_route_tables(self.model, self.route)
+        else:
+            model = served_tables(self.model, self.route) if self.model else embedded_tables()
         judge = judge_tables(self.judge, self.route) if self.judge else None
         return contract_text(name, tasks, guessed, model, agent, judge)
 
@@ -61,7 +70,10 @@ class _System:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Start from your own JSONL, JSON, CSV, TSV, XLSX or Parquet file.",
 )
-@option("--agent", "COMMAND", "Evaluate your own program, as you would start it from here.")
+@option("--agent", "COMMAND", "Your own program, as you would start it from here, or its URL.")
+@option("--agent-body", "JSON", "The request to that URL, with {{prompt}} for the task.")
+@option("--agent-answer", "PATH", "Where the answer is in its reply.")
+@option("--agent-key-env", "NAME", "The variable that holds its key.")
 @option("--replies", "COLUMN", "Grade the replies in this column, with no model under test.")
 @route_options
 @option("--judge-model", "ID", "The judge of text, on the same server.  [default: --model]")
@@ -101,16 +113,18 @@ def command(
 ) -> None:
     """Write a commented contract that runs as it is into DIR. No file is overwritten.
 
-    Without --model and --base-url, it runs a tiny model on this machine.
+    With no --agent, --model or --base-url, it runs a tiny model on this machine.
+    An agent is greeted, to learn how it talks.
     """
     own = {"tasks": tasks, "agent": settled["agent"], "model": settled["model"]}
     own["judge-model"] = settled["judge_model"]
     if example is not None and (other := next((k for k in own if own[k] is not None), None)):
         raise click.UsageError(f"--example and --{other} cannot be used together")
-    system = _system(settled)
+    named = {key: settled.pop(key) for key in _OF_SYSTEM}
     given = _given(settled, tasks)
     notes: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
+        system = _system(named, given, Path(scratch), notes)
         if example is not None:
             files = _example(example)
         else:
@@ -125,23 +139,37 @@ def command(
     _say_next(folder, [name for name in files if name.endswith(".toml") and "/" not in name])
 
 
-def _system(options: Json) -> _System:
-    """Take the options that name the system under test and the judge, and check them."""
-    route = {key: value for key in _ROUTE_KEYS if (value := options.pop(key)) is not None}
-    model, agent, judge = options.pop("model"), options.pop("agent"), options.pop("judge_model")
-    declines = options.pop("no_judge")
-    if judge is not None and declines:
-        raise click.UsageError("--judge-model and --no-judge cannot be used together")
-    if options["replies"] is not None:
-        if agent is not None or options["shots_from"]:
-            other = "--shots-from" if agent is None else "--agent"
-            raise click.UsageError(f"--replies and {other} cannot be used together")
+def _system(options: Json, given: Json, scratch: Path, notes: list[str]) -> _System:
+    """Check the options that name the system under test and the judge, and try any agent."""
+    route = {key: options[key] for key in _ROUTE_KEYS if options[key] is not None}
+    model, agent, judge = options["model"], options["agent"], options["judge_model"]
+    is_service = agent is not None and is_url(agent)
+    _refuse_conflicts(options, given, is_service=is_service)
+    first = None
+    if is_service or "replies" in given:
         model = judge or model
-    if (model is not None or judge is not None or route) and not (model and route.get("base_url")):
+    elif agent is not None and not (model and "base_url" in route):
+        route, first = init_agent.own_route(agent, route, scratch, notes)
+    is_whole = route.get("base_url") and (model or (agent is not None and not is_service))
+    if (model is not None or judge is not None or route) and not is_whole:
         raise click.UsageError("give both --model and --base-url")
-    if model:
-        _check_route(model, route)
-    return _System(model, route, agent, None if declines else judge or model, declines)
+    if route:
+        _check_route(model or "any", route)
+    judge = None if options["no_judge"] else judge or model or first
+    if is_service:
+        service = init_agent.service(agent, options, notes)
+        return _System(model, route, None, judge, options["no_judge"], service)
+    return _System(model, route, agent, judge, options["no_judge"])
+
+
+def _refuse_conflicts(options: Json, given: Json, *, is_service: bool) -> None:
+    if options["judge_model"] is not None and options["no_judge"]:
+        raise click.UsageError("--judge-model and --no-judge cannot be used together")
+    if "replies" in given and (options["agent"] is not None or "shots_from" in given):
+        other = "--shots-from" if options["agent"] is None else "--agent"
+        raise click.UsageError(f"--replies and {other} cannot be used together")
+    if not is_service and (key := next((k for k in _SERVICE_KEYS if options[k]), None)):
+        raise click.UsageError(f"--{key.replace('_', '-')} needs --agent with a URL")
 
 
 def _given(options: Json, tasks: Path | None) -> Json:
@@ -275,8 +303,6 @@ def _say_next(folder: Path, contracts: list[str]) -> None:
 def _still_needed(contract: Contract, path: Path) -> str:
     name_it = f"name your model and its server in {path}"
     is_tiny = contract.route.api == "embedded"
-    if contract.model.id == UNNAMED_MODEL:
-        return f"{name_it}, then "
     if is_tiny and any(task.tools for task in contract.tasks):
         return f"{name_it}, since the tiny model takes no tools, then "
     if is_tiny and any(task.images for task in contract.tasks):

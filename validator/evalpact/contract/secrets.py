@@ -24,6 +24,10 @@ def find_secrets(document: Json, problems: Problems) -> None:
             problems.add("literal-secret", key, f"{label(key)} {what}")
 
 
+def is_secret_parameter(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
 def _secret(key: Key, value: str, notes: Json) -> tuple[str, str] | None:
     if notes.get("x-key-variable") and value and not _VARIABLE.fullmatch(value):
         if value.startswith("$") and _VARIABLE.fullmatch(value.strip("${}")):

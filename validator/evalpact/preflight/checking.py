@@ -25,7 +25,6 @@ from evalpact.preflight.soundness import Soundness
 from evalpact.preflight.stand_in import stand_in
 from evalpact.rig import Ask, Failure, Finding, Prompt, Reply, Rig, SelfChecking
 from evalpact.rig.failure import fail_as
-from evalpact.rig.parts import Rehearsing
 
 _NO_MODEL = Finding(
     "route",
@@ -56,8 +55,9 @@ async def preflight(
         findings.append(await service_finding(rig, exchanges))
     requests = AgentRequests(rig.routes["model"], contract.endpoints["model"], exchanges)
     rehearsal = Rehearsal(())
-    if settled and not _refuses(own):
-        rehearsal = await _rehearse(rig, settled[0], requests if probe_routes else None)
+    if isinstance(rig.scaffold, SendsOwnRequests) and settled and not _refuses(own):
+        route = requests if probe_routes else None
+        rehearsal = await rig.scaffold.try_out(settled[0], rig.tools_for(settled[0]), route)
     # Without its tools, a contract's needs are not known.
     wanted = probe_routes or judged_checks(rig) or known_cases(rig)
     if wanted and not any(finding.capability == "tool-list" for finding in own):
@@ -106,14 +106,6 @@ async def preflight(
         tools=rig.tools,
         exchanges=tuple(exchanges),
     )
-
-
-async def _rehearse(rig: Rig, task: Task, route: AgentRequests | None) -> Rehearsal:
-    if isinstance(rig.scaffold, SendsOwnRequests):
-        return await rig.scaffold.try_out(task, rig.tools_for(task), route)
-    if isinstance(rig.scaffold, Rehearsing):
-        return Rehearsal(await rig.scaffold.rehearse(task, rig.tools_for(task)))
-    return Rehearsal(())
 
 
 def settled_tasks(rig: Rig, tasks: Sequence[Task] | None) -> Sequence[Task]:

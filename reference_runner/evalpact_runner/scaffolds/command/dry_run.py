@@ -26,7 +26,7 @@ _MEND = (
 )
 
 
-class _Started(Exception):
+class Started(Exception):
     pass
 
 
@@ -67,7 +67,7 @@ class DryRun:
         self.first = prompt
         if self._route:
             await self._send(self._route, reworded(prompt, self.task.prompt), "first request")
-        raise _Started(_uses(prompt))
+        raise Started(_uses(prompt))
 
     async def _aside(self, prompt: Prompt, path: str) -> Reply:
         """Send such a call with its own words, since the agent may keep the reply."""
@@ -77,7 +77,7 @@ class DryRun:
         if is_listing:
             raise Failure("route.rejected", "the route is not asked for its models", status=404)
         self.began_aside = bool(self._route)
-        raise _Started(f"it begins with a request to {path}")
+        raise Started(f"it begins with a request to {path}")
 
     async def _send(self, route: AgentRequests, prompt: Prompt, what: str) -> Reply:
         """A client error goes back to the agent, which may have another way to ask."""
@@ -85,20 +85,20 @@ class DryRun:
             reply = await route.send(prompt)
         except (Unanswered, RouteDown) as error:
             self._tried = _tried("inconclusive", f"the agent's {what} got no reply: {error}")
-            raise _Started(_uses(prompt)) from None
+            raise Started(_uses(prompt)) from None
         except Rejected as rejected:
             self._rejections += 1
             self._tried = _rejected(rejected.failure, what)
             if 400 <= (rejected.failure.status or 0) < 500 and self._rejections < _MOST_REJECTIONS:
                 raise rejected.failure from None
-            raise _Started(_uses(prompt)) from None
+            raise Started(_uses(prompt)) from None
         before = ", after it rejected an earlier one" if self._rejections else ""
         self._tried = _tried("supported", f"the route answers the agent's {what}{before}")
         return reply
 
     async def call(self, call: ToolCall, inside: str | None = None) -> NoReturn:
         self._calls_first = True
-        raise _Started(f"it begins with a call to {call.name}")
+        raise Started(f"it begins with a call to {call.name}")
 
     def record(self, call: Call) -> None:
         return None
@@ -156,7 +156,7 @@ class DryRun:
         try:
             async with asyncio.timeout(seconds):
                 await play(cast(Episode, self))
-        except _Started as started:
+        except Started as started:
             return _finding("supported", f"the agent starts, and {started}")
         except TimeoutError:
             fix = "if it waits for lines of input, set scaffold.input_prompt to what it prints"

@@ -48,6 +48,7 @@ def contract_text(
     if guess.replies:
         tables = (_FILES / "replies.template").read_text(encoding="utf-8")
         agent = render(tables, {"column": toml(guess.replies)})
+    if guess.replies or not model:
         template = template.replace("{{model}}\n", "")
     if agent:
         start, end = template.index("# 4. "), template.index("# 7. ")
