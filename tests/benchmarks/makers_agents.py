@@ -78,7 +78,9 @@ def test_llamaindex_retrieves_by_embeddings():
 
 
 def dspy_says(answer):
-    text = f"[[ ## reasoning ## ]]\nI know.\n\n[[ ## answer ## ]]\n{answer}\n\n[[ ## completed ## ]]"
+    text = (
+        f"[[ ## reasoning ## ]]\nI know.\n\n[[ ## answer ## ]]\n{answer}\n\n[[ ## completed ## ]]"
+    )
     return lambda body: text if ASKED in str(body) else None
 
 
@@ -104,4 +106,6 @@ if __name__ == "__main__":
     install()
     offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
     tests = [sys.executable, "-m", "pytest", __file__, *sys.argv[1:]]
-    sys.exit(subprocess.run([*offline, *tests], env=os.environ | {"CI": "1"}, check=False).returncode)
+    sys.exit(
+        subprocess.run([*offline, *tests], env=os.environ | {"CI": "1"}, check=False).returncode
+    )
