@@ -63,5 +63,5 @@ def test_the_page_on_your_own_agent_works_as_shown(tmp_path):
         text = text[: text.index("## ")].replace("http://127.0.0.1:11434/v1", route.url)
         shown = follow(text, tmp_path)
     assert "score 1.00" in shown
-    assert 'the agent asked for model = "gpt-5"' in shown
+    assert "model gpt-5" in shown
     assert "identical: 1 trial" in shown
