@@ -10,6 +10,7 @@ from aiohttp import web
 from tests.support.dialects import Said, events, sse, whole
 from tests.support.servers import serve
 
+_READ = ("messages", "input", "system", "instructions", "tools")
 _APIS = {
     "chat/completions": "openai-chat",
     "responses": "openai-responses",
@@ -32,7 +33,7 @@ class EveryApi:
             return web.json_response({"error": {"message": "not found"}}, status=404)
         body = await request.json()
         self.seen.append((path, body))
-        read = len(json.dumps([body.get(k) for k in ("messages", "input", "system", "tools")])) // 4
+        read = len(json.dumps([body.get(k) for k in _READ])) // 4
         if path == "embeddings":
             return web.json_response(_embeddings(body, read))
         if path == "messages/count_tokens":

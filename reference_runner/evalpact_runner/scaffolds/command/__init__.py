@@ -77,7 +77,9 @@ class OutsideAgent:
         return dry_run
 
     async def solve(self, episode: Episode) -> str:
-        gateway = Gateway(episode, self._contract.endpoints["model"], self._contract.scaffold.options)
+        gateway = Gateway(
+            episode, self._contract.endpoints["model"], self._contract.scaffold.options
+        )
         conversation = Conversation(episode, gateway, self._options, self._contract)
         try:
             with suppress(Ended):

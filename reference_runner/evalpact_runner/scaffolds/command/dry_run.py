@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from typing import Any, Literal, NoReturn, cast
 
 from attrs import evolve
@@ -19,6 +20,7 @@ from evalpact.rig import Call, Episode, Failure, Finding, Prompt, Reply, Tool, T
 Verdict = Literal["supported", "unsupported", "inconclusive"]
 
 _MOST_REJECTIONS = 5
+_MEND_REQUEST = "change what the agent sends, or use a route and a model that take it"
 PATIENCE_S = 300.0
 _MEND = (
     "mend scaffold.command and scaffold.env. The agent must take the model's address from "
@@ -71,11 +73,14 @@ class DryRun:
 
     async def _aside(self, prompt: Prompt, path: str) -> Reply:
         """Send such a call with its own words, since the agent may keep the reply."""
-        is_listing = path.startswith("models")
-        if self._route and (self._is_made_up or is_listing):
+        if path.startswith("models"):
+            with suppress(Rejected, Unanswered, RouteDown):
+                if self._route:
+                    return await self._route.send(prompt)
+            # The gateway then lists the contract's model, as it does in a trial.
+            raise Failure("route.rejected", "the route lists no models", status=404)
+        if self._route and self._is_made_up:
             return await self._send(self._route, prompt, f"request to {path}")
-        if is_listing:
-            raise Failure("route.rejected", "the route is not asked for its models", status=404)
         self.began_aside = bool(self._route)
         raise Started(f"it begins with a request to {path}")
 
@@ -120,7 +125,7 @@ class DryRun:
             )
             fix = "turn its cache off. If it rightly answers alone, set scaffold.may_skip_model"
             self._start = _finding("inconclusive", evidence, fix)
-        elif self._start.verdict == "unsupported":
+        elif self._start.verdict == "unsupported" and self.first is None:
             evidence = f"on a made-up task, {self._start.evidence}"
             self._start = evolve(self._start, verdict="inconclusive", evidence=evidence)
         return self
@@ -149,7 +154,13 @@ class DryRun:
 
     async def start(self, play: Callable[[Episode], Awaitable[str]], seconds: float) -> None:
         self._start = await self._played(play, seconds)
-        if self.first:  # Whatever followed was the route's doing, and has its own finding.
+        refused = self._notes.get("refused-request")
+        if refused and self._tried and self._tried.verdict == "supported":
+            evidence = (
+                f"every trial would be unscored, as a request is refused: {refused['message']}"
+            )
+            self._start = _finding("unsupported", evidence, _MEND_REQUEST)
+        elif self.first:  # Whatever followed was the route's doing, and has its own finding.
             self._start = _finding("supported", f"the agent starts, and {_uses(self.first)}")
 
     async def _played(self, play: Callable[[Episode], Awaitable[str]], seconds: float) -> Finding:
@@ -203,8 +214,8 @@ def _rejected(failure: Failure, what: str) -> Finding:
         return _tried("inconclusive", f"the agent's {what} got no reply: {failure.detail}")
     if failure.cause.component != "route":  # The route took it, and the model wrote badly.
         return _tried("supported", f"the route takes the agent's {what}")
-    fix = "change what the agent sends, or use a route and a model that take it"
-    return _tried("unsupported", f"the route rejects the agent's {what}: {failure.detail}", fix)
+    evidence = f"the route rejects the agent's {what}: {failure.detail}"
+    return _tried("unsupported", evidence, _MEND_REQUEST)
 
 
 def _tried(verdict: Verdict, evidence: str, fix: str | None = None) -> Finding:
