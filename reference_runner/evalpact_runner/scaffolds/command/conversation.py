@@ -18,6 +18,7 @@ from evalpact_runner.scaffolds._prompting import images_of
 from evalpact_runner.scaffolds.command.words import filled
 
 TRACED_CHARACTERS = 20_000
+_BASE_URL = re.compile(r"\{\{\s*base_url\s*\}\}")
 
 
 @frozen
@@ -60,16 +61,19 @@ class Conversation:
     def messages_json(self) -> bytes:
         return orjson.dumps(written_messages(tuple(self._messages)))
 
-    def command(self, messages_file: str) -> list[str]:
+    def command(self, messages_file: str, origin: str) -> list[str]:
         values = {"prompt": self.prompt, "model": self._model, "session": self._session}
         values["messages"] = messages_file
+        values["base_url"] = self.gateway.variables(origin)["OPENAI_BASE_URL"]
         return filled(self._options.command, values)
 
     def variables(self, origin: str) -> dict[str, str]:
         # That SDK would otherwise send each task and reply to OpenAI, under a key that it rejects.
         quiet = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "NO_COLOR": "1", "PYTHONUNBUFFERED": "1"}
         ours = self.gateway.variables(origin) | {"EVALPACT_SESSION": self._session}
-        return quiet | self._options.env | ours
+        address = ours["OPENAI_BASE_URL"]
+        own = {name: _BASE_URL.sub(address, value) for name, value in self._options.env.items()}
+        return quiet | own | ours
 
     def ended(self, status: int, output: str) -> None:
         """Record how the program ended. Raises Failure unless it ended well."""

@@ -92,7 +92,9 @@ class InWorkspace:
         messages = str(self._sandbox.engine.top(directory) / "kit" / "messages.json")
         # In a file, so that none of it acts on the launcher or shows in the host's process list.
         agent = {
-            "command": [copies.get(n, w) for n, w in enumerate(conversation.command(messages))],
+            "command": [
+                copies.get(n, w) for n, w in enumerate(conversation.command(messages, _ORIGIN))
+            ],
             "env": conversation.variables(_ORIGIN) | {"EVALPACT_MESSAGES": messages},
             "input": f"{conversation.prompt}\n",
         }

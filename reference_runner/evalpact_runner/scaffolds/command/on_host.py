@@ -206,6 +206,7 @@ class _Turns:
         files = {"EVALPACT_MESSAGES": str(self._messages), "EVALPACT_ANSWER": str(self._answer)}
         # DSPy would otherwise answer some of a trial's requests with an earlier model's replies.
         files["DSPY_CACHEDIR"] = str(scratch / "dspy")
+        self._address = origin
         self._variables = conversation.variables(origin) | files
 
     async def in_a_run_each(self) -> None:
@@ -235,7 +236,7 @@ class _Turns:
 
     def _start(self) -> AbstractAsyncContextManager[Process]:
         self._messages.write_bytes(self._conversation.messages_json())
-        words = self._conversation.command(str(self._messages))
+        words = self._conversation.command(str(self._messages), self._address)
         return self._host.start(self._folder, words, self._variables)
 
     def _ended(self, process: Process, status: int) -> None:
