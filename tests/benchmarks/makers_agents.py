@@ -63,9 +63,10 @@ def test_claude_code():
 def test_codex():
     settings = [word for each in CODEX_SETTINGS for word in ("-c", each)]
     codex = [installed("clis/node_modules/.bin/codex"), "exec", "--skip-git-repo-check"]
-    play = looks_then_says(("exec_command", {"cmd": "cat weather.txt"}), "It is 18 degrees.")
+    script = 'text(await tools.exec_command({cmd: "cat weather.txt"}))'
+    play = looks_then_says(("exec", script), "It is 18 degrees.")
     summary, route, calls = evaluate([*codex, *settings, "{{prompt}}"], play)
-    assert calls == [("exec_command", "ok")]
+    assert calls == [("exec", "ok")]
     assert all(name.startswith("gpt-") for name in summary["models"])
     assert route.seen[-1][0] == "responses"
 
@@ -78,14 +79,12 @@ def test_llamaindex_retrieves_by_embeddings():
 
 
 def dspy_says(answer):
-    text = (
-        f"[[ ## reasoning ## ]]\nI know.\n\n[[ ## answer ## ]]\n{answer}\n\n[[ ## completed ## ]]"
-    )
+    text = f"[[ ## plan ## ]]\nI know.\n\n[[ ## answer ## ]]\n{answer}\n\n[[ ## completed ## ]]"
     return lambda body: text if ASKED in str(body) else None
 
 
 def test_dspy_is_not_answered_from_the_cache_of_an_earlier_run():
-    _, route, _ = evaluate(on_library("dspy"), dspy_says(18))
+    evaluate(on_library("dspy"), dspy_says(18))
     with every_api(dspy_says(99)) as route:
         call("run", "evals", "--set", f"route.base_url={route.url}", "--out", "../wrong")
     wrong = call_json("report", "../wrong")

@@ -53,6 +53,9 @@ class EveryApi:
         if api == "openai-chat":
             usage = {"prompt_tokens": read, "completion_tokens": 3, "total_tokens": read + 3}
         reply = whole(api, said) | {"id": f"reply-{number}", "model": body["model"], "usage": usage}
+        if not isinstance(move, str) and isinstance(move[1], str):  # A custom tool takes text.
+            call = {"type": "custom_tool_call", "id": f"ctc_{number}", "call_id": f"call_{number}"}
+            reply["output"] = [call | {"name": move[0], "input": move[1]}]
         if not body.get("stream"):
             return web.json_response(reply)
         return web.Response(body=sse(api, events(api, reply)), content_type="text/event-stream")

@@ -52,7 +52,7 @@ def _cwd(words: list[str], folder: Path) -> str:
     relative = [word for word in words if not Path(word).is_absolute()]
     here = any(os.path.isfile(word) for word in relative)  # noqa: PTH113
     there = any(os.path.isfile(folder / word) for word in relative)  # noqa: PTH113
-    names_all = len(relative) < len(words) and "-m" not in words
+    names_all = "-m" not in words and any(Path(word).is_absolute() for word in words[1:])
     if not here and (there or names_all):
         return "."
     return Path(os.path.relpath(Path.cwd(), folder.resolve())).as_posix()
