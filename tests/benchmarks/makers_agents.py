@@ -63,7 +63,7 @@ def test_claude_code():
 def test_codex():
     settings = [word for each in CODEX_SETTINGS for word in ("-c", each)]
     codex = [installed("clis/node_modules/.bin/codex"), "exec", "--skip-git-repo-check"]
-    script = 'text(await tools.exec_command({cmd: "cat weather.txt"}))'
+    script = 'text((await tools.exec_command({cmd: "cat weather.txt"})).output)'
     play = looks_then_says(("exec", script), "It is 18 degrees.")
     summary, route, calls = evaluate([*codex, *settings, "{{prompt}}"], play)
     assert calls == [("exec", "ok")]
@@ -79,7 +79,7 @@ def test_llamaindex_retrieves_by_embeddings():
 
 
 def dspy_says(answer):
-    text = f"[[ ## plan ## ]]\nI know.\n\n[[ ## answer ## ]]\n{answer}\n\n[[ ## completed ## ]]"
+    text = f"<plan>\nI know it.\n</plan>\n\n<answer>\n{answer}\n</answer>"
     return lambda body: text if ASKED in str(body) else None
 
 
