@@ -14,7 +14,8 @@ from tests.support.servers import serve
 SPEAKS = """import json, os, sys, urllib.request
 body = json.dumps({"model": "own-model", "messages": [], "input": "x"}).encode()
 key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
-urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + sys.argv[1], body, key))
+url = os.environ["OPENAI_BASE_URL"] + sys.argv[1]
+urllib.request.urlopen(urllib.request.Request(url, body, key))
 """
 
 

@@ -19,7 +19,7 @@ _APIS = {
 
 
 class EveryApi:
-    """`play(body)` returns text, `(tool, arguments)`, an aiohttp response, or None for a greeting."""
+    """`play(body)` returns text, `(tool, arguments)`, a response, or None for a greeting."""
 
     def __init__(self, play):
         self.play = play

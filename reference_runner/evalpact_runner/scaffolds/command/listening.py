@@ -43,7 +43,7 @@ class _Listener(Gateway):
         path = request.path.rstrip("/")
         api = next((api for end, api in _APIS.items() if path.endswith(end)), None)
         if api is None or request.method != "POST":
-            return cast(web.Response, await super().handle(request))
+            return await super().handle(request)
         model = None
         with suppress(orjson.JSONDecodeError):
             model = member(orjson.loads(await request.read()), "model")

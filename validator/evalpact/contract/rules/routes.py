@@ -98,10 +98,10 @@ def keys_of_a_named_model(draft: Draft) -> None:
     if draft.get("route.api") == "embedded":
         message = "the embedded route loads one model, so it needs model.id"
         draft.report("missing-key", ("model", "id"), message, "add model.id")
-    for key, word in draft.items("scaffold.command"):
+    for place, word in draft.items("scaffold.command"):
         if "model" in templates.variables(word):
             message = "the command has {{model}}, and the contract names no model"
-            draft.report("undefined-variable", key, message, "add model.id, or write the name")
+            draft.report("undefined-variable", place, message, "add model.id, or write the name")
     for key, help in (
         ("model.revision", "add model.id, or remove it"),
         ("route.model_aliases", "add model.id, or remove it"),
