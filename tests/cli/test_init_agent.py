@@ -43,9 +43,10 @@ def init(agent, *flags):
         ("/messages", "anthropic-messages", "anthropic"),
     ],
 )
-def test_with_no_flags_the_agent_runs_where_it_does_today(path, api, maker):
-    written = init(f"{sys.executable} -S agent.py {path}")
+def test_with_no_flags_the_agent_runs_where_it_does_today(monkeypatch, path, api, maker):
     key = f"{maker.upper()}_API_KEY"
+    monkeypatch.setenv(key, "unused")
+    written = init(f"{sys.executable} -S agent.py {path}")
     url = f"https://api.{maker}.com/v1"
     assert written["route"] == {"api": api, "base_url": url, "api_key_env": key}
     assert written["scaffold"]["own_settings"]

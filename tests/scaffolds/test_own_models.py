@@ -145,3 +145,15 @@ def test_keys_that_need_a_named_model_are_refused(tmp_path, overrides, key):
     with pytest.raises(ContractError) as error:
         load(path, overrides)
     assert [each.key for each in error.value.diagnostics] == [key]
+
+
+def test_an_agent_that_uses_its_folders_whole_path_replays(tmp_path):
+    def play(body):
+        said = body["messages"][-1]["content"]
+        return said.removeprefix("I am in ") + "/note.txt" if said.startswith("I am in") else None
+
+    code = "print(open(ask('I am in ' + os.getcwd(), model='main')).read())"
+    with every_api(play) as route:
+        path = own(tmp_path, code, route.url, files={"note.txt": "42"})
+        assert call_json("run", path, "--out", tmp_path / "run")["score"] == 1
+    assert call_json("replay", tmp_path / "run")["identical"]

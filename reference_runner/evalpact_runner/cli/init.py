@@ -17,6 +17,7 @@ from evalpact.contract.starter import Guess, Means, guess
 from evalpact.contract.starter.agent import agent_tables
 from evalpact.contract.starter.contract_text import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
 from evalpact.contract.starter.served import (
+    UNNAMED_MODEL,
     agent_route_tables,
     embedded_tables,
     judge_tables,
@@ -145,11 +146,13 @@ def _system(options: Json, given: Json, scratch: Path, notes: list[str]) -> _Sys
     model, agent, judge = options["model"], options["agent"], options["judge_model"]
     is_service = agent is not None and is_url(agent)
     _refuse_conflicts(options, given, is_service=is_service)
-    first = None
+    first, names_none = None, False
     if is_service or "replies" in given:
         model = judge or model
     elif agent is not None and not (model and "base_url" in route):
-        route, first = init_agent.own_route(agent, route, scratch, notes)
+        route, heard = init_agent.own_route(agent, route, scratch, notes)
+        first = heard.model if heard and heard.is_turn else None
+        names_none = bool(heard and not heard.model)
     is_whole = route.get("base_url") and (model or (agent is not None and not is_service))
     if (model is not None or judge is not None or route) and not is_whole:
         raise click.UsageError("give both --model and --base-url")
@@ -159,6 +162,7 @@ def _system(options: Json, given: Json, scratch: Path, notes: list[str]) -> _Sys
     if is_service:
         service = init_agent.service(agent, options, notes)
         return _System(model, route, None, judge, options["no_judge"], service)
+    model = model or (UNNAMED_MODEL if names_none else None)
     return _System(model, route, agent, judge, options["no_judge"])
 
 
@@ -303,6 +307,8 @@ def _say_next(folder: Path, contracts: list[str]) -> None:
 def _still_needed(contract: Contract, path: Path) -> str:
     name_it = f"name your model and its server in {path}"
     is_tiny = contract.route.api == "embedded"
+    if contract.model.id == UNNAMED_MODEL:
+        return f"name a model in {path}, since your agent asks for none, then "
     if is_tiny and any(task.tools for task in contract.tasks):
         return f"{name_it}, since the tiny model takes no tools, then "
     if is_tiny and any(task.images for task in contract.tasks):

@@ -26,8 +26,8 @@ _MAKERS = {
 
 def own_route(
     command: str, given: Json, scratch: Path, notes: list[str]
-) -> tuple[Json, str | None]:
-    """The route on which the agent runs as it does today, and the model that it first asks for."""
+) -> tuple[Json, Heard | None]:
+    """The route on which the agent runs as it does today, and what it first asks for."""
     heard = _heard(command, scratch)
     route = {"api": heard.api if heard else "openai-chat"} | given
     if "api" not in given:
@@ -37,7 +37,9 @@ def own_route(
         maker = "ANTHROPIC" if route["api"] == "anthropic-messages" else "OPENAI"
         route = _usual_address(maker) | route
         notes.append("guessed route.base_url, to which the tasks will go; --base-url names another")
-    return route, heard.model if heard else None
+        if "api_key_env" not in route:
+            notes.append(f"{maker}_API_KEY is not set; if a key is needed, set route.api_key_env")
+    return route, heard
 
 
 def _heard(command: str, scratch: Path) -> Heard | None:
@@ -58,12 +60,12 @@ def _usual_address(maker: str) -> Json:
     text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
     variables = dict(_ASSIGNMENT.findall(text)) | dict(os.environ)
     url = variables.get(f"{maker}_BASE_URL") or variables.get(f"{maker}_API_BASE")
-    key = {"api_key_env": f"{maker}_API_KEY"}
-    if not url:
-        return {"base_url": _MAKERS[maker]} | key
-    if maker == "ANTHROPIC":  # Its SDK adds the version.
+    if url and maker == "ANTHROPIC":  # Its SDK adds the version.
         url = url.rstrip("/").removesuffix("/v1") + "/v1"
-    return {"base_url": url} | (key if variables.get(key["api_key_env"]) else {})
+    key = f"{maker}_API_KEY"
+    return {"base_url": url or _MAKERS[maker]} | (
+        {"api_key_env": key} if variables.get(key) else {}
+    )
 
 
 def service(url: str, options: Json, notes: list[str]) -> str:

@@ -15,6 +15,7 @@ from evalpact.rig import Failure, Message, Prompt, Reply, Request
 from evalpact_runner.gateway.gateway import OVERLAPPED
 from evalpact_runner.gateway.settings import BOOKKEEPING
 from evalpact_runner.results import Trial
+from evalpact_runner.run.copy_names import copy_name_in, leading_to, without_copy_names
 from evalpact_runner.run.differences import Mismatch, first_difference, in_events
 from evalpact_runner.run.recorded import RecordedRoute
 from evalpact_runner.trial.trace import Exchange, ReadBlob, exchanges
@@ -44,7 +45,10 @@ class RecordedByRequest(RecordedRoute):
                 raise self._end
             if exchange and not exchange.answers and not self._timed_out:
                 await asyncio.Future()  # The agent did not wait for this reply.
-            self._under_way[id(request)] = request, iter(exchange.answers if exchange else ())
+            answers = list(exchange.answers if exchange else ())
+            if name := copy_name_in(request.prompt):
+                answers = [leading_to(name, a) if isinstance(a, Reply) else a for a in answers]
+            self._under_way[id(request)] = request, iter(answers)
         self._recorded = self._under_way[id(request)][1]
         if self._names_models:
             return await super().send(request)
@@ -91,8 +95,12 @@ def in_any_order(
         ]
         for side in sides
     )
-    made, made_again = _calls(old, older_rules), _calls(new, older_rules)
-    rest = ([e for e in each if e["event"] in ("said", "work")] for each in (old, new))
+    recorded, replayed = without_copy_names(recorded), without_copy_names(replayed)
+    made, made_again = (without_copy_names(_calls(each, older_rules)) for each in (old, new))
+    rest = (
+        without_copy_names([e for e in each if e["event"] in ("said", "work")])
+        for each in (old, new)
+    )
     # A request that differs takes another's reply, so the requests alone are compared first.
     asked, asked_again = (
         [each | {"reply": None} for each in side] for side in (recorded, replayed)
@@ -164,7 +172,9 @@ def _shared(one: str, other: str) -> float:
 
 def _hash(described: Json) -> bytes:
     stepless = described | {"step": None}  # Which step made a call depends on the order.
-    return hashlib.sha256(orjson.dumps(stepless, option=orjson.OPT_SORT_KEYS)).digest()
+    return hashlib.sha256(
+        orjson.dumps(without_copy_names(stepless), option=orjson.OPT_SORT_KEYS)
+    ).digest()
 
 
 def _asked(prompt: Prompt, with_model: bool = True) -> Json:

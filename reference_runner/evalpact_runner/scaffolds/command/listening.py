@@ -33,7 +33,9 @@ _APIS = {
 class Heard:
     api: str
     model: str | None
-    """None if the request was for embeddings, whose model holds no conversation."""
+    """None if it named none."""
+    is_turn: bool
+    """False for embeddings, whose model holds no conversation."""
 
 
 class _Listener(Gateway):
@@ -47,8 +49,8 @@ class _Listener(Gateway):
         model = None
         with suppress(orjson.JSONDecodeError):
             model = member(orjson.loads(await request.read()), "model")
-        is_named = isinstance(model, str) and not path.endswith("/embeddings")
-        self.heard = self.heard or Heard(api, model if is_named else None)
+        name = model if isinstance(model, str) else None
+        self.heard = self.heard or Heard(api, name, is_turn=not path.endswith("/embeddings"))
         raise Started
 
 

@@ -6,6 +6,7 @@ from evalpact.contract.starter.toml import toml
 from evalpact.contract.templates import render
 from evalpact.resources import Json
 
+UNNAMED_MODEL = "your-model"
 _FILES = Path(__file__).parent / "files"
 _KEY_HINT = '# api_key_env = "OPENAI_API_KEY"  # the variable\'s name, if the server needs a key'
 
