@@ -13,7 +13,7 @@ CALLS = 'Call the tool get_order for "One" and "Two".'
 LONG = "Count from 1 to 70."
 
 
-def causes_of_a_run(folder, prompt, late, *overrides, always=()):
+def causes_of_a_run(folder, prompt, late, *overrides, always=(), status=0):
     """The `late` switches come on when the first task arrives."""
     task = {"id": "a", "prompt": prompt, "gold": {"sql": "DELETE FROM orders"}}
     (folder / "tasks.jsonl").write_text(json.dumps(task))
@@ -30,20 +30,18 @@ def causes_of_a_run(folder, prompt, late, *overrides, always=()):
         server.switches.append((GATE, turn_on))
         settings = (f"route.base_url={server.url}", "budget.trials=1", "budget.retries=0")
         flags = [word for each in (*settings, *overrides) for word in ("--set", each)]
-        call("run", folder / "contract.toml", "--out", folder / "out", *flags)
+        call("run", folder / "contract.toml", "--out", folder / "out", *flags, status=status)
     return [(each["component"], each["cause"]) for each in lines(folder / "out/trials.jsonl")]
 
 
 @pytest.mark.parametrize(
     ("switch", "prompt", "cause"),
     [
-        ("another-model", LONG, "route.model-changed"),
         ("hidden-output-limit", LONG, "route.output-cut"),
         ("calls-left-as-json-markup", CALLS, "route.unparsed-call"),
         ("calls-left-as-xml-markup", CALLS, "route.unparsed-call"),
         ("one-id-for-all-calls", CALLS, "route.malformed-call"),
         ("swallows-calls", CALLS, "route.malformed-call"),
-        ("content-filter", LONG, "route.content-filter"),
         ("errors-on-tasks", LONG, "route.error-in-reply"),
     ],
 )
@@ -54,8 +52,17 @@ def test_a_late_fault_is_charged_to_the_route(tmp_path, monkeypatch, switch, pro
     assert causes_of_a_run(tmp_path, prompt, switch) == [("route", cause)]
 
 
-def test_another_release_than_the_preflight_saw_is_a_change(tmp_path):
-    assert causes_of_a_run(tmp_path, LONG, "dated-name") == [("route", "route.model-changed")]
+@pytest.mark.parametrize(
+    ("switch", "cause"),
+    [
+        ("another-model", "route.model-changed"),
+        ("dated-name", "route.model-changed"),
+        ("content-filter", "route.content-filter"),
+    ],
+)
+def test_a_late_fault_that_a_control_has_too_halts_the_run(tmp_path, switch, cause):
+    assert causes_of_a_run(tmp_path, LONG, switch, status=4) == []
+    assert cause in (tmp_path / "out/log.jsonl").read_text()
 
 
 def test_a_call_cut_by_the_cap_is_charged_to_the_budget_whatever_its_label(tmp_path):

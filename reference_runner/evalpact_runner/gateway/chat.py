@@ -24,7 +24,8 @@ def read(body: Json, lost: Lost) -> Prompt:
 
 def _message(given: Json, lost: Lost) -> Message:
     role, content = asked.role_of(given, lost), given.get("content")
-    calls = tuple(_call(call, lost) for call in given.get("tool_calls") or ())
+    made = given.get("tool_calls")
+    calls = tuple([_call(call, lost) for call in made]) if made else ()
     call_id = string(given["tool_call_id"]) if role == "tool" else None
     if isinstance(content, str):
         return Message(role, content, (), calls, call_id)

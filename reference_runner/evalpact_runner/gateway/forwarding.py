@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 
 import orjson
@@ -62,6 +61,9 @@ async def as_it_came(request: web.BaseRequest, key: str) -> Forwarded:
     """Read a request. `key` is the client's key for the gateway, which goes no further."""
     data, path = await request.read(), api_path(request.path)
     body, is_exact = _read(data)
+    # curl and urllib call any body a form unless they are told otherwise.
+    is_mislabelled = body is not None and "json" not in request.headers.get("Content-Type", "json")
+    dropped = _NOT_FORWARDED | {"content-type"} if is_mislabelled else _NOT_FORWARDED
     return Forwarded(
         path=path,
         method=request.method,
@@ -69,23 +71,13 @@ async def as_it_came(request: web.BaseRequest, key: str) -> Forwarded:
         headers={
             str(name): value
             for name, value in request.headers.items()
-            if name.lower() not in _NOT_FORWARDED and key not in value and value.isascii()
-        }
-        | ({} if body is None else _json_type(request.headers)),
+            if name.lower() not in dropped and key not in value and value.isascii()
+        },
         data=data,
         body=body,
         is_exact=is_exact,
         is_side=is_side_call(request.method, path),
     )
-
-
-def _json_type(headers: Mapping[str, str]) -> dict[str, str]:
-    """curl and urllib call any body a form unless they are told otherwise."""
-    return {
-        str(name): "application/json"
-        for name, value in headers.items()
-        if name.lower() == "content-type" and "json" not in value
-    }
 
 
 def _read(data: bytes) -> tuple[Json | None, bool]:

@@ -30,6 +30,8 @@ class Replies:
 
         Claude rejects its thinking once the conversation before it has changed, so it is left out.
         """
+        if not self._by_gist:
+            return prompt
         messages, before = [], _start(prompt) if self._bound else 0
         for place, message in enumerate(prompt.messages):
             if message.role == "assistant" and (alike := self._by_gist.get(gist := _gist(message))):
@@ -61,6 +63,8 @@ def _without_thinking(reply: Message) -> Message:
 
 
 def _gist(message: Message) -> object:
+    if not message.calls:
+        return message.text.strip()
     return message.text.strip(), tuple((c.id, c.name, arguments_of(c)) for c in message.calls)
 
 

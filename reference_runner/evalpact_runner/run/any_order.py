@@ -12,6 +12,7 @@ from attrs import asdict, evolve
 
 from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Prompt, Reply, Request
+from evalpact.rig.passed_on import is_passed_on
 from evalpact_runner.gateway.gateway import OVERLAPPED
 from evalpact_runner.gateway.settings import BOOKKEEPING
 from evalpact_runner.results import Trial
@@ -43,6 +44,8 @@ class RecordedByRequest(RecordedRoute):
                 raise Failure("route.rejected", "the recorded run did not serve it", status=404)
             if self._end and not (exchange and exchange.answers):
                 raise self._end
+            if self._end and exchange and _ends_with(exchange, self._end.code):
+                raise self._end  # Given to the agent, it would stand or not by the clock.
             if exchange and not exchange.answers and not self._timed_out:
                 await asyncio.Future()  # The agent did not wait for this reply.
             answers = list(exchange.answers if exchange else ())
@@ -65,6 +68,11 @@ class RecordedByRequest(RecordedRoute):
         taken = alike[hashes.index(wanted) if wanted in hashes else _nearest(asked, others)]
         self._unused = [each for each in self._unused if each is not taken]
         return taken[2]
+
+
+def _ends_with(exchange: Exchange, code: str) -> bool:
+    last = exchange.answers[-1]
+    return isinstance(last, Failure) and last.code == code and is_passed_on(last, exchange.prompt)
 
 
 def _names_models(recorded: Sequence[Exchange]) -> bool:

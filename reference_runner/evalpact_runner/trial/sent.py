@@ -1,6 +1,8 @@
 """Forwarded requests in a trace. Each value is written once, and named by number after."""
 
 from collections.abc import Callable
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
 import orjson
@@ -81,5 +83,5 @@ class SentReader:
 
 def _shared(one: list[Any], other: list[Any]) -> int:
     """How many items the two have in common at their start."""
-    pairs = zip(one, other, strict=False)
-    return next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(one), len(other)))
+    differences = compress(count(), map(ne, one, other))
+    return next(differences, min(len(one), len(other)))

@@ -61,8 +61,7 @@ class HistoryMonitor:
         for each in self._conversations:
             old, size = each.prompt, len(each.prompt.messages)
             longer = len(prompt.messages) > size and prompt.messages[:size] == old.messages
-            alike = _frame(old) == _frame(prompt)
-            if longer and alike and each.provider == reply.provider:
+            if longer and _frame(old) == _frame(prompt) and each.provider == reply.provider:
                 return each
         return None
 
