@@ -108,9 +108,10 @@ def test_masking_changes_no_ordinary_word_and_no_gold(tmp_path, monkeypatch, nam
 
 
 def test_a_refusal_that_the_agent_swallows_is_in_the_summary(tmp_path):
-    code = "ask('Hi.')\ntry: ask(sys.argv[1], n=3)\nexcept KeyError: print('Sorry.')"
+    deep = "[" * 150 + "]" * 150
+    code = f"ask('Hi.')\ntry: ask(sys.argv[1], n={deep})\nexcept KeyError: print('Sorry.')"
     (told,) = run(tmp_path, code, status=4).summary["failures"]
-    assert "cannot carry the field n" in told["example"]["detail"]
+    assert "cannot carry JSON that nests" in told["example"]["detail"]
 
 
 def test_a_trial_that_is_cut_short_leaves_no_task_behind(tmp_path, caplog):
