@@ -61,6 +61,17 @@ def test_the_address_in_the_agents_env_file_is_kept_and_only_the_model_is_replac
     assert written["model"] == {"id": "other"}
 
 
+@pytest.mark.parametrize(("status", "api"), [(400, "anthropic-messages"), (404, "openai-chat")])
+@pytest.mark.parametrize("flags", [(), ("--model", "other")])
+def test_the_agents_api_is_written_if_the_server_has_it(status, api, flags):
+    async def handle(request):
+        return web.Response(status=status)
+
+    with serve(handle) as url:
+        written = init(f"{sys.executable} -S agent.py /messages", "--base-url", url, *flags)
+    assert written["route"]["api"] == api
+
+
 def test_a_model_of_embeddings_is_no_judge():
     assert "judge" not in init(f"{sys.executable} -S agent.py /embeddings")["grader"]
 

@@ -149,8 +149,8 @@ def _system(options: Json, given: Json, scratch: Path, notes: list[str]) -> _Sys
     first, names_none = None, False
     if is_service or "replies" in given:
         model = judge or model
-    elif agent is not None and not (model and "base_url" in route):
-        route, heard = init_agent.own_route(agent, route, scratch, notes)
+    elif agent is not None and not (model and route.keys() >= {"api", "base_url"}):
+        route, heard = init_agent.own_route(agent, model, route, scratch, notes)
         first = heard.model if heard and heard.is_turn else None
         names_none = bool(heard and not heard.model)
     is_whole = route.get("base_url") and (model or (agent is not None and not is_service))

@@ -14,6 +14,7 @@ from evalpact.contract.starter.service import address_of, service_tables
 from evalpact.diagnostics import quoted
 from evalpact.errors import InputError
 from evalpact.resources import Json
+from evalpact_runner.routes.served_apis import serves
 from evalpact_runner.routes.service_shape import Greeter, Unreachable
 from evalpact_runner.scaffolds.command.listening import Heard, first_request_of
 
@@ -25,14 +26,14 @@ _MAKERS = {
 
 
 def own_route(
-    command: str, given: Json, scratch: Path, notes: list[str]
+    command: str, model: str | None, given: Json, scratch: Path, notes: list[str]
 ) -> tuple[Json, Heard | None]:
     """The route on which the agent runs as it does today, and what it first asks for."""
-    heard = _heard(command, scratch)
-    route = {"api": heard.api if heard else "openai-chat"} | given
+    heard, route = _heard(command, scratch), given
     if "api" not in given:
-        why = "which the agent speaks" if heard else "as the agent sent no request when greeted"
-        notes.append(f"guessed route.api = {quoted(route['api'])}, {why}")
+        api, why = _api(heard, given.get("base_url"), is_other_model=bool(model))
+        route = {"api": api} | given
+        notes.append(f"guessed route.api = {quoted(api)}, {why}")
     if "base_url" not in given:
         maker = "ANTHROPIC" if route["api"] == "anthropic-messages" else "OPENAI"
         route = _usual_address(maker) | route
@@ -40,6 +41,19 @@ def own_route(
         if "api_key_env" not in route:
             notes.append(f"{maker}_API_KEY is not set; if a key is needed, set route.api_key_env")
     return route, heard
+
+
+def _api(heard: Heard | None, base_url: str | None, *, is_other_model: bool) -> tuple[str, str]:
+    """The API to write, and why. Nearly every server has Chat Completions."""
+    if heard is None:
+        return "openai-chat", "as the agent sent no request when greeted"
+    if base_url and heard.api != "openai-chat":
+        is_served = asyncio.run(serves(base_url, heard.api))
+        # The server of the agent's own models is taken to speak as the agent does.
+        if is_served is False or (is_served is None and is_other_model):
+            why = f"as the server showed no {heard.api}, from which requests will be translated"
+            return "openai-chat", why
+    return heard.api, "which the agent speaks"
 
 
 def _heard(command: str, scratch: Path) -> Heard | None:
