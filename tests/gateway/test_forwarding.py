@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import socket
+import sys
 
 import aiohttp
 import pytest
@@ -23,7 +24,7 @@ from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 from evalpact_runner.trial.trace import exchanges
 from tests.support import dialects
-from tests.support.commands import questions, write_contract
+from tests.support.commands import call, call_json, lines, questions, write_contract
 from tests.support.dialects import Said
 from tests.support.routes import Client, both_ways, every_api, reply_to
 from tests.support.strict import PATHS, strict_route
@@ -344,3 +345,25 @@ def test_cache_writes_are_read_as_litellm_reports_them():
     usage["prompt_tokens_details"] = {"cached_tokens": 60}
     got = reply_to(CHAT, False, dialects.whole(CHAT, Said("42")) | {"usage": usage}).usage
     assert (got.input_tokens, got.cached_tokens, got.cache_write_tokens) == (100, 60, 30)
+
+
+RETRIEVER = """import openai, sys
+client = openai.OpenAI()
+found = client.embeddings.create(model="embedder", input=sys.argv[1], encoding_format="float")
+said = [{"role": "user", "content": f"{sys.argv[1]} {found.data[0].embedding}"}]
+for chunk in client.chat.completions.create(model="main", messages=said, stream=True):
+    print(chunk.choices[0].delta.content or "", end="")
+"""
+
+
+def test_a_program_that_embeds_and_streams_is_graded_and_replays(tmp_path):
+    (tmp_path / "agent.py").write_text(RETRIEVER)
+    command = [sys.executable, "agent.py", "{{prompt}}"]
+    scaffold = {"kind": "command", "command": command, "needs": []} | OWN
+    with strict_route(lambda _: Said("42", usage=False)) as (url, _):
+        tables = {"model": UNSTATED, "scaffold": scaffold, "budget": {"trial_timeout_s": 60}}
+        path = write_contract(tmp_path, url, questions(1), **tables)
+        assert call_json("run", path, "--out", tmp_path / "run")["score"] == 1
+    assert list(lines(tmp_path / "run/trials.jsonl")[0]["models"]) == ["embedder", "main"]
+    assert call_json("replay", tmp_path / "run")["identical"]
+    call("report", tmp_path / "run")
