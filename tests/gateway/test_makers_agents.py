@@ -25,7 +25,7 @@ def project(tmp_path, monkeypatch):
 def test_smolagents_has_its_calls_counted():
     play = looks_then_says(LOOK, ("final_answer", {"answer": "18"}))
     summary, route, calls = evaluate(on_library("smolagents"), play)
-    assert [name for name, _ in calls] == ["get_weather", "final_answer"]
+    assert calls == [("get_weather", "ok"), ("final_answer", "unanswered")]
     assert summary["models"]["gpt-4.1"]["requests"] == 2
     assert route.seen[-1][1]["tool_choice"] == "required"
 

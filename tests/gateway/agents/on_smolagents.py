@@ -1,6 +1,8 @@
+import os
 import sys
+from pathlib import Path
 
-from smolagents import CodeAgent, OpenAIModel, ToolCallingAgent, tool
+from smolagents import OpenAIModel, ToolCallingAgent, tool
 
 
 @tool
@@ -13,5 +15,6 @@ def get_weather(city: str) -> str:
     return f"It is 18 degrees in {city}."
 
 
-kind = CodeAgent if "--code" in sys.argv else ToolCallingAgent
-print(kind(tools=[get_weather], model=OpenAIModel("gpt-4.1")).run(sys.argv[1]))
+agent = ToolCallingAgent(tools=[get_weather], model=OpenAIModel("gpt-4.1"))
+# Its log goes to standard output.
+Path(os.environ["EVALPACT_ANSWER"]).write_text(str(agent.run(sys.argv[1])))

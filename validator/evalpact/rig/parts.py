@@ -94,13 +94,6 @@ class Scaffold(Protocol):
         """Do the task, and return the final answer."""
 
 
-@runtime_checkable
-class Rehearsing(Protocol):
-    """A scaffold that learns its own opening by trying a task, before the route is probed."""
-
-    async def rehearse(self, task: Task, tools: tuple[Tool, ...]) -> Sequence[Finding]: ...
-
-
 class ExtraTool(Protocol):
     """A tool that the runner offers beside the environment's own."""
 
