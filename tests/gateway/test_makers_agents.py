@@ -24,8 +24,11 @@ def project(tmp_path, monkeypatch):
 
 def test_smolagents_has_its_calls_counted():
     play = looks_then_says(LOOK, ("final_answer", {"answer": "18"}))
-    summary, route, calls = evaluate(on_library("smolagents"), play)
-    assert calls == [("get_weather", "ok"), ("final_answer", "unanswered")]
+    check = '[[grader.checks]]\nkind = "tool-calls"\nrequired = ["get_weather"]\n'
+    summary, route, calls = evaluate(on_library("smolagents"), play, check)
+    # It shows the model each result as a user's message.
+    assert calls == [("get_weather", "unanswered"), ("final_answer", "unanswered")]
+    assert summary["checks"]["tool-calls"]["pass_rate"] == 1
     assert summary["models"]["gpt-4.1"]["requests"] == 2
     assert route.seen[-1][1]["tool_choice"] == "required"
 

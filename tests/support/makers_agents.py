@@ -57,11 +57,13 @@ def looks_then_says(look, last):
     return play
 
 
-def evaluate(command, play):
+def evaluate(command, play, more_checks=""):
     """Return the summary, the route and the trial's calls, once the run has passed and replayed."""
     with every_api(play) as route:
         flags = ("--agent", shlex.join(command), "--base-url", route.url)
         call("init", "evals", "--tasks", "rows.csv", *flags)
+        with Path("evals/contract.toml").open("a") as contract:
+            contract.write(more_checks)
         summary = call_json("run", "evals", "--out", "../run")
     assert summary["score"] == 1, summary["failures"]
     assert call_json("replay", "../run")["identical"]
