@@ -136,3 +136,15 @@ def test_a_link_out_of_a_task_is_not_copied(task, roots, tmp_path):
     (tmp_path / "mine.txt").write_text("private")
     (task / "tests/data.txt").symlink_to(tmp_path / "mine.txt")
     assert "leads out of" in imported(task, roots, status=2)
+
+
+@pytest.mark.parametrize("cause", ["budget.time", None])
+def test_work_is_tested_when_its_time_runs_out(task, roots, tmp_path, cause):
+    imported(task, roots)
+    solve = (task / "solution/solve.sh").read_text() if cause is None else "touch x"
+    with scripted_route(script({"Count the lines": shell(solve, "sleep 3")})) as route:
+        keys = [f"--set=route.base_url={route.url}", "--set=budget.trial_timeout_s=2"]
+        call("run", tmp_path / "out/tasks.toml", "--out", tmp_path / "run", *keys)
+    (trial,) = lines(tmp_path / "run/trials.jsonl")
+    assert (trial["stages"]["execution"]["cause"], trial["cause"]) == ("budget.time", cause)
+    assert call_json("replay", tmp_path / "run")["identical"]

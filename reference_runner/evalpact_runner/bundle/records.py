@@ -156,9 +156,14 @@ class Records:
 
 def _blobs_in(events: list[Json]) -> Iterator[str]:
     for event in events:
+        if sent := event.get("sent"):
+            yield from (part["blob"] for part in sent.get("new", ()) if "blob" in part)
+            yield from filter(None, [sent.get("data")])
         match event["event"]:
             case "request":
                 yield from (event[key] for key in ("tools", "schema") if key in event)
+            case "side-reply":
+                yield event["blob"]
             case "message" if "images" in event:
                 yield from (image["blob"] for image in event["images"])
             case "work" if "files" in event:

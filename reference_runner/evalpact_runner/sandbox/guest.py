@@ -100,8 +100,10 @@ def run_agent() -> int:
             printed += data
             sys.stdout.buffer.write(data)
     if (status := child.wait()) == 0:
-        said = answer.read_bytes() if answer.is_file() else bytes(printed)
-        send("/answer", said, env["OPENAI_API_KEY"])
+        if answer.is_file():
+            send("/answer", answer.read_bytes(), env["OPENAI_API_KEY"])
+        else:
+            send("/printed", bytes(printed), env["OPENAI_API_KEY"])
     return status if status >= 0 else 128 - status
 
 

@@ -63,7 +63,7 @@ async def play(context: TrialContext) -> Attempt:
 async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) -> Attempt:
     began, failure, ungraded = perf_counter(), None, []
     try:
-        answer = await episode.play()
+        answer, failure = await _answer_of(context, episode)
         if not episode.submitted:
             ungraded.append(await episode.collect_work(answer))
     except Failure as error:
@@ -87,6 +87,17 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
         episode.overridden,
         context.clients["model"].models(),
     )
+
+
+async def _answer_of(context: TrialContext, episode: LiveEpisode) -> tuple[str, Failure | None]:
+    """Play the episode. A failure is raised, unless the work so far is to be graded despite it."""
+    try:
+        return await episode.play(), None
+    except Failure as failure:
+        is_graded = context.rig.contract.environment.options.get("grade_after_timeout")
+        if is_graded and failure.code == "budget.time":
+            return "", failure
+        raise
 
 
 def _logged_steps(calls: Sequence[Call], works: Sequence[Work]) -> int:

@@ -19,6 +19,7 @@ from evalpact_runner.sandbox.exposure import refuse_exposure
 from evalpact_runner.sandbox.jobs import NotStarted, SandboxSettings
 from evalpact_runner.sandbox.sandbox import HasSandbox, Sandbox
 from evalpact_runner.scaffolds.command.conversation import Conversation, Options
+from evalpact_runner.scaffolds.command.terminal import as_shown
 
 _SHELL_TOOLS = ("submit", "ask")
 _ORIGIN = "{{origin}}"
@@ -88,7 +89,7 @@ class InWorkspace:
     async def _turn(
         self, directory: SandboxDir, conversation: Conversation, copies: dict[int, str]
     ) -> str:
-        gateway, answer = conversation.gateway, b""
+        gateway, answer = conversation.gateway, ""
         messages = str(self._sandbox.engine.top(directory) / "kit" / "messages.json")
         # In a file, so that none of it acts on the launcher or shows in the host's process list.
         agent = {
@@ -103,11 +104,12 @@ class InWorkspace:
 
         async def handle(request: web.BaseRequest) -> web.Response:
             nonlocal answer
-            if request.path != "/answer" or not gateway.admits(request):
+            if request.path not in ("/answer", "/printed") or not gateway.admits(request):
                 return await gateway.handle(request)
-            answer = await request.read()
+            text = (await request.read()).decode("utf-8-sig", errors="replace")
+            answer = as_shown(text) if request.path == "/printed" else text
             return web.Response()
 
         ran = await run_guest(self._sandbox, directory, "agent", handle)
         conversation.ended(ran.status, ran.output)
-        return answer.decode("utf-8-sig", errors="replace")
+        return answer

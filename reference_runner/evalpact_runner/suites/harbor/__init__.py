@@ -15,7 +15,7 @@ DIFFERENCES = [
     "tasks run on a copy of a root folder under bubblewrap, not in a container: root is the only "
     "user, there is no network, cpus is not enforced, and the image's ENTRYPOINT is not run",
     "the agent is a tool loop with one shell tool and at most 200 steps, not one of Harbor's",
-    "a trial that breaks a limit or runs out of time fails, and its tests are not run",
+    "a trial that breaks a limit, other than its time, fails, and its tests are not run",
     "the tests run in a fresh root with the agent's changes laid over it; if processes were left "
     "running, its commands are first run again",
     "work that gets a reward is tested a second time, to catch a reward that it wrote itself",
@@ -67,7 +67,11 @@ def _tables(name: str, roots: Path | None) -> Json:
     return {
         "spec": {"goal": f"Carry out each of the Harbor tasks in {name}.", "given": ["a shell"]},
         "scaffold": {"kind": "tool-loop", "system": _SYSTEM, "on_overflow": "drop-tool-results"},
-        "environment": {"kind": "rootfs", "roots": str(roots or "/no-roots-were-given")},
+        "environment": {
+            "kind": "rootfs",
+            "roots": str(roots or "/no-roots-were-given"),
+            "grade_after_timeout": True,
+        },
         "budget": {"max_steps": 200, "retries": 2},
         "grader": {"checks": [{"kind": "reward-file"}]},
     }
