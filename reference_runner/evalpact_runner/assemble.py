@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from evalpact.contract.agent_files import is_own_program
+from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.types import Contract, Endpoint, Task
 from evalpact.errors import InputError
 from evalpact.rig import Environment, ExtraTool, Failure, Rig, Route, Scaffold, Tool
@@ -12,6 +14,7 @@ from evalpact.rig.failure import fail_as
 from evalpact.rig.rig import tools_for
 from evalpact.rig.submit import SUBMIT
 from evalpact_runner import references
+from evalpact_runner.routes.masked import MaskedRoute
 from evalpact_runner.watchdog import watching
 
 
@@ -40,13 +43,22 @@ async def assemble(
         tools, extra_tools = ((), {}) if own is None else _offer(contract, own, extras)
         yield Rig(
             contract=contract,
-            routes=built | given,
+            routes=_without_secrets(built, contract) | given,
             scaffold=scaffold,
             environment=environment,
             checks=checks,
             tools=tools,
             extra_tools=extra_tools,
         )
+
+
+def _without_secrets(routes: dict[str, Route], contract: Contract) -> dict[str, Route]:
+    """Only the agent's own model is sent its secrets."""
+    others = routes.keys() - {"model"}
+    if not (others and is_own_program(contract.resolved)):
+        return routes
+    masked = AgentSecrets(contract).masked
+    return routes | {role: MaskedRoute(routes[role], masked) for role in others}
 
 
 def build_route(endpoint: Endpoint, contract: Contract) -> Route:

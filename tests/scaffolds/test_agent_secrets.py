@@ -15,6 +15,7 @@ from evalpact.contract.secret_shapes import in_text
 from tests.scaffolds.test_own_program import contract, run
 from tests.support import service
 from tests.support.commands import call, call_json
+from tests.support.servers import scripted_route
 
 
 def made_up(seed, length=32):
@@ -78,6 +79,26 @@ def test_the_answer_is_graded_before_it_is_masked(tmp_path, monkeypatch):
     other = ("--set", "grader.checks[0].name=other", "--out", tmp_path / "other")
     call("regrade", ran.bundle, *other, status=2)
     assert not (tmp_path / "other").exists()
+
+
+@pytest.mark.parametrize("role", ["judge", "user"])
+def test_no_other_model_is_sent_its_secrets(tmp_path, monkeypatch, role):
+    monkeypatch.setenv("SHOP_TOKEN", token := made_up(22))
+    code = "ask(sys.argv[1]); print('Unsure, with', os.environ['SHOP_TOKEN'])"
+    with scripted_route(lambda body: None) as side:
+        own = {
+            "model": {"id": "side", "max_output_tokens": 99},
+            "route": {"api": "openai-chat", "base_url": side.url},
+        }
+        if role == "judge":
+            ran = run(tmp_path, code, grader={"checks": [{"kind": "exact"}], "judge": own})
+        else:
+            user = own | {"kind": "model", "max_turns": 1}
+            task = {"user": {"context": "Ask again."}}
+            ran = run(tmp_path, code, task=task, environment={"user": user})
+    assert "Unsure, with [secret]" in json.dumps(side.bodies)
+    assert token not in json.dumps(side.bodies)
+    assert call_json("replay", ran.bundle)["identical"]
 
 
 def test_secrets_are_found_in_the_folders_below_the_agents(tmp_path):
