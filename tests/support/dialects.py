@@ -18,6 +18,8 @@ class Said:
     """stop, length, refusal, or a word that no API knows."""
     usage: bool = True
     """100 tokens in, of which 60 read from the cache and 10 written to it; 20 out, 5 reasoning."""
+    read: int | None = None
+    """On the strict route, the input tokens in place of those."""
 
 
 def whole(api, said):

@@ -109,6 +109,10 @@ def _reply(api, body, said):
         if said.usage and '"cache_control"' not in json.dumps(body):
             uncached = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
             document["usage"] |= {"input_tokens": 100} | uncached
+    if said.read is not None:
+        names = ("prompt_tokens", "completion_tokens")
+        names = names if api == "openai-chat" else ("input_tokens", "output_tokens")
+        document["usage"] = dict(zip(names, (said.read, 3), strict=True))
     if not body.get("stream"):
         return web.json_response(document, headers={"x-request-id": "r-1"})
     # The OpenAI SDK's chat_completion_stream_options_param.py.

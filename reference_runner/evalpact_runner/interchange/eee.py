@@ -20,7 +20,7 @@ def eee_lines(bundle: Bundle, summary: Json) -> Iterator[str]:
         message = f"the record needs a score, and {bundle.name} has none"
         raise InputError(f"{message}. {caveats.withheld_because(summary)}", "export a whole run")
     run, source = bundle.run, bundle.run["imported"] or {}
-    model = run["model"] or source.get("model") or "unknown"
+    model = ", ".join(summary.get("models", {})) or run["model"] or source.get("model") or "unknown"
     when = f"{datetime.fromisoformat(run['started']).timestamp():.0f}"
     doubts = [f"{each.claim} {each.quote}".strip() for each in caveats.provenance(bundle)]
     details = {

@@ -55,6 +55,7 @@ class HttpRoute:
         options = endpoint.route.options_as(HttpOptions)
         self._api, self._options = api, options
         self._wants_newer_cap: set[str] = set()
+        self._takes_temperature: dict[str, bool] = {}
         self._endpoint = endpoint
         self._timeout_s = contract.budget.request_timeout_s
         self._base = base_url(options)
@@ -111,7 +112,7 @@ class HttpRoute:
                 await self._server.ready(self._is_up)
             if self._gap_s:
                 await self._wait_for_turn()
-            return await self._with_either_cap(request)
+            return await self._with_temperature_if_taken(request)
         except Failure as failure:
             scrubbed = self._scrub.failure(failure)
         # Raised out here, so that it is not chained to the one that holds the secret.
@@ -131,6 +132,27 @@ class HttpRoute:
             async with self._turn:
                 await asyncio.sleep(self._next_start - time.monotonic())
                 self._next_start = time.monotonic() + self._gap_s / slot.share
+
+    async def _with_temperature_if_taken(self, request: Request) -> Reply:
+        """Leave an optional temperature out, once the model has answered only without it."""
+        model = request.model
+        is_optional = model.temperature_optional and model.temperature is not None
+        if not is_optional or request.prompt.forwarded or self._takes_temperature.get(model.id):
+            return await self._with_either_cap(request)
+        if model.id not in self._takes_temperature:
+            try:
+                reply = await self._with_either_cap(request)
+            except Failure as failure:
+                if failure.code != "route.rejected" or failure.status not in (400, 422):
+                    raise
+            else:
+                self._takes_temperature[model.id] = True
+                return reply
+        reply = await self._with_either_cap(evolve(request, model=evolve(model, temperature=None)))
+        self._takes_temperature[model.id] = False
+        return evolve(
+            reply, defects=(*reply.defects, "temperature: rejected, so it is not sent")
+        )
 
     async def _with_either_cap(self, request: Request) -> Reply:
         """OpenAI's reasoning models reject `max_tokens`, and Ollama ignores its successor.

@@ -1,11 +1,11 @@
 """The loop of an agent that calls tools, whatever form its calls take."""
 
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
-from attrs import evolve, frozen
+from attrs import frozen
 
-from evalpact.resources import Json
 from evalpact.rig import Episode, Failure, Message, Prompt, Reply, ToolCall, ToolResult
+from evalpact.rig.signed import is_signed, unsigned
 from evalpact_runner.scaffolds._prompting import PromptOptions
 
 DROPPED = ToolResult("[This tool result was dropped to save space.]")
@@ -80,22 +80,7 @@ class _Conversation:
         first, notes = self._results[0][0], {"dropped_tool_results": count}
         del self._results[:count]
         for place, message in enumerate(self.messages[first:], first):
-            if (wire := _unbound(message.wire)) != message.wire:
-                self.messages[place] = evolve(message, reasoning="", wire=wire)
+            if is_signed(message):
+                self.messages[place] = unsigned(message)
                 notes["dropped_thinking"] = notes.get("dropped_thinking", 0) + 1
         episode.note("context", **notes)
-
-
-def _unbound(wire: Any) -> Any:
-    """Without Anthropic's signed thinking, which is rejected once what came before it changes."""
-    if isinstance(wire, dict):
-        return {key: _unbound(value) for key, value in wire.items()}
-    if isinstance(wire, list):
-        return [each for each in wire if not (isinstance(each, dict) and _is_bound(each))]
-    return wire
-
-
-def _is_bound(block: Json) -> bool:
-    thinking = block.get("type") in ("thinking", "redacted_thinking")
-    by_gateway = str(block.get("format")).startswith("anthropic")
-    return (thinking or by_gateway) and bool(block.get("signature") or block.get("data"))

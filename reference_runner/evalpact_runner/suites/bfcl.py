@@ -37,7 +37,7 @@ _DIFFERENCES = (
     "where no call is right, BFCL passes a reply that is cut off or refused, and here that fails",
 )
 _AGENT = "# The system under test. Edit it, or override its keys with --set.\n" + endpoint(
-    extra="temperature = 0.001  # BFCL's default\n"
+    extra="temperature = 0.001  # BFCL's default\ntemperature_optional = true\n"
 )
 
 

@@ -26,7 +26,7 @@ DIFFERENCES = [
     "intervals are over tasks, not over papers",
 ]
 _JUDGE = "# The model that decides findings and questions. Edit it.\n" + endpoint(
-    "grader.judge.", "your-judge-model", "temperature = 0\n"
+    "grader.judge.", "your-judge-model", "temperature = 0\ntemperature_optional = true\n"
 )
 _ROLE = (
     "You review the written method of a research idea. It is ready if an engineer could build it "

@@ -113,6 +113,7 @@ class Model:
     """0 if the contract states none."""
     revision: str | None = None
     temperature: float | None = None
+    temperature_optional: bool = False
     top_p: float | None = None
     seed: int | None = None
     reasoning_effort: str | None = None

@@ -10,9 +10,10 @@ from attrs import asdict, evolve
 from evalpact.preflight.report import Exchange
 from evalpact.preflight.synthetic import GREETING, asking, sendable
 from evalpact.resources import Json
-from evalpact.rig import Failure, Message, Reply, Request, Route
+from evalpact.rig import Failure, Message, Prompt, Reply, Request, Route
 from evalpact.rig.failure import fail_as
 from evalpact.rig.retry import LONGEST_HINT_S
+from evalpact.rig.signed import is_signed, unsigned
 
 FIRST_WAIT_S = 0.1
 RETRIES = 5
@@ -55,6 +56,8 @@ class Sender:
         self._exchanges = exchanges
         self._answered: Request | None = None
         self._passing_errors = 0
+        self.signed_after: dict[Message, Prompt] = {}
+        """Each reply with signed thinking, and the prompt to which it is bound."""
 
     async def send(self, request: Request, *, large: bool = False) -> Reply:
         """Raises Rejected, Unanswered or Down. On a slow route, a `large` request gets one go."""
@@ -107,7 +110,7 @@ class Sender:
         waited = 0.0
         while True:
             try:
-                reply = await self._attempt(sendable(request))
+                reply = await self._attempt(sendable(self._with_valid_thinking(request)))
             except Failure as failure:
                 if (
                     failure.cause.outcome == "pending"
@@ -129,7 +132,22 @@ class Sender:
                 self._passing_errors += used["error"]
                 self._answered = self._answered or request
                 self.replies.append(reply)
+                if is_signed(reply.message):
+                    self.signed_after[reply.message] = request.prompt
                 return reply
+
+    def _with_valid_thinking(self, request: Request) -> Request:
+        """Leave signed thinking out wherever a probe has put it after another conversation."""
+        prompt = request.prompt
+        if not self.signed_after or prompt.forwarded:
+            return request
+        messages = tuple(
+            said
+            if self.signed_after.get(said) == evolve(prompt, messages=prompt.messages[:place])
+            else unsigned(said)
+            for place, said in enumerate(prompt.messages)
+        )
+        return evolve(request, prompt=evolve(prompt, messages=messages))
 
     async def _attempt(self, request: Request) -> Reply:
         started = time.monotonic()

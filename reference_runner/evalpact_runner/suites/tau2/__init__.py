@@ -29,7 +29,7 @@ DIFFERENCES = [
     "first message is such a fault",
 ]
 _HERE = Path(__file__).parent
-_COLD = "temperature = 0\n"
+_COLD = "temperature = 0\ntemperature_optional = true\n"
 _FILES: dict[str, str | Path] = {
     "agent.toml": "# The system under test, and the model that plays the user. Edit both.\n"
     + endpoint(extra=_COLD)

@@ -2,8 +2,17 @@
 
 from attrs import evolve
 
-from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
+from evalpact.preflight.prober import (
+    HARMLESS,
+    Findings,
+    Prober,
+    inconclusive,
+    probe,
+    supported,
+    unsupported,
+)
 from evalpact.preflight.probes.answers import SAMPLING
+from evalpact.preflight.reply_faults import defects
 from evalpact.preflight.sending import Rejected
 from evalpact.preflight.synthetic import GREETING, SMALL_CAP, asking
 
@@ -16,12 +25,16 @@ from evalpact.preflight.synthetic import GREETING, SMALL_CAP, asking
 async def parameters(route: Prober) -> Findings:
     model = route.model
     try:
-        await route.ask(asking(GREETING))
+        reply = await route.ask(asking(GREETING))
     except Rejected as rejected:
         evidence = f"the route rejects an output cap of {model.max_output_tokens:,}: {rejected}"
         yield unsupported(evidence, capability="output-length")
         return
     names = [name for name in SAMPLING if getattr(model, name) is not None]
+    if defects(reply, "temperature"):
+        names.remove("temperature")
+        evidence = "the model rejects a temperature, so it runs without one"
+        yield unsupported(evidence, capability="temperature", required=False, fix=HARMLESS)
     yield supported(f"accepted: {', '.join(['max_output_tokens', *names, *model.extra])}")
     if model.reasoning_effort and await _takes_any_effort(route):
         yield inconclusive(

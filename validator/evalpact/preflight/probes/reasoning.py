@@ -3,11 +3,12 @@
 from attrs import evolve
 
 from evalpact.preflight.counting import count, delivery, loop_count
-from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported
+from evalpact.preflight.prober import Findings, Prober, inconclusive, probe, supported, unsupported
 from evalpact.preflight.rewriting import with_more_reasoning
 from evalpact.preflight.sending import Rejected
-from evalpact.preflight.synthetic import after_call
-from evalpact.rig import Message
+from evalpact.preflight.synthetic import after_call, results_of
+from evalpact.rig import Finding, Message, Prompt
+from evalpact.rig.signed import unsigned
 
 
 @probe(
@@ -22,6 +23,9 @@ async def reasoning(route: Prober) -> Findings:
     if said is None or not said.reasoning:
         if route.thinks:
             yield inconclusive("no call came with readable reasoning to trace", required=False)
+        return
+    if prompt := route.sender.signed_after.get(said):
+        yield await _signed(route, prompt, said)
         return
     try:
         finding = await delivery(
@@ -43,6 +47,26 @@ async def reasoning(route: Prober) -> Findings:
     if finding.verdict == "unsupported" and "counted-tools" in route.lacks:
         finding = inconclusive("the count leaves tools out, so it may leave reasoning out too")
     yield finding
+
+
+async def _signed(route: Prober, prompt: Prompt, said: Message) -> Finding:
+    """Signed thinking cannot be altered or moved, so it is sent in its place, and then left out."""
+
+    def turn(message: Message) -> Prompt:
+        return evolve(prompt, messages=(*prompt.messages, message, *results_of(said)))
+
+    if route.scale is None:
+        return inconclusive("without input counts, signed reasoning cannot be traced")
+    whole = await count(route, turn(said))
+    try:
+        shows = await count(route, turn(unsigned(said))) < whole
+    except Rejected:
+        shows = True
+    if shows:
+        return supported("leaving the signed reasoning out changes what the route reads")
+    if route.step > 1 or "counted-tools" in route.lacks:
+        return inconclusive("the input counts are too coarse to trace signed reasoning")
+    return unsupported("the route reads as much without the signed reasoning as with it")
 
 
 def _is_sealed(said: Message) -> bool:

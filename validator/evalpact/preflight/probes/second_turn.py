@@ -49,6 +49,6 @@ async def second_turn(route: Prober) -> Findings:
 
 
 async def replay(route: Prober, said: Message) -> Reply:
-    prompt = route.asking_for_calls(CALL)
+    prompt = route.sender.signed_after.get(said) or route.asking_for_calls(CALL)
     results = results_of(said, "Not recorded. Call the tool again.")
     return await route.ask_full(evolve(prompt, messages=(*prompt.messages, said, *results)))
