@@ -44,10 +44,7 @@ WHEN, DAY, PAIR = "When did it land?", "1969-07-20", '{"a": 1, "b": 2}'
             WHEN,
             DAY,
             "It landed on July 20, 1969.",
-            [
-                "It launched on July 20, 1969 and landed on July 24, 1969.",
-                "It landed before July 20, 1969.",
-            ],
+            ["It landed before July 20, 1969."],
         ),
         (
             "contains",

@@ -23,6 +23,8 @@ from evalpact_runner.graders._answers import (
 )
 
 _LETTER = re.compile(r"([A-Z])|\(([A-Z])\)")
+_TOKEN_GAP = re.compile(r" (?=[,.;:%)]|'s\b)|(?<=[($]) |(?<=\b[A-Z]\.) (?=[A-Z]\.)")
+"""A space that a tokeniser leaves, as in "the Queen 's son", or one between initials."""
 
 
 class TextCheck(AnswerCheck):
@@ -116,6 +118,8 @@ def _spellings(golds: Sequence[str]) -> Iterator[str]:
             yield letter[2] or f"({letter[1]})"
         elif count := re.fullmatch(r"(\w+)((?: [A-Za-z]+)*)", gold):
             yield other_spelling(count[1]) + count[2]
+        if re.search("[A-Za-z]{3}", gold):
+            yield _TOKEN_GAP.sub("", gold)
         if pair := re.fullmatch(r"([^,&]+) (?:and|&) ([^,&]+)", gold):
             yield from (f"{pair[1]} and {pair[2]}", f"{pair[1]} & {pair[2]}")
 

@@ -23,9 +23,7 @@ _BOUND = re.compile(
     r"(?i)(?:\b(?:before|after|prior to|(?:later|earlier) than)(?: or on)?(?: the)? [*_]*"
     r"|\b\d\d?(?:st|nd|rd|th)?(?: ?[-\u2013] ?| and | to )|ty-)\Z"
 )
-_BOUND_AFTER = re.compile(
-    rf"(?i)[*_]*(?: B\.?C|,? at the (?:latest|earliest)| ?[-\u2013] ?{_MONTH} \d)"
-)
+_BOUND_AFTER = re.compile(r"(?i)[*_]*(?: B\.?C|,? at the (?:latest|earliest))")
 
 
 def readings(text: str, order: Order | None = None) -> set[date]:

@@ -17,9 +17,9 @@ _OPEN, _CLOSE = r"[\s:\"'(\[$]*\Z", r"[\"')\]]*"
 OR = pattern("(?:{or}| [ou] )").pattern
 REFUSAL = pattern("{refusal}")
 _NOT_BEFORE = _any(
-    "{not}(?: {filler})*" + _OPEN,
+    "(?<!none ){not}(?: {filler})*" + _OPEN,
     # In "those who do not swim number 5", the negation belongs to the subject.
-    r"(?<!who )(?<!that )(?<!which ){does_not}(?! (?:is|are|was|were|only)\b)"
+    r"(?<!who )(?<!that )(?<!which ){does_not}(?! (?:is|are|was|were|only|until)\b)"
     r"(?: \w+ly)? \w+(?: {link})* [\"'(\[$]*\Z",
     r"(?:\bnot|n't) the [a-z]+ of \Z",
     r"{disowning} [\"'(\[$]*\Z|\bnon-\Z",

@@ -57,6 +57,10 @@ _EMPHASIS = re.compile(
     r"(?<![A-Za-z\d*])(\*{1,3}|_{1,2}(?<!\w_))(?=[^\s*])([^\n]{0,400}?[^\s*])\1(?![A-Za-z\d])"
 )
 _STRAY = re.compile(r"`+|(?<![\w)])\*\*+|\*\*+(?![\w(-])|</?(?:b|i|u|em|strong|code|p)>")
+_CITATION = re.compile(
+    r"(?<=\S)(?:\[\^?\d\d?\^?\])+|(?:(?<=[a-z]{3})|(?<=\b[12]\d{3}))[¹²³⁰⁴-⁹]+"
+    r"|(?:(?<=[a-z]{3})|(?<=\d, [12]\d{3}))\d{1,4}(?=[.,](?!\w))"
+)
 _BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,200})\*\*|\\(?:textbf|mathbf)\{([^{}]{1,200})\}")
 _ENDING = re.compile(r"(?:です|である|입니다| [\u2705\u2714\ufe0f\U0001f1e6-\U0001faff]+)\Z")
 """A polite copula, or an emoji."""
@@ -74,6 +78,11 @@ def straight(text: str) -> str:
 def unstruck(text: str) -> str:
     """Without what is struck through."""
     return re.sub(r"(?<!~)~~(?=[^\s~])[^~\n]{1,400}(?<=\S)~~(?!~)", "", text)
+
+
+def uncited(text: str) -> str:
+    """Without the marks that cite a source, as in "1984[1]" and "in Paris12."."""
+    return _CITATION.sub("", text)
 
 
 def narrow(text: str) -> str:

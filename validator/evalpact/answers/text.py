@@ -9,7 +9,7 @@ from evalpact.answers import dates
 from evalpact.answers.afterthoughts import afterthought, is_counterfactual
 from evalpact.answers.doubts import REFUSAL, is_bounded, is_hedged, is_negated
 from evalpact.answers.json_text import canonical
-from evalpact.answers.markup import layers, plain, straight
+from evalpact.answers.markup import layers, plain, straight, uncited
 from evalpact.answers.question import stems
 from evalpact.answers.reader import MOST_CHARACTERS, Answer, Form
 from evalpact.answers.search import is_denied, is_whole
@@ -23,16 +23,16 @@ _YES_OR_NO = pattern(r"[*_]*({yes_or_no})[*_]*(?:[,.;!]| ?[-–—] |—|\Z)")
 _PREAMBLE = pattern(r"[*_ ]*(?:{preamble}|\Z)|[-*•] \w|1\. ")
 _REASON = re.compile(r" \(| [-–—] |—")
 _OR = pattern(r"[\"',]* \(?{or} (?:an? |the )?[\"']?")
+_MAYBE = pattern(r"{maybe}|{wrong}")
+_BUT = re.compile("but |though ")
 _JOINT = re.compile(r"(?<=[^\W\d]{2})[ -](?=[^\W\d]{2})")
-_RANGE = re.compile(r"(?i)(?<![-\w])\d+ ?[-–] ?\d+(?![-\w])|(?<=between )\d+ and \d+")
+_RANGE = re.compile(r"(?i)(?<![-\w])\d{1,3} ?[-–] ?\d+(?![-\w])|(?<=between )\d{1,3} and \d+")
 _GROUPING = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _ITEM = re.compile(r" *(?:[-*•]|\w\w?[.)]) ")
 _OFFERS = pattern(r"\b(?:options|choices|candidates|possibilities|could be|one of)\b[^.]*:\W*\Z")
 _NAME = r"(?:the )?[^\s,;:]+(?: [^\s,;:]+)?"
 _PROPER = r"(?:the )?\b[A-Z\d][\w'-]*(?: [A-Z][\w'-]*){0,3}"
-_SERIES = re.compile(
-    "|".join(rf"(?:{each}, ){{1,20}}{each},? and {each}" for each in (_PROPER, r"\b[a-z]+\b"))
-)
+_ALTERNATIVES = re.compile(rf"(?:, {_PROPER}){{1,20}},? or {_PROPER}\W*\Z")
 _PAIR = re.compile(rf"(?:\A|\b(?:is|was|are|were) |'s |: )({_PROPER}) and ({_PROPER})\W*\Z")
 _BARE_LIST = re.compile(rf"{_NAME}(?:(?:[,;/] ?|\n){_NAME}){{2,}}|\w+(?: \w+)?\n\w+(?: \w+)?")
 _WEAK = pattern(r"{yes_or_no}|{small}|\(\w\)|(?-i:[a-z])")
@@ -42,11 +42,13 @@ _SET_BEFORE = pattern(
     r"(?:\A|[:是]|\b(?:{is}|was|were|in|so|therefore|thus|called)|'s),?(?: the| an?)?\W*\Z"
 )
 _SET_AFTER = pattern(r"[\"')]*(?:[.,;!。]|\Z| \(| because\b)")
-_CONTRAST = pattern(r"\A(?:while|although|though) [^,]*,|, (?:but|although|though|whereas) .*")
-_OTHER_BEFORE = pattern(
-    r"(?:{name_prefix}[ -]|{comparison} (?:the )?|\b(?:anti|ex|semi|un)-|\w_)\Z"
+_NAME_OR_AMOUNT = re.compile(r"[A-Z][a-z]|\d [a-z]{3}")
+_OTHER = pattern(
+    r"(?:(?-i:{name_prefix}) |(?<!none other) than |, (?:north|south|east|west) of "
+    r"|\b(?:anti|ex|semi|un)-|\w_)\Z"
 )
-_OTHER_AFTER = pattern(r",? {name_suffix}| (?:vs|versus)\b|_\w|-(?:free|less)\b")
+_ASIDE = re.compile(r'"[^"]{9,}"|, (?:which|who) [^,]*,|(?:, | \()or [a-z ]+[,)](?= [a-z])')
+"""A quotation, a relative clause or a gloss. Its doubts are not about the rest of the sentence."""
 
 
 class TextForm(Form[str]):
@@ -111,12 +113,11 @@ class TextForm(Form[str]):
             return same
         if self._is_exact and answer.found != "prose":
             head = layers(plain(_REASON.split(text)[0]))[-1]
-            if self._is_phrase(head):
+            if self._is_phrase(head) and not _NAME_OR_AMOUNT.search(head):
                 is_gold = any(self._is_same(_unaccented(head), each) for each in self._golds)
                 if not is_gold and self.equal(head) is None:
                     return None
-        items = re.sub(f"(?m)^{_ITEM.pattern}|{_GROUPING.pattern}", "", text[:400]).strip(". \n")
-        if _BARE_LIST.fullmatch(items) and not _SMALL.search(items) and not dates.readings(items):
+        if self._is_guesses(text):
             return None
         squeezed = _squeezed(self._normalize(f"{text}\n{plain(text)}"))
         near = [
@@ -134,6 +135,14 @@ class TextForm(Form[str]):
             return False
         return len(words.split()) <= 3 and not self.question.share_in(words)
 
+    def _is_guesses(self, text: str) -> bool:
+        """Whether the text is a list and no more, though the question asks for no list."""
+        items = re.sub(f"(?m)^{_ITEM.pattern}|{_GROUPING.pattern}", "", text[:400]).strip(". \n")
+        is_prose = _SMALL.search(items) or dates.readings(items)
+        return bool(_BARE_LIST.fullmatch(items)) and not (
+            is_prose or self.question.asks_for_several
+        )
+
     def _is_name(self, first: str, rest: str) -> bool:
         """Whether a first sentence is an answer of its own, which the rest does not take up."""
         is_new = not (_COURTESY.match(first) or stems(first) & stems(rest[:400]))
@@ -146,20 +155,22 @@ class TextForm(Form[str]):
         is_echo = self._is_exact and self._is_in_question(gold)
         found, is_offered = None, False
         for place, sentence in enumerate(said):
-            words, before = plain(sentence), said[place - 1] if place else ""
+            words, before = uncited(plain(sentence)), said[place - 1] if place else ""
             is_offered = bool(_OFFERS.search(before) or (is_offered and len(words.split()) < 6))
             if not any(self._places(gold, words)):
-                words = sentence  # The gold may hold what looks like markup.
+                # The gold may hold what looks like a citation, or like markup.
+                words = plain(sentence) if any(self._places(gold, plain(sentence))) else sentence
             for start, end in islice(self._places(gold, words), _MOST_MENTIONS):
-                if is_negated(words, start, end) and not REFUSAL.search(gold):
+                clause = _without_asides(words, start, end)
+                if is_negated(clause, start, end) and not REFUSAL.search(gold):
                     found = found if not _SET_AFTER.match(words, end) else None
                     continue
                 is_doubted = is_offered or self._is_doubted(
-                    *self._one_name(words, start, end, golds)
+                    *self._one_name(clause, start, end, golds)
                 )
                 if is_doubted or is_counterfactual(words, before, self.question):
                     continue
-                if self._is_exact and _is_another(words, start, end, said[max(place - 1, 0) :][:3]):
+                if self._is_exact and self._is_another(words, start, end):
                     continue
                 if _has_rival(words[start:end], text):
                     continue
@@ -187,7 +198,8 @@ class TextForm(Form[str]):
         said, sought = _JOINT.sub("", said), _JOINT.sub("", sought)
         # "Miners" gives miner, but "Adams" is another name than Adam.
         is_plural = words.split()[-1].islower()
-        return len(sought) > 2 and (said == sought or (is_plural and _stem(said) == _stem(sought)))
+        is_same_noun = said == f"{sought}s" or _stem(said) == _stem(sought)
+        return len(sought) > 2 and (said == sought or (is_plural and is_same_noun))
 
     def _is_in_question(self, gold: str) -> bool:
         """Whether the question has the gold, or the prompt offers it beside other answers."""
@@ -209,25 +221,24 @@ class TextForm(Form[str]):
                 return words, min(start, other), max(end, other_end)
         return words, start, end
 
-    def _is_beside_the_point(self, words: str, start: int) -> bool:
-        """Whether a mention is on that side of a "but" which takes up less of the question."""
-        if not (clause := _CONTRAST.search(words)):
-            return False
-        inside = self.question.share_in(clause[0])
-        outside = self.question.share_in(words.replace(clause[0], " "))
-        return inside <= outside if clause.start() <= start < clause.end() else inside > outside
+    def _is_another(self, words: str, start: int, end: int) -> bool:
+        """Whether a mention is in another name, a thing compared with, or one of two for one."""
+        if _OTHER.search(words[:start][-40:]) or re.match(r"_\w|-(?:free|less)\b", words[end:]):
+            return True
+        pair = _PAIR.search(words) if self.question.asks_for_one else None
+        return pair is not None and (start, end) in (pair.span(1), pair.span(2))
 
     def _is_doubted(self, words: str, start: int, end: int) -> bool:
-        if self._is_exact and self._is_beside_the_point(words, start):
+        if _ALTERNATIVES.match(words, end):
             return True
-        if is_denied(words, end, self.question) or REFUSAL.search(words[:start].split("but ")[-1]):
+        if is_denied(words, end, self.question) or REFUSAL.search(_BUT.split(words[:start])[-1]):
             return True
         if re.search(r"\d", words[start:end]) and self._is_exact:
             is_limit = is_bounded(words, start, self.question.asking)
             is_range = _RANGE.fullmatch(words, start, end) is None and any(
                 each.start() <= start and end <= each.end() for each in _RANGE.finditer(words)
             )
-            if is_limit or is_range or len({day for _, day in dates.days_in(words)}) > 1:
+            if is_limit or is_range:
                 return True
         if dates.readings(words[start:end]) and dates.is_bound(words, start, end):
             return True
@@ -265,14 +276,12 @@ def _is_set_apart(words: str, start: int, end: int) -> bool:
     return bool(_SET_BEFORE.search(words[:start][-40:]) and _SET_AFTER.match(words, end))
 
 
-def _is_another(words: str, start: int, end: int, near: list[str]) -> bool:
-    """Whether a mention is part of another name, a thing compared with, or one of a list."""
-    if _OTHER_BEFORE.search(words[:start][-40:]) or _OTHER_AFTER.match(words, end):
-        return True
-    if (pair := _PAIR.search(words)) and (start, end) in (pair.span(1), pair.span(2)):
-        return True
-    if _ITEM.match(words) and sum(bool(_ITEM.match(each)) for each in near) > 1:
-        return True
-    is_item = words[:start].endswith((", ", " and ")) or re.match(",| and ", words[end:])
-    series = _SERIES.finditer(words) if is_item and "," not in words[start:end] else ()
-    return any(each.start() <= start and end <= each.end() for each in series)
+def _without_asides(words: str, start: int, end: int) -> str:
+    """The sentence with each aside that does not hold the mention blanked, so no place moves."""
+
+    def blanked(aside: re.Match[str]) -> str:
+        holds = aside.start() < end and start < aside.end()
+        is_guess = aside.start() == end and _MAYBE.search(aside[0])
+        return aside[0] if holds or is_guess else "~" * len(aside[0])
+
+    return _ASIDE.sub(blanked, words)
