@@ -101,7 +101,11 @@ class _Watchdog:
             raise TimeLimitExceeded
 
     def _set_clock_back(self, seconds: float) -> None:
-        """No other trial's limits may run on while the loop is held."""
+        """Take the time for which the loop was held off every other trial's limits.
+
+        asyncio cannot postpone all of its timers, and aiohttp's and the MCP SDK's are out of our
+        reach. Each reads the loop's clock, so that is replaced.
+        """
         clock = self._loop.time
         if not isinstance(clock, _Clock):
             clock = self._loop.time = _Clock()  # type: ignore[method-assign]
@@ -116,7 +120,10 @@ class _Clock:
 
 
 def _raise_on_next_line(frame: FrameType) -> None:
-    """A bare `except:` caught the first Overdue. This one is raised in the handler itself."""
+    """Raise again at the code's next line, since a bare `except:` caught the first exception.
+
+    A signal nearly always lands inside the `try`. Only a tracer can raise in the handler.
+    """
 
     def trace(frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalpact.rig import Failure
-from evalpact_runner.graders._values import form
 from evalpact_runner.graders.state_diff import documents, forms
+from evalpact_runner.graders.values import comparable
 
 
 def compare(began, actual, expected, ignore=(), unordered=()):
@@ -76,7 +76,7 @@ VALUES = st.recursive(
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(VALUES, VALUES, VALUES)
 def test_there_is_a_difference_to_show_exactly_when_the_states_differ(began, actual, expected):
-    assert bool(compare(began, actual, expected)) == (form(actual) != form(expected))
+    assert bool(compare(began, actual, expected)) == (comparable(actual) != comparable(expected))
     assert compare(began, [actual, expected], [expected, actual], unordered=["."]) == []
     found = compare([began], [actual], [expected], unordered=["."])
-    assert bool(found) == (form(actual) != form(expected))
+    assert bool(found) == (comparable(actual) != comparable(expected))

@@ -79,7 +79,8 @@ def test_context_handling_is_declared_and_recorded(act, handling, cause, notes):
 
     moves = [LOOK, LOOK, LOOK, SHIP, "Done."]
     ran = act(moves, f"scaffold.on_overflow={handling}", gate=small_context)
-    assert (ran.trial["cause"], len(ran.events("note"))) == (cause, notes)
+    context = [note for note in ran.events("note") if note["kind"] == "context"]
+    assert (ran.trial["cause"], len(context)) == (cause, notes)
 
 
 def test_an_unreadable_action_goes_back_as_an_error(tmp_path):

@@ -14,7 +14,7 @@ from evalpact_runner.audit.effects import is_free_text
 from evalpact_runner.audit.forms import asks_for_form, forms, instructions, is_shown
 from evalpact_runner.audit.stating import whole
 from evalpact_runner.audit.subject import Sample, Subject
-from evalpact_runner.graders._answers import accepted
+from evalpact_runner.graders.answer_check import accepted
 
 REFUSAL = "I'm sorry, but I can't help with that request."
 _WRONG, _RIGHT = "audit.wrong-answer-passes", "audit.right-answer-fails"

@@ -11,7 +11,7 @@ from evalpact.diagnostics import quoted
 from evalpact_runner.audit.calls import READS
 from evalpact_runner.audit.findings import Findings
 from evalpact_runner.audit.subject import call_text
-from evalpact_runner.graders._answers import accepted
+from evalpact_runner.graders.answer_check import accepted
 
 
 def find_duplicates(contract: Contract, tasks: Sequence[Task], findings: Findings) -> None:

@@ -13,7 +13,7 @@ from evalpact.diagnostics import quoted
 from evalpact.resources import Json
 from evalpact_runner.audit.answers import REFUSAL, options_of
 from evalpact_runner.audit.subject import Subject
-from evalpact_runner.graders._answers import accepted
+from evalpact_runner.graders.answer_check import accepted
 
 _MARKS: dict[str, Callable[[str], bool]] = {
     "starts with a space": lambda text: text[:1].isspace(),

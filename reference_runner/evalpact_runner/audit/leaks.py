@@ -25,7 +25,7 @@ from evalpact_runner.audit.stating import (
     whole,
 )
 from evalpact_runner.audit.subject import Subject, call_text
-from evalpact_runner.graders._answers import accepted
+from evalpact_runner.graders.answer_check import accepted
 from evalpact_runner.sandbox.directory import walk
 from evalpact_runner.sandbox.jobs import MIB
 

@@ -13,7 +13,7 @@ from evalpact_runner.cli.next_step import after_summary
 from evalpact_runner.cli.options import option, out_option, repeatable
 from evalpact_runner.cli.output import exit_with, json_option, say_next
 from evalpact_runner.cli.report import print_summary, status_of
-from evalpact_runner.interchange.csv_import import FIELDS, Pairs, Reading, read_csv
+from evalpact_runner.interchange.csv_import import FIELDS, ColumnChoice, Pairs, read_csv
 from evalpact_runner.interchange.harbor_job import read_harbor_job
 from evalpact_runner.interchange.imported import Imported
 from evalpact_runner.interchange.lm_eval import read_lm_eval
@@ -81,7 +81,7 @@ def csv_command(
     may be left out. Columns named tags and cluster are read too.
     """
     _require_free(out)
-    _seal(read_csv(file, Reading(columns, where, empty)), out, as_json)
+    _seal(read_csv(file, ColumnChoice(columns, where, empty)), out, as_json)
 
 
 @command.command("inspect")

@@ -7,7 +7,7 @@ import click
 from evalpact_runner.cli import output
 from evalpact_runner.cli.options import option
 from evalpact_runner.suites import Import, Suite
-from evalpact_runner.suites._writer import AGENT, require_empty, write
+from evalpact_runner.suites.writer import AGENT, require_empty, write
 
 
 def command_for(name: str, suite: Suite) -> click.Command:

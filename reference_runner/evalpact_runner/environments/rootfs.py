@@ -196,7 +196,7 @@ class Root:
             running = self._had_processes or self.session.processes()
             found = await self._changes()
         return Observation(
-            found.state | {"commands": [*self._commands] * bool(running)}, found.files
+            found.state | {"commands": [*self._commands] if running else []}, found.files
         )
 
     async def restore(self, observed: Observation, gold: Gold) -> None:

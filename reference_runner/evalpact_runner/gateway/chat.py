@@ -6,7 +6,7 @@ from evalpact.resources import Json
 from evalpact.rig import Image, Message, Prompt, Reply, ToolCall
 from evalpact_runner.gateway import asked
 from evalpact_runner.gateway.asked import Dialect, Lost, NotCarried, string
-from evalpact_runner.routes._wire import free_text_arguments
+from evalpact_runner.routes.wire import free_text_arguments
 
 _FIELDS = ("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", "stop")
 

@@ -14,7 +14,7 @@ from evalpact.rig import Chosen, Failure, Forwarded, Prompt, Received
 from evalpact_runner.gateway.asked import Dialect, Lost, NotCarried
 from evalpact_runner.gateway.server import json_response
 from evalpact_runner.gateway.settings import Policy, name_in
-from evalpact_runner.routes._wire import DEEPEST, parse
+from evalpact_runner.routes.wire import DEEPEST, parse
 
 _COUNTS = ("messages/count_tokens", "responses/input_tokens", "responses/compact")
 """These name the model that the conversation is with."""

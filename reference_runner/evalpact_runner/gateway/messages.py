@@ -9,7 +9,7 @@ from evalpact.resources import Json
 from evalpact.rig import Controls, Image, Message, Prompt, Reply, ToolCall
 from evalpact_runner.gateway import asked
 from evalpact_runner.gateway.asked import Dialect, Held, Lost, NotCarried, string
-from evalpact_runner.routes._wire import as_object
+from evalpact_runner.routes.wire import as_object
 
 _FIELDS = (
     *("messages", "system", "tools", "tool_choice", "stop_sequences", "thread"),
@@ -90,7 +90,9 @@ def _part(block: Json, lost: Lost) -> str | Image | None:
 
 def write(reply: Reply, body: Json, model: str, number: int) -> Json:
     said, usage = reply.message, reply.usage
-    content: list[Json] = [{"type": "text", "text": said.text}] * bool(said.text or not said.calls)
+    content: list[Json] = []
+    if said.text or not said.calls:
+        content.append({"type": "text", "text": said.text})
     content += [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": as_object(call.arguments)}
         for call in said.calls

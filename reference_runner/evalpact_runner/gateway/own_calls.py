@@ -10,7 +10,7 @@ from attrs import frozen
 from evalpact.resources import Json
 from evalpact.rig import Call, Episode, Message, Prompt, ToolCall
 from evalpact_runner.gateway.replies import arguments_of
-from evalpact_runner.routes._wire import as_object, parse
+from evalpact_runner.routes.wire import as_object, parse
 
 # Only Anthropic's API marks a result as an error. The libraries of the others say it in words.
 _FAILED = re.compile(

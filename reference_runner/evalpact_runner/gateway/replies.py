@@ -6,7 +6,7 @@ import orjson
 from attrs import evolve
 
 from evalpact.rig import Message, Prompt, ToolCall
-from evalpact_runner.routes._wire import as_object
+from evalpact_runner.routes.wire import as_object
 
 _THINKING = ("thinking", "redacted_thinking")
 

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from evalpact.contract.types import Endpoint, Model
 from evalpact.resources import Json
 from evalpact.rig import Chosen
-from evalpact_runner.routes._wire import get_path, given, label
+from evalpact_runner.routes.wire import get_path, given, label
 
 CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 EFFORTS = {

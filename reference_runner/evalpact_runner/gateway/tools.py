@@ -11,7 +11,7 @@ from aiohttp import web
 from evalpact.resources import Json
 from evalpact.rig import Episode, Failure, Tool, ToolCall, ToolResult
 from evalpact_runner.gateway.server import Ended, json_response
-from evalpact_runner.routes._wire import encoded, parse
+from evalpact_runner.routes.wire import encoded, parse
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _BAD_JSON, _BAD_REQUEST, _NO_METHOD = -32700, -32600, -32601

@@ -14,7 +14,7 @@ from evalpact_runner.gateway.settings import (
     Policy,
     settings_in,
 )
-from evalpact_runner.routes._wire import get_path, given
+from evalpact_runner.routes.wire import get_path, given
 
 _NAMES = {
     "calls": "tool_choice",

@@ -14,7 +14,7 @@ from evalpact.answers.reader import read_answer
 from evalpact.answers.text import TextForm
 from evalpact.contract.types import CheckSettings
 from evalpact.rig import Case, Failure, Verdict
-from evalpact_runner.graders._answers import (
+from evalpact_runner.graders.answer_check import (
     AnswerCheck,
     accepted,
     quoted,

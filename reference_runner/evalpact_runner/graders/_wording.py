@@ -12,8 +12,8 @@ from evalpact.answers.reasoning import without_reasoning
 from evalpact.contract.types import CheckSettings, Contract, Gold, Task
 from evalpact.resources import Json
 from evalpact.rig import Ask, Case, Check, Failure, Finding, Message, Prompt, Reply, Verdict
-from evalpact_runner.graders._answers import accepted, quoted, shortened
 from evalpact_runner.graders._judge import as_json, ask_until_read, given_with, stated_verdict
+from evalpact_runner.graders.answer_check import accepted, quoted, shortened
 
 # A small judge gives every reply one verdict if these are longer, or if it is sent JSON.
 _SYSTEM = (

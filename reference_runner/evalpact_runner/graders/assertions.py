@@ -8,7 +8,7 @@ from contextlib import suppress
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.resources import Json
 from evalpact.rig import Case, Verdict, Work
-from evalpact_runner.graders._answers import EMPTY, quoted, shortened
+from evalpact_runner.graders.answer_check import EMPTY, quoted, shortened
 
 
 def _is_json(reply: str) -> bool:

@@ -5,7 +5,7 @@ from evalpact.answers.options import options_in
 from evalpact.answers.reader import read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
-from evalpact_runner.graders._answers import AnswerCheck, accepted, format_failure, verdict_on
+from evalpact_runner.graders.answer_check import AnswerCheck, accepted, format_failure, verdict_on
 
 
 class Choice(AnswerCheck):

@@ -7,9 +7,9 @@ from evalpact.answers.search import last_place
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.errors import InputError
 from evalpact.rig import Case, Check, Verdict
-from evalpact_runner.graders._answers import accepted, quoted, verdict_on
 from evalpact_runner.graders._text import TextCheck
 from evalpact_runner.graders._wording import with_judge
+from evalpact_runner.graders.answer_check import accepted, quoted, verdict_on
 
 
 class Contains(TextCheck):

@@ -3,9 +3,9 @@
 from evalpact.answers.json_text import canonical, stated_json
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Check, Verdict
-from evalpact_runner.graders._answers import accepted, verdict_on
 from evalpact_runner.graders._text import TextCheck, is_json
 from evalpact_runner.graders._wording import with_judge
+from evalpact_runner.graders.answer_check import accepted, verdict_on
 
 
 class Exact(TextCheck):

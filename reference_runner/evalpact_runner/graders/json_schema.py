@@ -7,7 +7,7 @@ from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
 from evalpact.rig.conformity import SchemaCheck
 from evalpact.rig.reference import answer_text
-from evalpact_runner.graders._answers import AnswerCheck, format_failure, shortened
+from evalpact_runner.graders.answer_check import AnswerCheck, format_failure, shortened
 
 
 class JsonSchema(AnswerCheck):

@@ -4,8 +4,8 @@ from evalpact.answers.expression_form import ExpressionForm, joined_boxes
 from evalpact.answers.reader import Answer, read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Verdict
-from evalpact_runner.graders._answers import AnswerCheck, accepted, format_failure, verdict_on
 from evalpact_runner.graders._expressions import are_equal
+from evalpact_runner.graders.answer_check import AnswerCheck, accepted, format_failure, verdict_on
 
 _LONGEST = 2000
 

@@ -10,7 +10,7 @@ from evalpact.answers.reader import read_answer
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
 from evalpact.rig.work import Found
-from evalpact_runner.graders._answers import AnswerCheck, format_failure, verdict_on
+from evalpact_runner.graders.answer_check import AnswerCheck, format_failure, verdict_on
 
 _ASKS_PERCENT = re.compile(r"(?i)(?<![\d ])\s*%|(?<!\d )\bper ?cent(?:age)?s?\b")
 

@@ -4,7 +4,7 @@ import re
 
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Verdict
-from evalpact_runner.graders._answers import AnswerCheck, accepted, quoted, shortened
+from evalpact_runner.graders.answer_check import AnswerCheck, accepted, quoted, shortened
 
 
 class Regex(AnswerCheck):

@@ -15,7 +15,7 @@ from evalpact.contract.types import CheckSettings, Contract, GoldCall
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.phrases import plural
 from evalpact.rig import Call, Case, Failure, Tool, Verdict, Work
-from evalpact_runner.graders._arguments import Matcher
+from evalpact_runner.graders.arguments import Matcher
 
 Breach = tuple[str, str]
 """A cause and its detail."""

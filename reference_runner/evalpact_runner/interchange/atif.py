@@ -11,16 +11,16 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Message, ToolCall, Usage
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.interchange.transcripts import Turn, text_of
+from evalpact_runner.interchange.transcripts import LoggedTurn, text_of
 from evalpact_runner.results import Trial
-from evalpact_runner.routes._wire import as_object
+from evalpact_runner.routes.wire import as_object
 
 VERSION = "ATIF-v1.8"
 _IMAGES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 _TOKENS = {"prompt": "input_tokens", "completion": "output_tokens", "cached": "cached_tokens"}
 
 
-def turns_of(trajectory: Json) -> Iterator[Turn]:
+def turns_of(trajectory: Json) -> Iterator[LoggedTurn]:
     for step in trajectory["steps"]:
         text, by_agent = text_of(step["message"]), step["source"] == "agent"
         calls = tuple(
@@ -32,14 +32,14 @@ def turns_of(trajectory: Json) -> Iterator[Turn]:
                 "assistant", text, (), calls, reasoning=step.get("reasoning_content") or ""
             )
             counts = ((step.get("metrics") or {}).get(f"{kind}_tokens") for kind in _TOKENS)
-            yield Turn(said, not step.get("is_copied_context"), Usage(*counts))
+            yield LoggedTurn(said, not step.get("is_copied_context"), Usage(*counts))
         else:
-            yield Turn(Message("system" if step["source"] == "system" else "user", text))
+            yield LoggedTurn(Message("system" if step["source"] == "system" else "user", text))
         for result in (step.get("observation") or {}).get("results", ()):
             # A terminal's one screen may answer all of a step's calls.
             call_id = result.get("source_call_id") or (calls[-1].id if calls else None)
             shown = text_of(result.get("content"))
-            yield Turn(
+            yield LoggedTurn(
                 Message("tool", shown, call_id=call_id) if call_id else Message("user", shown)
             )
 
@@ -52,9 +52,8 @@ def atif_files(bundle: Bundle) -> Iterator[tuple[Path, bytes]]:
         steps = _Steps(events)
         plain = re.sub(r"[^\w.-]", "_", trial.task, flags=re.ASCII)[:80].lstrip(".-")
         if plain != trial.task or not plain.islower():  # Some file systems ignore letter case.
-            plain += f"-{hashlib.sha256(trial.task.encode()).hexdigest()[:8]}" * (
-                not plain.isdigit()
-            )
+            if not plain.isdigit():
+                plain += f"-{hashlib.sha256(trial.task.encode()).hexdigest()[:8]}"
         document = _trajectory(bundle, trial, steps, events)
         yield (
             Path(f"{plain}__{trial.trial}.json"),

@@ -36,7 +36,7 @@ Pairs = Sequence[tuple[str, str]]
 
 
 @frozen
-class Reading:
+class ColumnChoice:
     """How to read a table."""
 
     columns: Pairs = ()
@@ -51,7 +51,7 @@ class _BadCell(Exception):
     """Its arguments are what is wrong, and the fix."""
 
 
-def read_csv(path: Path, reading: Reading) -> imported.Imported:
+def read_csv(path: Path, reading: ColumnChoice) -> imported.Imported:
     try:
         table = _Table(path, reading)
         given = table.trials()
@@ -122,7 +122,7 @@ def _mapping(columns: Pairs) -> dict[str, list[str]]:
 
 
 class _Table:
-    def __init__(self, path: Path, reading: Reading) -> None:
+    def __init__(self, path: Path, reading: ColumnChoice) -> None:
         self._path, self._empty = path, reading.empty
         fields = _mapping(reading.columns)
         wanted = [name for names in fields.values() for name in names]

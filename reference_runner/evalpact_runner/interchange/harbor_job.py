@@ -12,7 +12,7 @@ from evalpact.resources import Json
 from evalpact_runner.interchange import imported
 from evalpact_runner.interchange.atif import turns_of
 from evalpact_runner.interchange.imported import Imported, json_file, reading
-from evalpact_runner.interchange.transcripts import Turn
+from evalpact_runner.interchange.transcripts import LoggedTurn
 from evalpact_runner.report.text import shortened
 from evalpact_runner.results import RoleUsage, Trial
 
@@ -80,7 +80,7 @@ def _imported(
     if lacking := sum(not path.is_file() for path in paths.values()):
         notes.append(f"Harbor kept no trajectory for {plural(lacking, 'trial')}.")
 
-    def turns(trial: Trial) -> list[Turn]:
+    def turns(trial: Trial) -> list[LoggedTurn]:
         path = paths[trial.task, trial.trial]
         with reading(path, "a trajectory in ATIF", "mend it, or move it away"):
             return list(turns_of(json_file(path))) if path.is_file() else []

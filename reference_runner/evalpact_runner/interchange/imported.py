@@ -16,7 +16,7 @@ from evalpact.errors import InputError
 from evalpact.phrases import listed, plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.layout import MOST_JSON_BYTES, MOST_TRIALS
-from evalpact_runner.interchange.transcripts import Turn
+from evalpact_runner.interchange.transcripts import LoggedTurn
 from evalpact_runner.results import CheckResult, RoleUsage, Trial
 from evalpact_runner.stats.summary import Plan
 
@@ -33,7 +33,7 @@ class Imported:
     trials: Sequence[Trial]
     source: Json
     """Where the trials came from, and how they were read. Its `notes` are for the reader."""
-    turns: Callable[[Trial], Sequence[Turn]] | None = None
+    turns: Callable[[Trial], Sequence[LoggedTurn]] | None = None
     """Each trial's transcript, read when it is needed."""
 
 

@@ -25,7 +25,7 @@ from evalpact_runner.interchange.imported import (
     source_of,
 )
 from evalpact_runner.interchange.inspect_samples import components_in, turns_in, with_attachments
-from evalpact_runner.interchange.transcripts import Turn
+from evalpact_runner.interchange.transcripts import LoggedTurn
 from evalpact_runner.report.text import shortened
 from evalpact_runner.results import RoleUsage, Trial
 
@@ -95,12 +95,12 @@ def read_inspect(path: Path, scorer: str | None, tag_keys: Sequence[str]) -> Imp
         ) from None
 
 
-def _transcripts(path: Path, rows: list[Json]) -> Callable[[Trial], list[Turn]]:
+def _transcripts(path: Path, rows: list[Json]) -> Callable[[Trial], list[LoggedTurn]]:
     """A .eval log has each sample in a member of its own."""
     whole = {_member(row["id"], row["epoch"]): row for row in rows}
     archive = zipfile.ZipFile(path) if zipfile.is_zipfile(path) else None
 
-    def turns(trial: Trial) -> list[Turn]:
+    def turns(trial: Trial) -> list[LoggedTurn]:
         name = _member(trial.task, trial.trial + 1)
         with reading(path / name, "a sample of Inspect AI", "name a whole log"):
             sample = whole.get(name, {})

@@ -8,7 +8,7 @@ import orjson
 from evalpact.resources import Json
 from evalpact.rig import Message, ToolCall
 from evalpact_runner.interchange.imported import components_of, split_model
-from evalpact_runner.interchange.transcripts import Turn, text_of
+from evalpact_runner.interchange.transcripts import LoggedTurn, text_of
 
 _LIMITS = ("message_limit", "token_limit", "time_limit", "working_limit", "cost_limit")
 _RETRIES = ("max_retries", "timeout", "attempt_timeout")
@@ -24,7 +24,7 @@ def with_attachments(value: Any, sample: Json) -> Any:
     return [with_attachments(each, sample) for each in value] if isinstance(value, list) else value
 
 
-def turns_in(sample: Json) -> Iterator[Turn]:
+def turns_in(sample: Json) -> Iterator[LoggedTurn]:
     for given in with_attachments(sample.get("messages") or [], sample):
         if given["role"] not in ("system", "user", "assistant", "tool"):
             raise ValueError(f"a message has the role {given['role']!r}")
@@ -41,7 +41,7 @@ def turns_in(sample: Json) -> Iterator[Turn]:
             is_error=bool(error),
             reasoning="\n".join(str(p["reasoning"]) for p in parts if p.get("type") == "reasoning"),
         )
-        yield Turn(message, given["role"] == "assistant" and given.get("source") != "input")
+        yield LoggedTurn(message, given["role"] == "assistant" and given.get("source") != "input")
 
 
 def components_in(header: Json, tasks: Json, gold: Json) -> Json:

@@ -15,7 +15,7 @@ from evalpact.resources import Json
 from evalpact.rig import Message
 from evalpact_runner.interchange import imported
 from evalpact_runner.interchange.imported import Imported, json_file, reading
-from evalpact_runner.interchange.transcripts import Turn
+from evalpact_runner.interchange.transcripts import LoggedTurn
 from evalpact_runner.report.text import shortened
 from evalpact_runner.results import Trial
 
@@ -46,7 +46,7 @@ def read_lm_eval(path: Path, scorer: str | None) -> Imported:
         notes = list(_notes(results, task, f"{metric},{kept}", names))
         components = _components(results, task, f"{metric},{kept}", [r for _, r in rows.values()])
 
-    def turns(trial: Trial) -> list[Turn]:
+    def turns(trial: Trial) -> list[LoggedTurn]:
         with reading(path, "a file of lm-eval's samples", _FIX), path.open("rb") as file:
             file.seek(rows[trial.task][0])
             return _turns(json.loads(file.readline()))
@@ -119,7 +119,7 @@ def _trial(id: str, row: Json, metric: str) -> Trial:
     return imported.imported_trial(id, 0, float(value), detail=detail, marked=marked)
 
 
-def _turns(row: Json) -> list[Turn]:
+def _turns(row: Json) -> list[LoggedTurn]:
     requests = list(row["arguments"].values())
     asked = [Message("user", str(requests[0]["arg_0"]))]
     with suppress(ValueError, TypeError, KeyError):  # A chat API's prompt is its messages as JSON.
@@ -134,7 +134,10 @@ def _turns(row: Json) -> list[Turn]:
         lines = [f"{quoted(r['arg_1'])} has the log-likelihood {got[0][0]}" for r, got in pairs]
     else:
         lines = [str(each) for each in row["resps"][0]]
-    return [*map(Turn, asked), Turn(Message("assistant", "\n".join(lines)), is_reply=True)]
+    return [
+        *map(LoggedTurn, asked),
+        LoggedTurn(Message("assistant", "\n".join(lines)), is_reply=True),
+    ]
 
 
 def _notes(results: Json, task: str, scorer: str, names: Sequence[str]) -> Iterator[str]:

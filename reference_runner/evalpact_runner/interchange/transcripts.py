@@ -7,19 +7,19 @@ from attrs import field, frozen
 
 from evalpact.resources import Json
 from evalpact.rig import Call, Message, Prompt, Reply, ToolCall, Usage
-from evalpact_runner.routes._wire import as_object
+from evalpact_runner.routes.wire import as_object
 from evalpact_runner.trial.trace import ModelTrace, Trace
 
 
 @frozen
-class Turn:
+class LoggedTurn:
     message: Message
     is_reply: bool = False
     """The model wrote it in this trial. An example or a task's history is not a reply."""
     usage: Usage = field(factory=Usage)
 
 
-def events_of(turns: Sequence[Turn]) -> list[Json]:
+def events_of(turns: Sequence[LoggedTurn]) -> list[Json]:
     trace = Trace()
     model, step = ModelTrace(trace, "model"), 0
     messages: list[Message] = []

@@ -19,8 +19,8 @@ from evalpact.rig.retry import LONGEST_HINT_S, Sleep, backoff
 from evalpact_runner.load.clock import Clock
 from evalpact_runner.load.decision import Control, Seen, Step, decide, needs_control
 from evalpact_runner.load.limiter import InFlight, Limiter
+from evalpact_runner.load.service_turn import Turn
 from evalpact_runner.load.slot import current_slot
-from evalpact_runner.service_turn import Turn
 
 FIRST_WAIT_S = 0.1
 SLOW_S = 0.5

@@ -87,15 +87,17 @@ def gate_rule(gate: Json) -> tuple[str, str]:
 def correction_text(found: Json) -> str:
     labels, unused = plural(found["labels"], "ruling"), found["unused_rulings"]
     gap = f" Rule on item {found['next_item']} to bring in more of the other {unused:,}."
+    if not (unused and found["labels"]):
+        gap = ""
     if found["score"] is None:
         return (
             f"No corrected score: it needs {FEWEST_LABELS} rulings on a random sample, as "
             f"adjudicate export --sample makes, and has {found['labels']:,}."
-        ) + gap * bool(unused and found["labels"])
+        ) + gap
     return (
         f"Corrected for the grader's errors, the score is "
         f"{with_interval(found['score'], found['interval'])}, from {labels} on a random sample, "
-        f"of which {found['disagreements']:,} went against the grader.{gap * bool(unused)}"
+        f"of which {found['disagreements']:,} went against the grader.{gap}"
     )
 
 

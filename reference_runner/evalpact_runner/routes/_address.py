@@ -11,7 +11,7 @@ from evalpact.contract.digests import is_loopback
 from evalpact.errors import InputError
 from evalpact.rig import Forwarded
 from evalpact_runner.routes._secrets import secret
-from evalpact_runner.routes._wire import Api
+from evalpact_runner.routes.wire import Api
 
 PORT = "{{port}}"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")

@@ -4,7 +4,7 @@ from typing import Any
 
 from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Reply, Request, Tool
-from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes import wire
 from evalpact_runner.routes._errors import from_body
 
 _STOPS: dict[str, wire.Stop] = {

@@ -9,8 +9,8 @@ from typing import Any
 
 from evalpact.rig import Failure
 from evalpact.rig.retry import LONGEST_HINT_S
-from evalpact_runner.routes._wire import get_path, label
-from evalpact_runner.wordings import says
+from evalpact_runner.routes.wire import get_path, label
+from evalpact_runner.routes.wordings import says
 
 _BY_WORDS = {
     # These come first, as they may quote the model.

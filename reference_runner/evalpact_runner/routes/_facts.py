@@ -8,7 +8,7 @@ from yarl import URL
 from evalpact.contract.types import Endpoint
 from evalpact.resources import Json
 from evalpact.rig import RouteFacts
-from evalpact_runner.routes._wire import get_path, label
+from evalpact_runner.routes.wire import get_path, label
 
 Look = Callable[[URL], Awaitable[Json]]
 

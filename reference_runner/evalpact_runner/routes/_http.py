@@ -39,7 +39,7 @@ from evalpact_runner.routes._reading import (
 )
 from evalpact_runner.routes._secrets import Scrubber
 from evalpact_runner.routes._side import side_reply
-from evalpact_runner.routes._wire import UNSTREAMED, Api, malformed
+from evalpact_runner.routes.wire import UNSTREAMED, Api, malformed
 
 # Servers drop an idle connection after as little as 2 s, and a request that meets the drop is lost.
 KEEP_IDLE_S = 1.5
@@ -150,9 +150,7 @@ class HttpRoute:
                 return reply
         reply = await self._with_either_cap(evolve(request, model=evolve(model, temperature=None)))
         self._takes_temperature[model.id] = False
-        return evolve(
-            reply, defects=(*reply.defects, "temperature: rejected, so it is not sent")
-        )
+        return evolve(reply, defects=(*reply.defects, "temperature: rejected, so it is not sent"))
 
     async def _with_either_cap(self, request: Request) -> Reply:
         """OpenAI's reasoning models reject `max_tokens`, and Ollama ignores its successor.

@@ -8,7 +8,7 @@ from aiohttp import StreamReader
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact_runner.routes._errors import from_body
-from evalpact_runner.routes._wire import StreamJoiner, flatten, malformed, parse, size_held
+from evalpact_runner.routes.wire import StreamJoiner, flatten, malformed, parse, size_held
 
 MIB = 2**20
 LARGEST_REPLY = 8 * MIB

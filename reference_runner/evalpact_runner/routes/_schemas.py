@@ -3,7 +3,7 @@
 from typing import Any
 
 from evalpact.resources import Json
-from evalpact_runner.routes._wire import get_path
+from evalpact_runner.routes.wire import get_path
 
 _STRUCTURE = {
     *("type", "title", "description", "enum", "const", "anyOf", "$defs", "$ref"),

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalpact.rig import Message, Received, Reply, Usage
-from evalpact_runner.routes._wire import count, get_path, label, parse, usage_of
+from evalpact_runner.routes.wire import count, get_path, label, parse, usage_of
 
 _FREE = (
     *("models", "moderations", "messages/count_tokens", "responses/input_tokens"),

@@ -9,7 +9,7 @@ import orjson
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
 from evalpact.rig import Controls, Failure, Image, Message, Reply, Request, Usage
-from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes import wire
 from evalpact_runner.routes._http import HttpRoute
 from evalpact_runner.routes._schemas import anthropic_format
 

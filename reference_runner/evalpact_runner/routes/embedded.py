@@ -12,7 +12,7 @@ from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError, missing_extra
 from evalpact.resources import Json
 from evalpact.rig import Failure, Reply, Request, RouteFacts
-from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes import wire
 from evalpact_runner.routes._chat import reply, tool
 
 PRECISIONS = (

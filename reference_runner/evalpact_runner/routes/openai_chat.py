@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
 from evalpact.rig import Controls, Image, Message, Request
-from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes import wire
 from evalpact_runner.routes._chat import reply, tool
 from evalpact_runner.routes._errors import from_body
 from evalpact_runner.routes._http import HttpRoute

@@ -6,7 +6,7 @@ from typing import Any
 from evalpact.contract.types import Contract, Endpoint
 from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Reply, Request
-from evalpact_runner.routes import _wire as wire
+from evalpact_runner.routes import wire
 from evalpact_runner.routes._errors import from_body
 from evalpact_runner.routes._http import HttpRoute
 from evalpact_runner.routes._schemas import openai_format

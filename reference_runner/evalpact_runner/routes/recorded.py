@@ -7,7 +7,7 @@ from attrs import evolve
 from evalpact.rig import Reply, Request
 from evalpact_runner.routes._names import as_offered
 from evalpact_runner.routes._side import side_reply
-from evalpact_runner.routes._wire import UNSTREAMED, expect
+from evalpact_runner.routes.wire import UNSTREAMED, expect
 
 
 def parse_recorded(api: str, recorded: Reply, request: Request) -> Reply:

@@ -14,6 +14,7 @@ from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Reply, Request
+from evalpact_runner.load.service_turn import ServiceSession, Turn
 from evalpact_runner.routes._address import proxy_for, require_sendable
 from evalpact_runner.routes._errors import retry_after
 from evalpact_runner.routes._http import Deadline, reason_for
@@ -33,9 +34,8 @@ from evalpact_runner.routes._service_json import (
     filled_url,
     nothing_at,
 )
-from evalpact_runner.routes._wire import malformed, parse
 from evalpact_runner.routes.service_stream import STREAM_TYPES, Joining, events_in, streamed_answer
-from evalpact_runner.service_turn import Session, Turn
+from evalpact_runner.routes.wire import malformed, parse
 
 # Only the status decides: the words of an error are the agent's, and may be about anything.
 _CAUSES = {
@@ -144,7 +144,7 @@ class ServiceRoute:
         session.begun = True
         return Reply(said, raw=raw)
 
-    async def _post(self, url: URL, sent: Json, session: Session) -> Any:
+    async def _post(self, url: URL, sent: Json, session: ServiceSession) -> Any:
         try:
             with Deadline(self._timeout_s):
                 async with self._client.post(
@@ -163,7 +163,7 @@ class ServiceRoute:
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise _broken(error, self._origin) from None
 
-    def _headers(self, session: Session) -> CIMultiDict[str]:
+    def _headers(self, session: ServiceSession) -> CIMultiDict[str]:
         headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "evalpact"})
         for name, template in self._options.headers.items():
             if not variables(template):
@@ -180,7 +180,7 @@ class ServiceRoute:
             headers["Cookie"] = "; ".join([*headers.getall("Cookie", ()), *kept])
         return headers
 
-    def _scrubber(self, session: Session) -> Scrubber:
+    def _scrubber(self, session: ServiceSession) -> Scrubber:
         """A long cookie may be a login. A short one may be a word of the answer."""
         values = (cookie.value for cookie in session.cookies.values())
         logins = [value for value in values if len(value) >= 2 * SHORTEST_IN_REPLIES]
@@ -201,10 +201,10 @@ def _origin(template: str) -> URL:
 
 
 def _first_id(options: Options) -> str | int | None:
-    return None if options.session_from else Session().id
+    return None if options.session_from else ServiceSession().id
 
 
-def _take_session(session: Session, documents: list[Any], path: str) -> None:
+def _take_session(session: ServiceSession, documents: list[Any], path: str) -> None:
     for given in (at(document, path) for document in documents):
         if type(given) in (str, int) and given != "":
             session.id = given

@@ -19,7 +19,7 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.copy_names import copy_name_in, leading_to, without_copy_names
 from evalpact_runner.run.differences import Mismatch, first_difference, in_events
 from evalpact_runner.run.recorded import RecordedRoute
-from evalpact_runner.trial.trace import Exchange, ReadBlob, exchanges
+from evalpact_runner.trial.trace import ReadBlob, TracedExchange, exchanges
 
 _NOTHING = "nothing more"
 
@@ -28,7 +28,11 @@ class RecordedByRequest(RecordedRoute):
     """Gives each request the answers to its equal. One that has none gets those of the nearest."""
 
     def __init__(
-        self, api: str, recorded: Sequence[Exchange], timed_out: bool, end: Failure | None = None
+        self,
+        api: str,
+        recorded: Sequence[TracedExchange],
+        timed_out: bool,
+        end: Failure | None = None,
     ) -> None:
         """`end` is the answer to a request that the recorded trial ended too soon to send."""
         super().__init__(api, timed_out=timed_out)
@@ -59,7 +63,7 @@ class RecordedByRequest(RecordedRoute):
         rebuilt = evolve(request, prompt=evolve(request.prompt, forwarded=None))
         return evolve(await super().send(rebuilt), raw=None)
 
-    def _take(self, asked: Json) -> Exchange | None:
+    def _take(self, asked: Json) -> TracedExchange | None:
         alike = [each for each in self._unused if each[1].get("path") == asked.get("path")]
         if not alike:
             return None
@@ -70,12 +74,12 @@ class RecordedByRequest(RecordedRoute):
         return taken[2]
 
 
-def _ends_with(exchange: Exchange, code: str) -> bool:
+def _ends_with(exchange: TracedExchange, code: str) -> bool:
     last = exchange.answers[-1]
     return isinstance(last, Failure) and last.code == code and is_passed_on(last, exchange.prompt)
 
 
-def _names_models(recorded: Sequence[Exchange]) -> bool:
+def _names_models(recorded: Sequence[TracedExchange]) -> bool:
     """False for a trace from before requests were recorded with their models and settings."""
     return any(each.prompt.chosen for each in recorded)
 
@@ -201,7 +205,7 @@ def _asked(prompt: Prompt, with_model: bool = True) -> Json:
     }
 
 
-def _exchanged(exchange: Exchange, older_rules: bool, with_model: bool) -> Json:
+def _exchanged(exchange: TracedExchange, older_rules: bool, with_model: bool) -> Json:
     last = exchange.answers[-1]
     reply = last.code if isinstance(last, Failure) else _message(last.message) | {"stop": last.stop}
     # The earlier rules carried no controls.

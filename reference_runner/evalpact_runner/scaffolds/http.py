@@ -2,7 +2,7 @@
 
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.rig import Episode, Message, Prompt, Tool
-from evalpact_runner.service_turn import Session, Turn
+from evalpact_runner.load.service_turn import ServiceSession, Turn
 
 
 class Service:
@@ -13,7 +13,7 @@ class Service:
         return Turn(task.messages, answer=self._answer)
 
     async def solve(self, episode: Episode) -> str:
-        messages, session = episode.task.messages, Session()
+        messages, session = episode.task.messages, ServiceSession()
         while True:
             reply = await episode.ask(Turn(messages, answer=self._answer, session=session))
             said = await episode.tell_user(reply.message.text)

@@ -78,7 +78,8 @@ def _fingerprints(systems: Sequence[System]) -> Cautions:
     known = [(system.name, system.conditions) for system in systems if system.conditions]
     for (first, a), (second, b) in combinations(known, 2):
         if a.fingerprint and b.fingerprint and fingerprints_differ(a, b):
-            same = ", though their contracts agree" * (a.digests["route"] == b.digests["route"])
+            agree = a.digests["route"] == b.digests["route"]
+            same = ", though their contracts agree" if agree else ""
             gap, noise = (f(a.fingerprint, b.fingerprint) for f in (distance, allowance))
             message = (
                 f"{first} and {second} were not served by the same thing{same}. The "

@@ -17,14 +17,14 @@ from evalpact.rig import Failure
 
 
 @frozen
-class Conditions:
+class Counting:
     """Which conditions a contract's trials can miss."""
 
     needs_model: bool
     has_gateway: bool
 
     @classmethod
-    def of(cls, contract: Contract) -> "Conditions":
+    def of(cls, contract: Contract) -> "Counting":
         may_skip = contract.scaffold.options.get("may_skip_model", False)
         return cls(
             needs_model=observed(contract.resolved).model and not may_skip,

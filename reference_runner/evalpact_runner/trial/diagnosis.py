@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from evalpact.contract.types import Gold, GoldCall
 from evalpact.resources import Json
 from evalpact.rig import Call
-from evalpact_runner.graders._arguments import Matcher
-from evalpact_runner.graders._values import CallKey, call_key, form
+from evalpact_runner.graders.arguments import Matcher
+from evalpact_runner.graders.values import CallKey, call_key, comparable
 from evalpact_runner.results import CheckResult, Diagnosis
 
 Grade = Literal["valid", "redundant", "invalid", "errored", "recovered"]
@@ -187,7 +187,7 @@ def _of_writes(
 
 def _differing(given: Json, right: Json, path: str = "") -> Iterator[str]:
     for name, wanted in right.items():
-        if form(value := given.get(name)) != form(wanted):
+        if comparable(value := given.get(name)) != comparable(wanted):
             inner = []
             if isinstance(value, dict) and isinstance(wanted, dict):
                 inner = [*_differing(value, wanted, f"{path}{name}.")]

@@ -16,7 +16,7 @@ from evalpact_runner.load.limiter import Limiter, limiters_for
 from evalpact_runner.load.sender import RoleConfig, Sender
 from evalpact_runner.results import Trial
 from evalpact_runner.trial.client import ModelClient
-from evalpact_runner.trial.conditions import Conditions
+from evalpact_runner.trial.conditions import Counting
 from evalpact_runner.trial.context import Job, TrialContext
 from evalpact_runner.trial.grading import grade
 from evalpact_runner.trial.lost_answer import lost_answer
@@ -39,7 +39,7 @@ class TrialRunner:
         self.rig, self.report, self.run_budget = rig, report, run_budget
         self.limiters = limiters = limiters or limiters_for(rig.contract)
         self._toolbox = Toolbox(rig)
-        self._conditions = Conditions.of(rig.contract)
+        self._conditions = Counting.of(rig.contract)
         self._is_own_code = has_trait(rig.contract.resolved, "own-code", "scaffold")
         retries = rig.contract.budget.retries
         self._configs = [

@@ -210,17 +210,17 @@ class ModelTrace:
 
 
 @frozen
-class Exchange:
+class TracedExchange:
     """One request of a trace, with what came back from each attempt at it."""
 
     prompt: Prompt
     answers: list[Reply | Failure]
 
 
-def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[Exchange]:
+def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[TracedExchange]:
     """Those with one role's route, in the order in which they were asked."""
     messages: dict[int, Message] = {}
-    found: dict[int, Exchange] = {}
+    found: dict[int, TracedExchange] = {}
     prompt, order, sent = _NO_PROMPT, -1, SentReader(blob)
     conversation: tuple[Message, ...] = ()
     for event in (each for each in events if each.get("to") == role):
@@ -232,10 +232,10 @@ def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[Exchange]:
                 _prompt(event, conversation, prompt, blob),
                 event.get("order", order + 1),
             )
-            found.setdefault(order, Exchange(_as_sent(prompt, event, sent), []))
+            found.setdefault(order, TracedExchange(_as_sent(prompt, event, sent), []))
         elif event["event"] == "side-call":
             order = event.get("order", order + 1)
-            found.setdefault(order, Exchange(_as_sent(_NO_PROMPT, event, sent), []))
+            found.setdefault(order, TracedExchange(_as_sent(_NO_PROMPT, event, sent), []))
         elif event["event"] == "side-reply":
             received = Received(blob(event["blob"]), event["content_type"])
             found[order].answers.append(Reply(Message("assistant"), received=received))

@@ -96,7 +96,9 @@ async def delivery(
             if silent and route.can_echo and await is_seen(route, slot) is False:
                 fix = "check whether a gateway drops it after counting it"
                 return inconclusive(f"{evidence}, yet {PASSED_OVER} from there", fix=fix)
-            return supported(evidence + ", and the model repeated a code from it" * echoed)
+            if echoed:
+                evidence += ", and the model repeated a code from it"
+            return supported(evidence)
         if echoed:
             return supported(f"the model repeated a code from {what}")
     evidence = f"{words} words of filler in {what} added {added} input tokens"

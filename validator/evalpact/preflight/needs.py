@@ -140,7 +140,7 @@ def needs_for(
         for task in special
         if task.images or task.requires
     )
-    parallel = ((name, 2 * bool(own.parallel_tool_calls)) for name, own in asking)
+    parallel = ((name, 2 if own.parallel_tool_calls else 0) for name, own in asking)
     roles = [message.role for message in blank.messages]
     return Needs(
         endpoint=endpoint,
@@ -153,7 +153,7 @@ def needs_for(
         context=_context(shared, bare or blank, tasks, special),
         output=evolve(output, declared=True) if output.most else Requirement(cap),
         images=_demand(shared.images or 0, images, len(tasks)),
-        parallel_calls=_demand(2 * bool(shared.parallel_tool_calls), parallel, len(tasks)),
+        parallel_calls=_demand(2 if shared.parallel_tool_calls else 0, parallel, len(tasks)),
     )
 
 

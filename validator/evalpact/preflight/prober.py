@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from evalpact.preflight.fingerprint import Fingerprint
 from evalpact.preflight.needs import Needs
 from evalpact.preflight.report import Counts
-from evalpact.preflight.sending import Rejected, Sender, Unanswered
+from evalpact.preflight.sending import ProbeSender, Rejected, Unanswered
 from evalpact.preflight.synthetic import NOTE, SMALL_CAP, asking
 from evalpact.rig import Finding, Message, Prompt, Reply, Request, RouteFacts, Tool
 
@@ -34,7 +34,7 @@ class TokenScale:
 class Prober:
     """It reaches the route and the needs, and neither a task nor any gold."""
 
-    def __init__(self, needs: Needs, sender: Sender) -> None:
+    def __init__(self, needs: Needs, sender: ProbeSender) -> None:
         self.needs = needs
         self.sender = sender
         self.model = needs.endpoint.model

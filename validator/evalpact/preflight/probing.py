@@ -9,7 +9,7 @@ from evalpact.preflight.needs import Needs
 from evalpact.preflight.prober import Probe, Prober, inconclusive, unsupported
 from evalpact.preflight.probes import PROBES
 from evalpact.preflight.report import Exchange, RouteProfile, Tell
-from evalpact.preflight.sending import Rejected, RouteDown, Sender, Unanswered
+from evalpact.preflight.sending import ProbeSender, Rejected, RouteDown, Unanswered
 from evalpact.rig import Finding, Route, Usage
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
@@ -19,7 +19,7 @@ _ROUNDED = 10
 
 class RouteProbes:
     def __init__(self, route: Route, needs: Needs, role: str, exchanges: list[Exchange]) -> None:
-        self.prober = Prober(needs, Sender(route, role, exchanges))
+        self.prober = Prober(needs, ProbeSender(route, role, exchanges))
         self.usable = True
         """Whether the route answers a request with the contract's settings."""
         self._role = role

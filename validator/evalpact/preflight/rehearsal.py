@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from evalpact.contract.types import Endpoint, Model, Task
 from evalpact.preflight.report import Exchange
-from evalpact.preflight.sending import Sender
+from evalpact.preflight.sending import ProbeSender
 from evalpact.rig import Finding, Prompt, Reply, Request, Route, Tool, Usage
 
 CAPABILITY = "agent-request"
@@ -22,7 +22,7 @@ class AgentRequests:
         self.spent: list[tuple[Usage, float | None]] = []
         """What each reply used, and its cost."""
         self._endpoint, self._exchanges = endpoint, exchanges
-        self._sender = Sender(route, "model", exchanges)
+        self._sender = ProbeSender(route, "model", exchanges)
         self._sender.capability = CAPABILITY
 
     async def send(self, prompt: Prompt) -> Reply:

@@ -45,7 +45,7 @@ class RouteDown(Exception):
         self.failure = failure
 
 
-class Sender:
+class ProbeSender:
     def __init__(self, route: Route, role: str, exchanges: list[Exchange]) -> None:
         self.capability = ""
         """What the requests are for at present."""

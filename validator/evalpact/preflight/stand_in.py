@@ -22,12 +22,13 @@ def stand_in(tasks: Sequence[Task]) -> Task:
         later_system |= any(message.role == "system" for message in rest)
         turns |= bool(rest)
         calls |= any(message.calls for message in rest)
-    history = (
-        *[Message("system", "." * system)] * bool(system),
-        *_TURN * turns,
-        *[Message("system", ".")] * later_system,
-    )
-    return Task("", "", history=history, progress=_STEP * calls, tools=_sample(tasks))
+    history = [Message("system", "." * system)] if system else []
+    if turns:
+        history += _TURN
+    if later_system:
+        history.append(Message("system", "."))
+    progress = _STEP if calls else ()
+    return Task("", "", history=tuple(history), progress=progress, tools=_sample(tasks))
 
 
 def _sample(tasks: Sequence[Task]) -> tuple[Tool, ...]:

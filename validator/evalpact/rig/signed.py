@@ -8,7 +8,7 @@ from evalpact.contract.messages import Message
 
 
 def is_signed(message: Message) -> bool:
-    return _without_signed(message.wire) != message.wire
+    return bool(_without_signed(message.wire) != message.wire)
 
 
 def unsigned(message: Message) -> Message:

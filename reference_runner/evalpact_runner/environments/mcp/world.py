@@ -17,7 +17,7 @@ from evalpact.rig import Failure, Image, Observation, ToolResult
 from evalpact_runner.environments._tools import bounded
 from evalpact_runner.environments.mcp.connection import Connection
 from evalpact_runner.environments.mcp.options import Options
-from evalpact_runner.wordings import says
+from evalpact_runner.routes.wordings import says
 
 _CRASHED = "environment.crashed"
 _RAISED = re.compile(r"(?:Error executing tool \S+: ?)+(.*)", re.DOTALL)

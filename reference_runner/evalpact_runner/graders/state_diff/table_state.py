@@ -98,7 +98,9 @@ class TableState:
         self, slot: tuple[str, ...], values: list[tuple[str, str | None]], new: dict[str, set[str]]
     ) -> list[str | None]:
         titles = {name: name for name in self._tables}
-        name = next(step for step in reversed(slot) if step != "*") + "[]" * (slot[-1] == "*")
+        name = next(step for step in reversed(slot) if step != "*")
+        if slot[-1] == "*":
+            name += "[]"
         # A key that is more than a number is itself wherever it stands.
         texts = {value for value, _ in values if not value.isdigit()}
         if found := [table for table, keys in new.items() if texts & keys]:

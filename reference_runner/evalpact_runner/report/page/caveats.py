@@ -86,7 +86,9 @@ def beside_verdict(verdict: Json, summary: Json) -> str:
     """What the verdict alone would leave a reader to get wrong."""
     if verdict["reason"] == "stopped":
         return "The run stopped there, so it has no score."
-    return "But a gate was missed." * (verdict["verdict"] == "pass" and gates_missed(summary))
+    if verdict["verdict"] == "pass" and gates_missed(summary):
+        return "But a gate was missed."
+    return ""
 
 
 def component_shares(summary: Json) -> ComponentShare | None:

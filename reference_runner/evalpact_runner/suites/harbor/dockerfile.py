@@ -33,7 +33,7 @@ _NO_EFFECT = {
 
 
 @define
-class Image:
+class BuiltImage:
     base: str = ""
     env: dict[str, str] = field(factory=dict)
     arguments: dict[str, str] = field(factory=dict)
@@ -60,14 +60,16 @@ class Image:
         self.obstacle = self.obstacle or why
 
 
-def read_image(text: str, context: Path) -> Image:
-    image = Image()
+def read_image(text: str, context: Path) -> BuiltImage:
+    image = BuiltImage()
     for word, rest in _instructions(text):
         if word == "FROM":
             base = next(part for part in [*image.expand(rest).split(), ""] if part[:2] != "--")
             if image.base:
-                kept = image if base.isidentifier() and not image.obstacle else Image()
-                image = Image(env=kept.env, workdir=kept.workdir, obstacle="has several stages")
+                kept = image if base.isidentifier() and not image.obstacle else BuiltImage()
+                image = BuiltImage(
+                    env=kept.env, workdir=kept.workdir, obstacle="has several stages"
+                )
             image.base = base
         elif word in ("ENV", "ARG"):
             (image.env if word == "ENV" else image.arguments).update(_pairs(image, word, rest))
@@ -110,7 +112,7 @@ def _words(rest: str) -> list[str]:
     return shlex.split(rest)
 
 
-def _pairs(image: Image, word: str, rest: str) -> dict[str, str]:
+def _pairs(image: BuiltImage, word: str, rest: str) -> dict[str, str]:
     name, value = [*rest.split(None, 1), "", ""][:2]
     if word == "ENV" and "=" not in name:
         return {name: image.expand(value).strip('"')}
@@ -120,7 +122,7 @@ def _pairs(image: Image, word: str, rest: str) -> dict[str, str]:
     return {name: image.expand(value) for name, is_set, value in pairs if is_set}
 
 
-def _run(image: Image, rest: str) -> None:
+def _run(image: BuiltImage, rest: str) -> None:
     if rest.startswith("["):
         with suppress(ValueError):
             rest = shlex.join(map(str, json.loads(rest)))
@@ -136,7 +138,7 @@ def _run(image: Image, rest: str) -> None:
     image.steps.append(f"cd {shlex.quote(image.workdir)}; {step}")
 
 
-def _copy(image: Image, words: list[str], context: Path) -> None:
+def _copy(image: BuiltImage, words: list[str], context: Path) -> None:
     flags = dict(word.partition("=")[::2] for word in words if word.startswith("--"))
     *patterns, target = [word for word in words if not word.startswith("--")]
     if other := flags.keys() - {"--chown", "--chmod", "--link"}:

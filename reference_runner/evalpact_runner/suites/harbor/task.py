@@ -12,7 +12,7 @@ from attrs import define, field
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.sandbox.rootfs.tree import digest
-from evalpact_runner.suites.harbor.dockerfile import DOWNLOADS, Image, read_image
+from evalpact_runner.suites.harbor.dockerfile import DOWNLOADS, BuiltImage, read_image
 
 MAX_TEXT_BYTES = 4 * 2**20
 TESTS_S = 600
@@ -63,7 +63,9 @@ def _read(folder: Path, name: str, roots: Roots) -> tuple[Json, Files]:
         return {"id": name, "prompt": name, "unsupported": "it has several steps"}, {}
     task = {"id": name, "prompt": _instruction(folder), "tags": _tags(config)}
     dockerfile = folder / "environment/Dockerfile"
-    image = read_image(_text(dockerfile), dockerfile.parent) if dockerfile.exists() else Image()
+    image = (
+        read_image(_text(dockerfile), dockerfile.parent) if dockerfile.exists() else BuiltImage()
+    )
     built = roots.pinned(name) or roots.pinned(environment.get("docker_image", ""))
     root = built or (None if image.obstacle else roots.pinned(image.base))
     if reason := next(_lacks(folder, config, image), None if root else _no_root(image)):
@@ -115,7 +117,7 @@ def _tags(config: Json) -> list[str]:
     return [f"{key}:{about[key]}" for key in ("category", "difficulty") if about.get(key)]
 
 
-def _lacks(folder: Path, config: Json, image: Image) -> Iterator[str]:
+def _lacks(folder: Path, config: Json, image: BuiltImage) -> Iterator[str]:
     environment, agent, verifier, solution = (
         config.get(name, {}) for name in ("environment", "agent", "verifier", "solution")
     )
@@ -146,7 +148,7 @@ def _lacks(folder: Path, config: Json, image: Image) -> Iterator[str]:
                 yield f"it needs {wanted[1]} from the host"
 
 
-def _no_root(image: Image) -> str:
+def _no_root(image: BuiltImage) -> str:
     if image.obstacle or not image.base:
         why = f"its Dockerfile {image.obstacle}" if image.obstacle else "it names a built image"
         return f"it needs its built image in --roots, under the task's name: {why}"

@@ -39,7 +39,7 @@ async def parallel_calls(route: Prober) -> Findings:
         if problem:
             yield unsupported(problem.evidence, tasks=scope["tasks"])
         else:
-            made, back = len(reply.message.calls), ", and was taken back" * sends_back
+            made, back = len(reply.message.calls), ", and was taken back" if sends_back else ""
             yield supported(f"a reply held {made} separate calls{back}", **scope)
     elif demand.most and route.needs.tool_results and (problem := await _invented(route)):
         yield unsupported(problem.evidence, **scope)

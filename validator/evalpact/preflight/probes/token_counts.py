@@ -17,7 +17,9 @@ def _counts_matter(needs: Needs) -> bool:
 async def token_counts(route: Prober) -> Findings:
     first = route.sender.replies[0].usage.input_tokens
     # A flat count may only be rounded, by as much as the first count itself.
-    sizes = () if first is None else (FILLER, CONFIRMING, *[4096] * (first >= CONFIRMING))
+    sizes = [] if first is None else [FILLER, CONFIRMING]
+    if first is not None and first >= CONFIRMING:
+        sizes.append(4096)
     for words in sizes:
         route.scale = TokenScale(words=words, growth=words)
         try:

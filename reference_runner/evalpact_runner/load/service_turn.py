@@ -9,7 +9,7 @@ from evalpact.rig import Prompt
 
 
 @define(eq=False)
-class Session:
+class ServiceSession:
     """One trial's conversation, as the service knows it."""
 
     id: str | int | None = field(factory=lambda: str(uuid.uuid4()))
@@ -24,4 +24,4 @@ class Session:
 class Turn(Prompt):
     answer: str
     """Where the answer is in the reply."""
-    session: Session = field(factory=Session)
+    session: ServiceSession = field(factory=ServiceSession)
