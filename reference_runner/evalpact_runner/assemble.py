@@ -24,6 +24,7 @@ async def assemble(
 ) -> AsyncIterator[Rig]:
     """Build every part, and close them all afterwards. A role in `routes` uses that route."""
     given = dict(routes or {})
+    references.start_afresh(contract)
     built = {
         role: build_route(endpoint, contract)
         for role, endpoint in contract.endpoints.items()

@@ -3,13 +3,20 @@
 import hashlib
 import importlib
 import importlib.util
+import linecache
 import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from evalpact.contract.inputs import IN_CODE
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
+
+CODE_MODULE = "evalpact_code_"
+"""Starts the name of each module whose source is in a contract."""
+_loaded: WeakKeyDictionary[Contract, dict[str, ModuleType]] = WeakKeyDictionary()
 
 
 def resolve(contract: Contract, reference: str) -> Any:
@@ -25,12 +32,31 @@ def module(contract: Contract, where: str) -> ModuleType:
     try:
         if where.endswith(".py"):
             return _from_file(contract.root / where)
+        if where.startswith(IN_CODE):
+            return _from_code(contract, where.removeprefix(IN_CODE))
         return importlib.import_module(where)
     except (Exception, SystemExit) as error:
         raise InputError(
             f"importing {where} failed: {type(error).__name__}: {error}",
             "mend the module, or install what it needs",
         ) from error
+
+
+def start_afresh(contract: Contract) -> None:
+    """Have the contract's own code run again, so that no run sees what an earlier one changed."""
+    _loaded.pop(contract, None)
+
+
+def _from_code(contract: Contract, name: str) -> ModuleType:
+    modules = _loaded.setdefault(contract, {})
+    if name not in modules:
+        loaded = ModuleType(CODE_MODULE + name)
+        source, file = contract.resolved["code"][name], f"<{loaded.__name__}>"
+        sys.modules[loaded.__name__] = loaded  # Dataclasses and type hints look for it there.
+        linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+        exec(compile(source, file, "exec", dont_inherit=True), vars(loaded))
+        modules[name] = loaded
+    return modules[name]
 
 
 def _from_file(path: Path) -> ModuleType:

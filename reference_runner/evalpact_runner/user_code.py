@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import inspect
+import linecache
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from time import perf_counter, thread_time
 from typing import Any
 
 from evalpact.rig.time_limits import TimeLimitExceeded, counting_waits, innermost
+from evalpact_runner.references import CODE_MODULE
 
 QUICK_S = 0.05
 MOST_THREADS = 4096
@@ -83,6 +85,11 @@ def outside_loop() -> Iterator[None]:
 
 def _source_of(function: Callable[..., Any]) -> str:
     """The function's file, and the files beside it that it imports, directly or not."""
+    while isinstance(function, partial):
+        function = function.func
+    home = getattr(function, "__module__", None) or ""
+    if home.startswith(CODE_MODULE):
+        return "".join(linecache.getlines(f"<{home}>"))
     file = getattr(inspect.getmodule(function), "__file__", None)
     first = Path(file or getattr(getattr(function, "__code__", None), "co_filename", ""))
     texts: dict[Path, str] = {}

@@ -19,6 +19,8 @@ from evalpact.diagnostics import Key, quoted
 from evalpact.resources import Json
 
 _LISTED = 20
+IN_CODE = "@"
+"""Starts the name of a module whose source is in the contract, under `code`."""
 MASKED = "the secrets in it"
 """What `Contract.left_out` says of a file that is taken with its secrets masked."""
 
@@ -33,6 +35,13 @@ class Link(str):
 
     def under(self, root: Path) -> str:
         return self.path.relative_to(root).as_posix().join(self.form)
+
+
+class CodeLink(Link):
+    """A reference to a module in the contract itself, which lies under no root."""
+
+    def under(self, root: Path) -> str:
+        return "".join(self.form)
 
 
 def relinked(value: Any, change: Callable[[Link], Any]) -> Any:
@@ -50,6 +59,8 @@ class Inputs:
         """What the contract asks for, though its folder would leave it out."""
         self.masked: Mapping[Path, bytes] = {}
         """What digests count in place of each file that holds a secret."""
+        self.code: Mapping[str, Any] = {}
+        self.used_code: dict[str, str] = {}
         self._left_out: dict[Path, tuple[Key, str]] = {}
         self._problems = problems
         self._fence = fence
@@ -116,6 +127,8 @@ class Inputs:
 
     def _module(self, reference: str, key: Key, folder: Path) -> Any:
         module, colon, name = reference.rpartition(":")
+        if module.startswith(IN_CODE) and not module.endswith(".py"):
+            return self._code(module.removeprefix(IN_CODE), name, key)
         if module.endswith(".py"):
             return self._link(module, key, folder, suffix=colon + name)
         if not all(part.isidentifier() for part in module.split(".")):
@@ -128,6 +141,18 @@ class Inputs:
             if os.path.isfile(folder / file):  # noqa: PTH113
                 return self._link(file, key, folder, suffix=colon + name)
         return reference
+
+    def _code(self, module: str, name: str, key: Key) -> Link | None:
+        source = self.code.get(module)
+        if not isinstance(source, str):
+            message = f"{label(key)} names the module {quoted(module)}, which is not under code"
+            self._problems.add("bad-value", key, message, "add its source there")
+            return None
+        self.used_code[module] = source
+        link = CodeLink(f"{IN_CODE}{module}:{name}")
+        digest = hashlib.sha256(source.encode(errors="surrogatepass")).hexdigest()
+        link.content, link.form = {"sha256": digest, "name": name}, (link[:], "")
+        return link
 
     def _link(
         self, text: str, key: Key, folder: Path, prefix: str = "", suffix: str = ""

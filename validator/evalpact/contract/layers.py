@@ -3,7 +3,7 @@
 import datetime
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,17 +20,22 @@ from evalpact.diagnostics import Key, Place, dotted, quoted
 from evalpact.resources import Json
 
 _STEP = r"[\w-]+|\"[^\"]*\""
-_OVERRIDE = re.compile(rf"\s*((?:{_STEP})(?:\.(?:{_STEP})|\[\d+\])*)\s*=(.*)", re.DOTALL)
+_KEY = rf"(?:{_STEP})(?:\.(?:{_STEP})|\[\d+\])*"
+_OVERRIDE = re.compile(rf"\s*({_KEY})\s*=(.*)", re.DOTALL)
 _DEEP = f"tables and lists nest more than {limits.NESTING} deep"
 _SET = "--set"
+_SET_IN_PYTHON = "set="
 _INDEX = re.compile(r"[0-9]{1,9}")
 
 
 class Layer:
     """One source of keys. Its paths are relative to `folder`."""
 
-    def __init__(self, name: str, folder: Path, data: Any, text: str = "") -> None:
+    def __init__(
+        self, name: str, folder: Path, data: Any, text: str = "", *, from_python: bool = False
+    ) -> None:
         self.name, self.folder, self.data, self.text = name, folder, data, text
+        self.from_python = from_python
 
     def place(self, key: Key, of_name: bool = False) -> Place:
         if not self.text:
@@ -52,6 +57,14 @@ class Layers:
         self.problems = Problems(self.place)
         self._layers: list[Layer] = []
         self._files = 0
+        self.code: dict[str, str] = {}
+        """The source of the functions that were given as values, by the name of its module."""
+
+    def copy(self) -> "Layers":
+        """The same keys, with no problems yet."""
+        other = Layers()
+        other.document, other._layers, other.code = self.document, [*self._layers], {**self.code}
+        return other
 
     def origin(self, key: Key) -> tuple[Layer, Key]:
         """The layer that set a key or, if none did, the nearest table around it."""
@@ -92,9 +105,12 @@ class Layers:
             self.problems.add("too-deep", ("extends",), message, "merge some of the bases", named)
             self.problems.stop_on_errors()
         elif layer := self._read(path, real.parent, named):
-            for key, base in self._bases(layer):
-                self.add_file(layer.folder / base, (*chain, real), layer.place(key))
-            self.add(layer)
+            self.add_with_bases(layer, (*chain, real))
+
+    def add_with_bases(self, layer: Layer, chain: tuple[Path, ...] = ()) -> None:
+        for key, base in self._bases(layer):
+            self.add_file(layer.folder / base, chain, layer.place(key))
+        self.add(layer)
 
     def _read(self, path: Path, folder: Path, named: Place | None) -> Layer | None:
         try:
@@ -130,11 +146,29 @@ class Layers:
             except Unreadable as error:
                 self.problems.add(error.code, (), error.message, error.fix, Place(_SET))
 
+    def set(self, name: str, value_for: Callable[[Key], Any]) -> None:
+        """Override a dotted key with a value from Python."""
+        try:
+            if not (isinstance(name, str) and re.fullmatch(_KEY, name)):
+                raise ValueError(f"{name!r} is not a dotted key, such as budget.trials")
+            key = self._key(re.findall(_STEP, name))
+            self._put(key, value_for(key), _SET_IN_PYTHON)
+        except ValueError as error:
+            self.problems.add("bad-override", (), str(error), place=Place(_SET_IN_PYTHON))
+        except Unreadable as error:
+            self.problems.add(error.code, (), error.message, error.fix, Place(_SET_IN_PYTHON))
+
+    def replace(self, key: Key, value: Any) -> None:
+        """Write a value another way. It is still from the layer that set it."""
+        self.document = _with(self.document, key, value, contract_schema())
+
     def _override(self, text: str) -> None:
         if not (match := _OVERRIDE.fullmatch(text)):
             raise ValueError(f"{quoted(text.partition('=')[0])} does not have the form KEY=VALUE")
         key = self._key(re.findall(_STEP, match[1]))
-        value = _typed(match[2], node_at(self.document, key))
+        self._put(key, _typed(match[2], node_at(self.document, key)), _SET)
+
+    def _put(self, key: Key, value: Any, by: str) -> None:
         if value is None and member(self.document, *key) is None:
             raise ValueError(f"{dotted(key)} is not set, so it cannot be removed")
         data = value
@@ -143,8 +177,9 @@ class Layers:
         if too_deep(data):
             raise Unreadable("too-deep", _DEEP)
         self._forget_revisions(data)
-        self.document = _with(self.document, key, value, contract_schema())
-        self._layers.append(Layer(f"{_SET} {dotted(key)}", Path.cwd(), data))
+        self.replace(key, value)
+        name = f"{by} {dotted(key)}"
+        self._layers.append(Layer(name, Path.cwd(), data, from_python=by == _SET_IN_PYTHON))
 
     def _forget_revisions(self, data: Json) -> None:
         """One model's revision would be a false record of the model that takes its place."""
@@ -152,7 +187,7 @@ class Layers:
             old, new = (member(each, *holder, "model", "id") for each in (self.document, data))
             key = (*holder, "model", "revision")
             replaced = old and new and old != new and member(self.document, *key) is not None
-            if replaced and not self.origin(key)[0].name.startswith(_SET):
+            if replaced and not self.origin(key)[0].name.startswith((_SET, _SET_IN_PYTHON)):
                 self.document = _with(self.document, key, None, contract_schema())
 
     def _key(self, steps: list[str]) -> Key:

@@ -15,9 +15,11 @@ from evalpact.contract.digests import comparable, component_digests, digest, dig
 from evalpact.contract.inputs import Inputs, relinked
 from evalpact.contract.layers import Layer, Layers
 from evalpact.contract.limits import too_deep
+from evalpact.contract.origin import Origin
 from evalpact.contract.problems import TASKS, Problems, is_sound
+from evalpact.contract.python_values import is_in_main, references
 from evalpact.contract.rules.draft import Draft
-from evalpact.contract.schema.nodes import contract_schema, member
+from evalpact.contract.schema.nodes import annotated, contract_schema, member
 from evalpact.contract.schema.resolve import Linker, Resolver
 from evalpact.contract.schema.structure import name_checks, structured
 from evalpact.contract.secrets import find_secrets
@@ -25,12 +27,14 @@ from evalpact.contract.stored import Stored
 from evalpact.contract.tasks.datasets import FORMS
 from evalpact.contract.tasks.logs import LoggedReply
 from evalpact.contract.tasks.replies import COLUMN, ReplyColumn, digest_of_replies
-from evalpact.contract.tasks.sources import records
+from evalpact.contract.tasks.sources import from_rows, records
 from evalpact.contract.tasks.task_set import TaskSet
 from evalpact.contract.text import shown
 from evalpact.contract.types import Contract
 from evalpact.diagnostics import ContractError, Key, Place
 from evalpact.resources import Json
+
+_STORED = "contract.json"
 
 
 def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contract:
@@ -38,6 +42,14 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
 
     Raises ContractError with every mistake. It opens no connection and runs no code.
     """
+    layers, source = layers_of(path)
+    layers.override(overrides)
+    layers.problems.stop_on_errors()
+    return contract_of(Origin(layers, source))
+
+
+def layers_of(path: str | os.PathLike[str]) -> tuple[Layers, Path]:
+    """The keys of a contract's file and its bases, and the file's real path."""
     source = Path(path).absolute()
     if os.path.isdir(source):  # noqa: PTH112
         source /= "contract.toml"
@@ -53,14 +65,35 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Contrac
     else:
         layers.add_file(source)
     layers.problems.stop_on_errors()
-    layers.override(overrides)
-    layers.problems.stop_on_errors()
-    contract = _contract(layers, Path(os.path.realpath(source)), None)
-    if is_own_program(contract.resolved) and (files := AgentSecrets(contract).masked_files()):
+    return layers, Path(os.path.realpath(source))
+
+
+def contract_of(origin: Origin) -> Contract:
+    """Check and resolve the keys, once every override is among them."""
+    layers = origin.layers
+    _capture_main(layers)
+    if layers.code:
+        layers.add(Layer("a function", Path.cwd(), {"code": layers.code}))
+    origin.put_replies_in_file()
+    contract = _contract(layers, origin.source, origin.fence, origin.stored)
+    has_program = origin.fence is None and is_own_program(contract.resolved)
+    if has_program and (files := AgentSecrets(contract).masked_files()):
         # A bundle will hold these files masked, so the digests must count them so too.
         masked = {contract.root / name: data for name, data in files.items()}
-        return _contract(layers, contract.source, None, masked=masked)
-    return contract
+        contract = _contract(layers, origin.source, None, masked=masked)
+    return evolve(contract, origin=origin)
+
+
+def _capture_main(layers: Layers) -> None:
+    """`__main__` is another module in each process, so its functions are taken as source."""
+    named = [
+        key
+        for key, value, notes in annotated(layers.document)
+        if notes.get("x-module") and is_in_main(value) and layers.origin(key)[0].name != _STORED
+    ]
+    found = references([member(layers.document, *key) for key in named], layers.code)
+    for key, reference in zip(named, found, strict=True):
+        layers.replace(key, reference)
 
 
 def load_resolved(document: Json, root: Path, overrides: Sequence[str] = ()) -> Contract:
@@ -89,10 +122,10 @@ def _from_json(
             "wrong-type", (), message, "use a bundle's contract.json", Place("contract.json")
         )
         layers.problems.stop_on_errors()
-    layers.add(Layer("contract.json", root, document))
+    layers.add(Layer(_STORED, root, document))
     layers.override(overrides)
     layers.problems.stop_on_errors()
-    return _contract(layers, root / "contract.json", root, stored)
+    return contract_of(Origin(layers, root / _STORED, root, stored))
 
 
 def _contract(
@@ -109,6 +142,8 @@ def _contract(
     inputs = Inputs(problems, fence)
     inputs.included = _included(layers) | named
     inputs.masked = masked or {}
+    if isinstance(layers.document.get("code"), dict):
+        inputs.code = layers.document["code"]
     find_secrets(layers.document, for_rules)
 
     own_program = is_own_program(layers.document)
@@ -124,7 +159,11 @@ def _contract(
     if member(document, "scaffold", "own_settings"):
         document.setdefault("model", {})
     name_checks(member(document, "grader", "checks"))
-    found, chosen, replies = _tasks(document, problems, inputs, link)
+    document.pop("code", None)
+    if inputs.used_code:
+        document["code"] = inputs.used_code
+    are_rows = layers.origin(TASKS)[0].from_python
+    found, chosen, replies = _tasks(document, problems, inputs, link, are_rows=are_rows)
     if more := inputs.named_and_left_out() - named:
         # A bundle will hold these inside their folders, so the folders' digests must too.
         return _contract(layers, source, fence, stored, named | more, masked)
@@ -138,6 +177,7 @@ def _contract(
 
     if isinstance(document["spec"]["tasks"], list):
         document["spec"]["tasks"] = list(found.kept.values())
+        document["spec"].pop("fields", None)  # The rows have become tasks.
     settings = structured(relinked(document, lambda link: link.under(root)))
     if stored:
         document = stored.without_later_defaults(document, layers.document)
@@ -182,7 +222,7 @@ def _require_known_format(document: Json, problems: Problems) -> None:
 
 
 def _tasks(
-    document: Json, problems: Problems, inputs: Inputs, link: Linker
+    document: Json, problems: Problems, inputs: Inputs, link: Linker, *, are_rows: bool
 ) -> tuple[TaskSet, Sequence[int], dict[str, LoggedReply] | None]:
     """Every sound task, the positions of those that would run, and any replies to them."""
     given = member(document, *TASKS)
@@ -198,7 +238,13 @@ def _tasks(
     table, name = member(document, "spec", "fields"), member(document, *COLUMN)
     has_replies = name and not inline and is_sound(problems.broken, COLUMN)
     column = ReplyColumn(name, given, table, problems) if has_replies else None
-    found.read(column.records() if column else records(given, table, problems), keep=inline)
+    if column:
+        rows = column.records()
+    elif inline and are_rows:
+        rows = from_rows(given, table, problems)
+    else:
+        rows = records(given, table, problems)
+    found.read(rows, keep=inline)
     if not found.numbers:
         problems.add("no-tasks", TASKS, "there are no tasks")
     whole = is_sound(problems.broken, TASKS, ("spec", "subset"))

@@ -306,7 +306,7 @@ class Contract:
     resolved: Json = field(repr=False)
     """The contract as JSON, with bases merged, defaults written and paths relative to `root`."""
     source: Path
-    """The file that was loaded."""
+    """The file that was loaded. For a dict, a name in the folder where it was loaded."""
     root: Path
     inputs: Mapping[str, str] = field(repr=False)
     """Each file under `root` that the contract or a task names, with the SHA-256 of its bytes."""
@@ -315,6 +315,8 @@ class Contract:
     task_digests: Sequence[bytes] = field(default=(), repr=False)
     """The SHA-256 of what is visible of each task, in the order of `tasks`."""
     warnings: tuple[Diagnostic, ...] = field(default=(), repr=False)
+    origin: object = field(default=None, repr=False)
+    """What it was loaded from, for `with_overrides`."""
 
     def task(self, name: str) -> Task:
         """By its id."""

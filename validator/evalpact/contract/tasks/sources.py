@@ -39,6 +39,31 @@ def records(
         problems.add(fault.code, TASKS, fault.message, fault.fix, fault.place)
 
 
+def from_rows(rows: list[Any], table: Json | None, problems: Problems) -> Iterator[tuple[int, Any]]:
+    """The same for a list from Python. Its items are tasks, or rows as a dataset has them."""
+    problems.locate_task = lambda key, _: Place(f"spec.tasks[{key[2]}]")
+    keys = {name for row in rows if isinstance(row, dict) for name in row}
+    are_tasks = "gold" in keys or ("id" in keys and keys <= task_schema().properties.keys())
+    mapping = {} if table is None or table.keys() <= _LAYOUT else table
+    if are_tasks and not mapping:
+        yield from enumerate(rows)
+        return
+    try:
+        _need_columns(rows, mapping, problems)
+    except Unreadable as fault:
+        fix = f"{fault.fix} (name the rows' keys in spec.fields)".strip()
+        problems.add(fault.code, TASKS, fault.message, fix, fault.place)
+        return
+    fields = Fields(mapping or None, (table or {}).get("skip", ()))
+    for number, row in enumerate(rows):
+        try:
+            record = fields.record(row) if isinstance(row, dict) else row
+        except Unreadable as fault:
+            problems.add(fault.code, (*TASKS, number), fault.message, fault.fix, fault.place)
+        else:
+            yield number, tagged(record) if table and table.get("answer_tags") else record
+
+
 def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[tuple[int, Any]]:
     layout = table
     if table and table.keys() <= _LAYOUT:

@@ -1,0 +1,1 @@
+"""Turning live functions into the source of a module that stands alone."""
