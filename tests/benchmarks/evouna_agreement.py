@@ -15,6 +15,7 @@ import random
 import tempfile
 from pathlib import Path
 
+from evalpact_runner.graders import _wording
 from tests.support.commands import call, lines
 from tests.support.servers import put_to_judge, scripted_route
 
@@ -98,7 +99,10 @@ def main():
     parser.add_argument("--sample", type=int, metavar="N", help="N questions, drawn with seed 0")
     parser.add_argument("--judge-url", metavar="URL", help="a Chat Completions server")
     parser.add_argument("--judge-model", metavar="ID", help="the judge, by that server's name")
+    parser.add_argument("--unfit-judge", action="store_true", help="do not test the judge first")
     options = parser.parse_args()
+    if options.unfit_judge:
+        _wording._TASKS_SEARCHED = 0
     if bool(options.judge_url) != bool(options.judge_model):
         parser.error("--judge-url and --judge-model go together")
     rows = judged_rows(options.path)

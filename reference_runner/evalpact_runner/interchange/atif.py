@@ -51,9 +51,9 @@ def atif_files(bundle: Bundle) -> Iterator[tuple[Path, bytes]]:
     for trial, events in bundle.records.traced():
         steps = _Steps(events)
         plain = re.sub(r"[^\w.-]", "_", trial.task, flags=re.ASCII)[:80].lstrip(".-")
-        if plain != trial.task or not plain.islower():  # Some file systems ignore letter case.
-            if not plain.isdigit():
-                plain += f"-{hashlib.sha256(trial.task.encode()).hexdigest()[:8]}"
+        # Some file systems ignore letter case.
+        if (plain != trial.task or not plain.islower()) and not plain.isdigit():
+            plain += f"-{hashlib.sha256(trial.task.encode()).hexdigest()[:8]}"
         document = _trajectory(bundle, trial, steps, events)
         yield (
             Path(f"{plain}__{trial.trial}.json"),

@@ -7,10 +7,6 @@ from evalpact.answers.sentences import sentences
 from evalpact.answers.words import LISTS
 
 _SMALL = frozenset(LISTS["small"])
-_ONE = re.compile(
-    r"(?i)\b(?:what|which|who)(?:'s| is| was) the\b|\bwhich \w+[^\Ws] (?:is|was|has)\b"
-)
-_SEVERAL = re.compile(r"(?i)\b(?:where|(?:what|which|who)(?: \w+)? (?:are|were))\b")
 _NEGATES = re.compile(r"(?i)\b(?:not|never|except|cannot)\b|n't\b")
 
 
@@ -37,15 +33,6 @@ class Question:
     @cached_property
     def is_negative(self) -> bool:
         return bool(_NEGATES.search(self.asking))
-
-    @cached_property
-    def asks_for_one(self) -> bool:
-        return bool(_ONE.search(self.asking))
-
-    @cached_property
-    def asks_for_several(self) -> bool:
-        """Such as "Who are ...?", or "Where ...?", since a place is told by those that hold it."""
-        return bool(_SEVERAL.search(self.asking))
 
     def share_in(self, sentence: str) -> float:
         """How much of the question's wording the sentence repeats, from 0 to 1."""

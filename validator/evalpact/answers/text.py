@@ -22,7 +22,6 @@ _COURTESY = pattern(r"\W*{courtesy}")
 _YES_OR_NO = pattern(r"[*_]*({yes_or_no})[*_]*(?:[,.;!]| ?[-–—] |—|\Z)")
 _PREAMBLE = pattern(r"[*_ ]*(?:{preamble}|\Z)|[-*•] \w|1\. ")
 _REASON = re.compile(r" \(| [-–—] |—")
-_OR = pattern(r"[\"',]* \(?{or} (?:an? |the )?[\"']?")
 _MAYBE = pattern(r"{maybe}|{wrong}")
 _BUT = re.compile("but |though ")
 _JOINT = re.compile(r"(?<=[^\W\d]{2})[ -](?=[^\W\d]{2})")
@@ -42,7 +41,6 @@ _SET_BEFORE = pattern(
     r"(?:\A|[:是]|\b(?:{is}|was|were|in|so|therefore|thus|called)|'s),?(?: the| an?)?\W*\Z"
 )
 _SET_AFTER = pattern(r"[\"')]*(?:[.,;!。]|\Z| \(| because\b)")
-_NAME_OR_AMOUNT = re.compile(r"[A-Z][a-z]|\d [a-z]{3}")
 _OTHER = pattern(
     r"(?:(?-i:{name_prefix}) |(?<!none other) than |, (?:north|south|east|west) of "
     r"|\b(?:anti|ex|semi|un)-|\w_)\Z"
@@ -113,17 +111,18 @@ class TextForm(Form[str]):
             return same
         if self._is_exact and answer.found != "prose":
             head = layers(plain(_REASON.split(text)[0]))[-1]
-            if self._is_phrase(head) and not _NAME_OR_AMOUNT.search(head):
+            if self._is_phrase(head):
                 is_gold = any(self._is_same(_unaccented(head), each) for each in self._golds)
                 if not is_gold and self.equal(head) is None:
                     return None
-        if self._is_guesses(text):
+        items = re.sub(f"(?m)^{_ITEM.pattern}|{_GROUPING.pattern}", "", text[:400]).strip(". \n")
+        if _BARE_LIST.fullmatch(items) and not _SMALL.search(items) and not dates.readings(items):
             return None
         squeezed = _squeezed(self._normalize(f"{text}\n{plain(text)}"))
         near = [
             gold for sought, gold in self._golds.items() if _squeezed(_stem(sought)) in squeezed
         ]
-        return next(filter(None, (self._asserted(gold, text, near) for gold in near)), None)
+        return next(filter(None, (self._asserted(gold, text) for gold in near)), None)
 
     def _answer(self, text: str) -> Answer[str]:
         return Answer(layers(text)[-1], text)
@@ -135,21 +134,13 @@ class TextForm(Form[str]):
             return False
         return len(words.split()) <= 3 and not self.question.share_in(words)
 
-    def _is_guesses(self, text: str) -> bool:
-        """Whether the text is a list and no more, though the question asks for no list."""
-        items = re.sub(f"(?m)^{_ITEM.pattern}|{_GROUPING.pattern}", "", text[:400]).strip(". \n")
-        is_prose = _SMALL.search(items) or dates.readings(items)
-        return bool(_BARE_LIST.fullmatch(items)) and not (
-            is_prose or self.question.asks_for_several
-        )
-
     def _is_name(self, first: str, rest: str) -> bool:
         """Whether a first sentence is an answer of its own, which the rest does not take up."""
         is_new = not (_COURTESY.match(first) or stems(first) & stems(rest[:400]))
         stands_out = first.istitle() or rest.startswith("\n")
         return self._is_exact and is_new and stands_out and self._is_phrase(first)
 
-    def _asserted(self, gold: str, text: str, golds: list[str]) -> str | None:
+    def _asserted(self, gold: str, text: str) -> str | None:
         """The gold as the text words it, if it is asserted and then not taken back."""
         said = [text] if len(sentences(gold)) > 1 else sentences(text)
         is_echo = self._is_exact and self._is_in_question(gold)
@@ -165,9 +156,7 @@ class TextForm(Form[str]):
                 if is_negated(clause, start, end) and not REFUSAL.search(gold):
                     found = found if not _SET_AFTER.match(words, end) else None
                     continue
-                is_doubted = is_offered or self._is_doubted(
-                    *self._one_name(clause, start, end, golds)
-                )
+                is_doubted = is_offered or self._is_doubted(clause, start, end)
                 if is_doubted or is_counterfactual(words, before, self.question):
                     continue
                 if self._is_exact and self._is_another(words, start, end):
@@ -213,19 +202,11 @@ class TextForm(Form[str]):
         said = re.split(r"[,;]| than | and ", rest)[0]
         return " or " in self.question.asking and self.question.share_in(said) > 0
 
-    def _one_name(self, words: str, start: int, end: int, golds: list[str]) -> tuple[str, int, int]:
-        """A mention with the other golds beside it: "X or Y" is no hedge if both are right."""
-        others = [gold for gold in golds if not any(self._places(gold, words[start:end]))]
-        for other, other_end in (place for gold in others for place in self._places(gold, words)):
-            if _OR.fullmatch(words, end, other) or _OR.fullmatch(words, other_end, start):
-                return words, min(start, other), max(end, other_end)
-        return words, start, end
-
     def _is_another(self, words: str, start: int, end: int) -> bool:
         """Whether a mention is in another name, a thing compared with, or one of two for one."""
         if _OTHER.search(words[:start][-40:]) or re.match(r"_\w|-(?:free|less)\b", words[end:]):
             return True
-        pair = _PAIR.search(words) if self.question.asks_for_one else None
+        pair = _PAIR.search(words)
         return pair is not None and (start, end) in (pair.span(1), pair.span(2))
 
     def _is_doubted(self, words: str, start: int, end: int) -> bool:
