@@ -14,6 +14,7 @@ from evalpact_runner.bundle.writer import import_bundle
 from evalpact_runner.interchange.csv_export import csv_lines
 from evalpact_runner.interchange.junit import junit_lines
 from evalpact_runner.interchange.markdown import markdown_lines
+from evalpact_runner.interchange.rows import of_record
 from evalpact_runner.report.page import run_page
 from evalpact_runner.stats.summary import Plan, summarise
 from tests.stats.records import plan_for, trial
@@ -59,7 +60,8 @@ def test_csv_has_a_row_for_each_trial_and_imports_to_the_same_score(run, tmp_pat
 @seeded
 @given(TEXTS)
 def test_no_cell_is_a_formula_whichever_separator_the_spreadsheet_uses(text):
-    table = "".join(csv_lines([trial(text, 0, detail=text, tags=(text,))]))
+    row = of_record(trial(text, 0, detail=text, tags=(text,))) | {"reply": text}
+    table = "".join(csv_lines(list(row), [row]))
     for separator in ",;\t":
         rows = list(csv.reader(io.StringIO(table), delimiter=separator))
         assert len(rows) == 2

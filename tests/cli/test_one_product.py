@@ -14,7 +14,7 @@ import click
 import pytest
 
 from evalpact_runner import cli
-from evalpact_runner.cli import progress
+from evalpact_runner.api import progress
 from tests.support.commands import call, questions, write_contract
 from tests.support.servers import mock_route
 

@@ -3,8 +3,8 @@
 import threading
 from contextlib import contextmanager
 
+from evalpact_runner.api.comparing import comparison_of
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.cli.view import comparison_of
 from evalpact_runner.report.page.server import Viewer
 
 MARKUP = '</script></title><img src=x onerror="window.broken=1">\'"{{ 7 * 7 }}&#%'

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from evalpact_runner.api.progress import status
 from evalpact_runner.cli import output
-from evalpact_runner.cli.progress import status
 
 JOBS = {
     "Write a contract": {

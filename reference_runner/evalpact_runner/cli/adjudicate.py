@@ -8,11 +8,11 @@ from attrs import asdict
 
 from evalpact.phrases import plural
 from evalpact.resources import Json
+from evalpact_runner.api.adjudicating import SHEET, Selection, apply_rulings, export_review
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.cli.options import COUNT, PATH, option, path_option, repeatable, task_option
 from evalpact_runner.cli.output import json_option, say, say_json, say_next, typed
 from evalpact_runner.report.text import correction_text
-from evalpact_runner.run.adjudicate import SHEET, Selection, apply_rulings, export_review
 
 _bundles = click.argument("bundles", nargs=-1, required=True, type=PATH, metavar="BUNDLE...")
 

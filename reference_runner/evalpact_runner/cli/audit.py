@@ -5,14 +5,9 @@ from typing import Any
 
 import click
 
-from evalpact import Contract
-from evalpact.resources import Json
-from evalpact_runner.audit.auditing import AuditOptions, audit
+from evalpact_runner.api.auditing import audit_contract
 from evalpact_runner.cli import live, options
 from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_next, typed
-from evalpact_runner.interchange.destination import require_new, write_file
-from evalpact_runner.report.audit_text import audit_text
-from evalpact_runner.report.page import audit_page
 
 
 @click.command("audit")
@@ -30,7 +25,6 @@ def command(
     contract: Path,
     overrides: tuple[str, ...],
     html: Path | None,
-    force: bool,
     as_json: bool,
     **asked: Any,
 ) -> None:
@@ -38,25 +32,17 @@ def command(
 
     Nothing is sent to the model under test. Exits 1 if there is a finding.
     """
-    loaded = options.load_contract(contract, overrides)
-    if html:
-        require_new(html, force=force)
-    found = audited(loaded, AuditOptions(**asked))
-    if html:
-        write_file(html, [audit_page(found)], bundle=None, force=force)
-    say_json(found) if as_json else say(audit_text(found))
+    found = audit_contract(contract, set=overrides, html=html, progress=live.Terminal(), **asked)
+    if as_json:
+        say_json(found.to_json())
+    else:
+        say(found.text())
     if html:
         say(f"page {html}", err=as_json)
-    if found["findings"]:
-        first = typed("explain", found["findings"][0]["code"])
+    if found.findings:
+        first = typed("explain", found.findings[0]["code"])
         say_next(f"mend or waive each, or read more: {first}")
     else:
         run = typed("run", contract, "--audit", overrides=overrides)
         say_next(f"put the floor beside the score: {run}")
-    exit_with(Exit.FAILED if found["findings"] else Exit.DONE)
-
-
-def audited(contract: Contract, asked: AuditOptions) -> Json:
-    return live.run_with_signals(
-        "audit", lambda shown: audit(contract, asked, shown.advance), halts=False
-    )
+    exit_with(Exit.FAILED if found.findings else Exit.DONE)

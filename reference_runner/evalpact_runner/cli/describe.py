@@ -1,6 +1,5 @@
 """`evalpact describe`."""
 
-import importlib
 import textwrap
 from pathlib import Path
 
@@ -11,14 +10,12 @@ from evalpact import Contract
 from evalpact.contract.describe.bounds import Bound, bounds
 from evalpact.contract.describe.questions import not_recorded, six_questions
 from evalpact.contract.observed import observed
-from evalpact.contract.schema.nodes import has_trait
-from evalpact.diagnostics import Key, suggestion
-from evalpact.errors import InputError
 from evalpact.resources import Json
+from evalpact_runner.api.first_request import first_request
+from evalpact_runner.api.sizing import sizing
 from evalpact_runner.cli import output
 from evalpact_runner.cli.options import PATH, load_contract, option, path_option, set_option
 from evalpact_runner.report.sizing_text import sizing_lines
-from evalpact_runner.run.sizing import sizing
 
 
 @click.command("describe")
@@ -33,7 +30,7 @@ def command(
     """Say what a score under CONTRACT would mean, what it could cost, and what it can detect."""
     contract = load_contract(path, overrides)
     if task is not None:
-        output.say_json(_first_request(contract, task))
+        output.say_json(first_request(contract, task))
     elif as_json:
         output.say_json(_description(contract) | {"detectable": sizing(contract, given)})
     else:
@@ -89,41 +86,3 @@ def _section(title: str, paragraphs: list[str]) -> None:
         output.say(f"\n{title}", color="cyan")
     for text in paragraphs:
         output.say(textwrap.fill(text, 98, initial_indent="  ", subsequent_indent="  "))
-
-
-def _first_request(contract: Contract, task_id: str) -> Json:
-    # Imported here, since nothing else in this command builds a part.
-    import asyncio
-
-    from evalpact.rig import Request
-    from evalpact_runner import assemble
-
-    task = next((each for each in contract.tasks if each.id == task_id), None)
-    if task is None:
-        ids = (each.id for each in contract.tasks[:10_000])
-        raise InputError(f"there is no task {task_id!r}", suggestion(task_id, ids))
-    if not observed(contract.resolved).live:
-        raise InputError("the replies exist already, so no request is sent", "leave out --request")
-    if part := _decided_by_code(contract):
-        raise InputError(
-            f"the first request depends on {part}, and describe runs none of a contract's code",
-            "run the task with `evalpact run --task`, and read it with `evalpact show`",
-        )
-    tools = asyncio.run(assemble.offered_tools(contract, task))
-    prompt = assemble.build_scaffold(contract).opening(task, tools)
-    api = importlib.import_module(f"evalpact_runner.routes.{contract.route.api.replace('-', '_')}")
-    request = Request(contract.model, prompt, contract.route.stream)
-    body: Json = api.body(request, contract.endpoints["model"])
-    return body
-
-
-def _decided_by_code(contract: Contract) -> str | None:
-    parts: list[tuple[str, str, Key]] = [
-        (contract.scaffold.kind, "scaffold", ("scaffold",)),
-        (contract.environment.kind, "environment", ("environment",)),
-        (contract.route.api, "route", ("route",)),
-    ]
-    extras = enumerate(contract.environment.extra_tools)
-    parts += [(tool.kind, "extra tool", ("environment", "extra_tools", n)) for n, tool in extras]
-    coded = (each for each in parts if has_trait(contract.resolved, "own-code", *each[2]))
-    return next((f"the {kind} {part}" for kind, part, _ in coded), None)

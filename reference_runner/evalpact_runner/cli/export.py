@@ -1,36 +1,15 @@
 """evalpact export"""
 
-import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from evalpact.errors import InputError
-from evalpact.resources import Json
-from evalpact_runner.bundle.public import export_public
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.api.exporting import Form, export
+from evalpact_runner.cli.live import Terminal
 from evalpact_runner.cli.options import PATH, flag, force_option, path_option
 from evalpact_runner.cli.output import json_option, say, say_json, say_next, typed
-from evalpact_runner.cli.report import caveat_lines
-from evalpact_runner.interchange.atif import atif_files
-from evalpact_runner.interchange.csv_export import csv_lines
-from evalpact_runner.interchange.destination import check_outside, write_file, write_folder
-from evalpact_runner.interchange.eee import eee_lines
-from evalpact_runner.interchange.junit import junit_lines
-from evalpact_runner.interchange.markdown import markdown_lines
-from evalpact_runner.report.page import caveats, run_page
-
-_FORMATS: dict[str, Callable[[Bundle, Json], Iterator[str]]] = {
-    "csv": lambda bundle, summary: csv_lines(
-        bundle.trials(), rerun=bundle.plan.rerun, clustered="clusters" in summary
-    ),
-    "junit": lambda bundle, summary: junit_lines(
-        bundle.run["name"], bundle.trials(), summary, bundle.verdict()
-    ),
-    "markdown": markdown_lines,
-    "eee": eee_lines,
-}
 
 
 @click.command("export")
@@ -50,33 +29,15 @@ _FORMATS: dict[str, Callable[[Bundle, Json], Iterator[str]]] = {
 @json_option
 def command(path: Path, out: Path | None, force: bool, as_json: bool, **formats: bool) -> None:
     """Write BUNDLE in one other form. The bundle is not changed."""
-    chosen = [name for name, given in formats.items() if given]
+    chosen: list[Form] = [form for form in get_args(Form) if formats[form]]
     if len(chosen) != 1:
         raise InputError(
             "an export has one format", "pass --csv, --junit, --markdown, --atif, --eee or --public"
         )
     [form] = chosen
-    if out is None and (as_json or form not in _FORMATS):
-        flag = "--json" if as_json else f"--{form}"
-        raise InputError(f"with {flag}, the export cannot go to standard output", "add --out PATH")
-    with open_bundle(path) as bundle:
-        bundle.require_intact(allow_unsealed=True)
-        summary = bundle.summary()
-        if out is None:
-            sys.stdout.buffer.writelines(
-                piece.encode() for piece in _FORMATS[form](bundle, summary)
-            )
-        elif form == "public":
-            check_outside(out, path)
-            export_public(bundle, out, run_page)
-        elif form == "atif":
-            write_folder(out, atif_files(bundle), bundle=path)
-        else:
-            write_file(out, _FORMATS[form](bundle, summary), bundle=path, force=force)
-        # A table of rows has no place to say these.
-        doubts = [each for each in caveats.provenance(bundle) if each.level != "note"]
-        for line in filter(None, [*caveat_lines(doubts), caveats.withheld_because(summary)]):
-            say(line, err=True)
+    if out is None and as_json:
+        raise InputError("with --json, the export cannot go to standard output", "add --out PATH")
+    export(path, form, out, force=force, progress=Terminal())
     if as_json:
         say_json({"format": form, "path": str(out)})
     elif out:

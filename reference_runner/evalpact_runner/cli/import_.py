@@ -6,20 +6,18 @@ from typing import Literal
 
 import click
 
+from evalpact_runner.api.importing import seal_imported
 from evalpact_runner.bundle.reader import Bundle
-from evalpact_runner.bundle.writer import import_bundle, require_free
+from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli.import_suite import command_for
 from evalpact_runner.cli.next_step import after_summary
 from evalpact_runner.cli.options import option, out_option, repeatable
 from evalpact_runner.cli.output import exit_with, json_option, say_next
-from evalpact_runner.cli.report import print_summary, status_of
+from evalpact_runner.cli.report import print_report, status_of
 from evalpact_runner.interchange.csv_import import FIELDS, ColumnChoice, Pairs, read_csv
 from evalpact_runner.interchange.harbor_job import read_harbor_job
 from evalpact_runner.interchange.imported import Imported
 from evalpact_runner.interchange.lm_eval import read_lm_eval
-from evalpact_runner.interchange.transcripts import events_of
-from evalpact_runner.report.page import run_page
-from evalpact_runner.run.execute import free_folder
 from evalpact_runner.suites import suites
 
 _SUITES = suites()
@@ -143,12 +141,7 @@ def _require_free(out: Path | None) -> None:
 
 
 def _seal(found: Imported, out: Path | None, as_json: bool) -> None:
-    out = out or free_folder(found.name)
-    turns = found.turns
-    events = (lambda trial: events_of(turns(trial))) if turns else None
-    summary = import_bundle(
-        out, found.name, found.plan, found.trials, found.source, run_page, events
-    )
-    print_summary(summary, [*found.source["notes"], f"bundle {out}"], as_json)
-    say_next(after_summary(Bundle(out), summary))
-    exit_with(status_of(summary))
+    folder, report = seal_imported(found, out)
+    print_report(report, as_json)
+    say_next(after_summary(Bundle(folder), report.summary))
+    exit_with(status_of(report.summary))

@@ -1,13 +1,27 @@
 """What to do next with a bundle, which the commands that give a summary all end with."""
 
+from pathlib import Path
+from typing import Protocol
+
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.cli.output import typed
 
 AFTER_DAMAGE = "get a whole copy from whoever ran it, and quote no figure from this one"
 
 
-def after_summary(bundle: Bundle, summary: Json) -> str:
+class Opened(Protocol):
+    """A bundle, as far as the advice depends on it."""
+
+    path: Path
+
+    @property
+    def has_traces(self) -> bool: ...
+
+    @property
+    def has_transcripts(self) -> bool: ...
+
+
+def after_summary(bundle: Opened, summary: Json) -> str:
     counts, path = summary["counts"], bundle.path
     if bundle.has_traces and (counts["pending"] or counts["unscored"] == counts["planned"]):
         return f"run the trials that have no score: {typed('resume', path)}"

@@ -10,6 +10,7 @@ import click
 
 from evalpact import Contract, load
 from evalpact.contract.load import load_resolved
+from evalpact_runner.api.arguments import MOST_CONCURRENCY
 from evalpact_runner.cli.output import say
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -36,7 +37,7 @@ def repeatable(names: str, metavar: str, help: str, **more: Any) -> Decorator:
 
 path_option = partial(option, type=PATH)
 flag = partial(option, metavar=None, is_flag=True)
-concurrency = partial(option, "--concurrency", "N", type=click.IntRange(1, 20_000))
+concurrency = partial(option, "--concurrency", "N", type=click.IntRange(1, MOST_CONCURRENCY))
 
 bundle_argument = click.argument("bundle", type=PATH)
 out_option = path_option("--out", "DIR", "A new folder for the bundle.  [default: runs/NAME-0001]")

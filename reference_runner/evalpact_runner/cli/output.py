@@ -1,15 +1,15 @@
 """How every command prints, fails and exits."""
 
 import json
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NoReturn
 
 import click
 
-from evalpact_runner.cli.progress import status
+from evalpact_runner.api.progress import status
+from evalpact_runner.api.wording import typed as typed
 from evalpact_runner.report.printable import printable
 
 _JSON = "evalpact.json"
@@ -56,6 +56,14 @@ def say(text: str = "", *, err: bool = False, color: str | None = None, nl: bool
         click.secho(printable(text), err=err, fg=color, nl=nl)
 
 
+def say_headed(text: str, color: str | None, *, err: bool = False) -> None:
+    """Print text whose first line has a colour."""
+    head, _, rest = text.partition("\n")
+    say(head, err=err, color=color)
+    if rest:
+        say(rest, err=err)
+
+
 def say_json(document: Any) -> None:
     with status.hidden():
         click.echo(json.dumps(document, indent=2, allow_nan=False))
@@ -69,12 +77,6 @@ def say_next(advice: str) -> None:
     status.begin("")
     if not click.get_current_context().meta.get(_JSON):
         say(f"next: {advice}", err=True)
-
-
-def typed(*words: object, overrides: Sequence[str] = ()) -> str:
-    """A command of ours, as it can be pasted into a shell."""
-    sets = [word for each in overrides for word in ("--set", each)]
-    return shlex.join(["evalpact", *map(str, words), *sets])
 
 
 def exit_with(code: Exit) -> NoReturn:
@@ -110,7 +112,7 @@ def errors_reported(ctx: click.Context) -> Iterator[None]:
 
         if not isinstance(error, InputError):
             raise
-        _report(ctx, error.message, error.fix)
+        _report(ctx, *error.as_raised)
 
 
 def _report(ctx: click.Context, message: str, fix: str) -> NoReturn:

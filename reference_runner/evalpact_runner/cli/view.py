@@ -1,20 +1,17 @@
 """evalpact view"""
 
 import errno
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
 from evalpact.errors import InputError
-from evalpact.resources import Json
+from evalpact_runner.api.comparing import comparison_of
 from evalpact_runner.bundle.reader import Bundle, open_bundle
 from evalpact_runner.cli.options import PATH, option
 from evalpact_runner.cli.output import json_option, say, say_json, say_next
 from evalpact_runner.report.page.server import Viewer
-from evalpact_runner.run.systems import named_apart, system_in
-from evalpact_runner.stats.comparison import compare
 
 
 @click.command("view")
@@ -55,8 +52,3 @@ def _viewer(port: int, bundles: list[Bundle], compared: bool) -> Viewer:
             raise
         message = f"port {port} cannot be used: {error.strerror}"
         raise InputError(message, "choose another, or leave out --port") from None
-
-
-def comparison_of(bundles: Sequence[Bundle]) -> Json:
-    systems = list(map(system_in, bundles))
-    return compare(named_apart(systems, [bundle.path for bundle in bundles]))

@@ -20,7 +20,7 @@ from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
 from evalpact_runner.bundle.writer import Writer, new_bundle, new_run_header, require_free
 from evalpact_runner.run.against import in_order
-from evalpact_runner.run.options import Progress, RunOptions, RunResult
+from evalpact_runner.run.options import Ended, Progress, RunOptions
 from evalpact_runner.run.sealing import Sealer
 from evalpact_runner.run.session import RunSession, require_distributable
 from evalpact_runner.stats.betting import Against, Bettor
@@ -36,7 +36,7 @@ async def execute(
     progress: Progress | None = None,
     audit: Json | None = None,
     against: Against | None = None,
-) -> RunResult:
+) -> Ended:
     """Without `out`, the bundle goes to the first free `runs/NAME-0001`."""
     options, progress = options or RunOptions(), progress or Progress()
     tasks = chosen_tasks(contract, options.limit, options.tasks)
@@ -47,7 +47,7 @@ async def execute(
         report = await preflight(rig, tasks, tell=progress.checking)
         progress.preflighted(report)
         if report.verdict == "refused":
-            return RunResult(report)
+            return Ended(report)
         folder = out or free_folder(contract.name)
 
         def begin(writer: Writer) -> None:

@@ -24,7 +24,9 @@ class RunOptions:
 
 
 @frozen
-class RunResult:
+class Ended:
+    """How a run ended."""
+
     preflight: PreflightReport
     summary: Json | None = None
     """None if the preflight refused."""

@@ -28,7 +28,7 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.differences import verdict_of
 from evalpact_runner.run.execute import encoder_for, run_header, write_first_files
 from evalpact_runner.run.executor import in_parallel
-from evalpact_runner.run.options import RunResult
+from evalpact_runner.run.options import Ended
 from evalpact_runner.run.recorded import offline_routes
 from evalpact_runner.run.session import concurrency_for
 from evalpact_runner.trial.context import Job
@@ -42,7 +42,7 @@ _SCORED = ("passed", "failed")
 
 @frozen
 class Regraded:
-    result: RunResult
+    result: Ended
     changes: tuple[Json, ...] = ()
     """Of the first pass."""
 
@@ -76,7 +76,7 @@ async def regrade_into(
     async with assemble(contract, unused) as rig:
         found = await preflight(rig, tasks, probe_routes=False)
         if found.verdict == "refused":
-            return Regraded(RunResult(found))
+            return Regraded(Ended(found))
         report = _joined(PreflightReport.from_json(parent.preflight or {}), found)
         head = run_header(contract, tasks, options) | {"parent": parent.digest}
         if parent.trace_rules < GRADING_RULES:
@@ -106,7 +106,7 @@ async def regrade_into(
             if own:
                 trust.remember(out)
             summary = writer.seal(run_page)
-    return Regraded(RunResult(report, summary, out, runner.run_budget.closed), tuple(changes))
+    return Regraded(Ended(report, summary, out, runner.run_budget.closed), tuple(changes))
 
 
 def _require_same_system(parent: Bundle, contract: Contract) -> None:

@@ -31,7 +31,7 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.against import in_order
 from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.executor import Results, in_parallel
-from evalpact_runner.run.options import Progress, RunOptions, RunResult
+from evalpact_runner.run.options import Ended, Progress, RunOptions
 from evalpact_runner.run.session import RunSession, concurrency_for, require_distributable
 from evalpact_runner.run.upgrade import finish_swap, regrade_in_place
 from evalpact_runner.scaffolds.command.snapshot import as_resumed
@@ -64,7 +64,7 @@ class ResumeOptions:
 
 async def resume(
     folder: Path, asked: ResumeOptions | None = None, progress: Progress | None = None
-) -> RunResult:
+) -> Ended:
     asked = asked or ResumeOptions()
     with open_bundle(folder) as bundle, open_writer(folder, Encoder()) as writer:
         bundle.require_traces("resume")
@@ -135,7 +135,7 @@ class _Resumer:
             cluster=asked.cluster,
         )
 
-    async def go(self) -> RunResult:
+    async def go(self) -> Ended:
         bundle = self._bundle
         if not (bundle.folder / layout.TRACES).is_file():
             raise DamagedBundle(f"{layout.TRACES} is missing")
@@ -143,12 +143,12 @@ class _Resumer:
         left = self._left()
         tasks = where(self._tasks, lambda task: next(self._numbers(task, left), None) is not None)
         if bundle.digest and not tasks and not left.grade_again:
-            return RunResult(self._first, bundle.summary(), bundle.folder)
+            return Ended(self._first, bundle.summary(), bundle.folder)
         if bundle.grading_rules < GRADING_RULES:
             return await self._go_after_regrading()
         return await self._go_on(left, tasks)
 
-    async def _go_after_regrading(self) -> RunResult:
+    async def _go_after_regrading(self) -> Ended:
         """One bundle has one set of rules, so the stored trials come under today's first."""
         bundle, contract, writer = self._bundle, self._contract, self._writer
         done = await regrade_in_place(bundle, contract, writer, self._options.concurrency)
@@ -157,7 +157,7 @@ class _Resumer:
         rest = _Resumer(Bundle(bundle.folder), contract, writer, self._asked, self._progress)
         return evolve(await rest.go(), corrected=done.changes)
 
-    async def _go_on(self, left: _Remaining, tasks: Sequence[Task]) -> RunResult:
+    async def _go_on(self, left: _Remaining, tasks: Sequence[Task]) -> Ended:
         bundle, writer = self._bundle, self._writer
         async with assemble(_going_on(bundle, self._contract)) as rig:
             report = await self._preflight(rig, tasks)
@@ -165,9 +165,9 @@ class _Resumer:
             if report.verdict == "refused" and not all(
                 task.id in self._first.set_aside and self._set_aside(task, report) for task in tasks
             ):
-                return RunResult(report)
+                return Ended(report)
             if bundle.digest and not left.grade_again and not any(self._jobs(left, report)):
-                return RunResult(self._first, bundle.summary(), bundle.folder)
+                return Ended(self._first, bundle.summary(), bundle.folder)
             previous = bundle.digest
             writer.unseal()
             trial_writer = writer.trial_writer()

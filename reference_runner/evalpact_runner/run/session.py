@@ -20,7 +20,7 @@ from evalpact_runner.environments.mcp.options import Options as McpOptions
 from evalpact_runner.results import Trial
 from evalpact_runner.run.executor import LogEntry, Notice, Results
 from evalpact_runner.run.local import LocalExecutor, raise_limits
-from evalpact_runner.run.options import Progress, RunOptions, RunResult
+from evalpact_runner.run.options import Ended, Progress, RunOptions
 from evalpact_runner.run.sealing import Sealer
 from evalpact_runner.stats.betting import Bettor
 from evalpact_runner.trial.context import Job
@@ -107,7 +107,7 @@ class RunSession:
                 detail = f"the first {plural(self.bettor.tasks, 'task')} proved a fall"
                 self.runner.run_budget.close(Failure(STOPPED, detail))
 
-    async def run_and_seal(self, jobs: Iterator[Job], *regraded: Results) -> RunResult:
+    async def run_and_seal(self, jobs: Iterator[Job], *regraded: Results) -> Ended:
         """Write the `regraded` trials, then run the jobs until they end or halt, then seal."""
         run_budget, folder = self.runner.run_budget, self.writer.folder
         halted = None
@@ -131,7 +131,7 @@ class RunSession:
             and summary["score"] is not None
         ):
             halted = None  # The last reply reached the limit, and no trial was cut off.
-        return RunResult(self.runner.report, summary, folder, halted)
+        return Ended(self.runner.report, summary, folder, halted)
 
     async def _supervise(self, work: Coroutine[Any, Any, None]) -> Failure | None:
         limit = self.runner.rig.contract.budget.run_timeout_s

@@ -10,7 +10,7 @@ from attrs import frozen
 from evalpact.contract.digests import COMPONENTS
 from evalpact.errors import InputError
 from evalpact.resources import Json
-from evalpact_runner.run.options import RunResult
+from evalpact_runner.run.options import Ended
 from evalpact_runner.run.systems import read_system
 from evalpact_runner.stats.cautions import unlike_measures
 from evalpact_runner.stats.clues import clues
@@ -102,7 +102,7 @@ def without_bundle(arm: Arm, status: str, reason: str | None) -> Json:
     }
 
 
-def ended(arm: Arm, result: RunResult) -> Json:
+def ended(arm: Arm, result: Ended) -> Json:
     summary = result.summary
     if summary is None:
         findings = [each for each in result.preflight.findings if each.required]

@@ -1,9 +1,9 @@
-"""What a long command is doing: a live line on a terminal, and elsewhere a line now and then."""
+"""What a long job is doing: a live line in a terminal or a notebook, or lines in a log."""
 
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
@@ -18,7 +18,7 @@ _ERASE = "\x1b[K"
 
 
 class Status:
-    """The command sets these, and another thread shows them, so a trial pays for no drawing."""
+    """The job sets these, and another thread shows them, so a trial pays for no drawing."""
 
     def __init__(self) -> None:
         self.doing = ""
@@ -40,32 +40,43 @@ class Status:
             yield
 
     @contextmanager
-    def shown(self) -> Iterator[None]:
+    def shown(self, *, in_logs: bool = True) -> Iterator[None]:
+        """Show the job for the length of the block. A log gets a line now and then, or none."""
         ended = threading.Event()
-        thread = threading.Thread(target=self._show, args=[ended], daemon=True)
-        thread.start()
+        in_terminal = os.isatty(2) and os.environ.get("TERM") != "dumb"
+        in_cell = _notebook_line()
+        draw = in_cell or (self._draw if in_terminal else None)
+        thread = threading.Thread(target=self._show, args=[ended, draw], daemon=True)
+        if draw or in_logs:
+            thread.start()
         try:
             yield
         finally:
             ended.set()
-            thread.join()
+            if thread.ident:
+                thread.join()
             with self.hidden():
                 self.begin("")
+            if in_cell:
+                in_cell("")
 
-    def _show(self, ended: threading.Event) -> None:
-        live, began = os.isatty(2) and os.environ.get("TERM") != "dumb", monotonic()
-        wait, later = (FIRST_DRAW_S, DRAW_EVERY_S) if live else (LOG_EVERY_S, LOG_EVERY_S)
+    def _show(self, ended: threading.Event, draw: Callable[[str], None] | None) -> None:
+        began = monotonic()
+        wait, later = (FIRST_DRAW_S, DRAW_EVERY_S) if draw else (LOG_EVERY_S, LOG_EVERY_S)
         while not ended.wait(wait):
             wait = later
-            line = self._line(monotonic() - began, live)
+            line = self._line(monotonic() - began, with_bar=draw is not None)
             with self._lock:
-                if self.doing and live:
-                    # The cursor goes back, so that what a contract's code prints covers the line.
-                    width = os.get_terminal_size(2).columns or 80
-                    _write(f"{line[: width - 1]}{_ERASE}\r")
-                    self._drawn = True
+                if self.doing and draw:
+                    draw(line)
                 elif self.doing:
                     _write(f"{line}\n")
+
+    def _draw(self, line: str) -> None:
+        # The cursor goes back, so that what a contract's code prints covers the line.
+        width = os.get_terminal_size(2).columns or 80
+        _write(f"{line[: width - 1]}{_ERASE}\r")
+        self._drawn = True
 
     def _line(self, seconds: float, with_bar: bool) -> str:
         done, total = self.done, self.total
@@ -74,6 +85,15 @@ class Status:
         bar = "#" * filled + "-" * (_BAR - filled) if what and with_bar else ""
         clock = f"{seconds // 60:.0f}:{int(seconds % 60):02}"
         return printable("  ".join(filter(None, (self.doing, bar, what, clock))))
+
+
+def _notebook_line() -> Callable[[str], None] | None:
+    """Make room for a line in the cell that is running. None outside a notebook."""
+    ipython = sys.modules.get("IPython")
+    if ipython is None or not hasattr(ipython.get_ipython(), "kernel"):
+        return None
+    handle = ipython.display.display({"text/plain": ""}, raw=True, display_id=True)
+    return lambda line: handle.update({"text/plain": line}, raw=True)
 
 
 def _reading() -> tuple[float, str]:
@@ -100,3 +120,4 @@ def _write(text: str) -> None:
 
 
 status = Status()
+"""The command line's. A function that is called from Python has one of its own."""

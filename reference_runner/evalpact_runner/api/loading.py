@@ -1,0 +1,80 @@
+"""A contract from whatever names one: a path, a dict or a loaded contract, with overrides."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from evalpact.contract.load import load as load_file
+from evalpact.contract.load import load_resolved
+from evalpact.contract.types import Contract
+from evalpact.errors import InputError
+from evalpact_runner.api.arguments import FilePath
+from evalpact_runner.api.console import Console
+from evalpact_runner.api.wording import public
+from evalpact_runner.bundle import reader
+
+Source = Contract | FilePath | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Sequence[str]
+"""Values by dotted key, or texts of the form `KEY=VALUE`, as the command line takes them."""
+
+
+@public
+def load(contract: Source, set: Overrides = ()) -> Contract:
+    """Read and check a contract: a TOML file, its folder, or a dict with the same keys.
+
+    `set` overrides keys, as in `{"model.temperature": 0}`. None removes a key.
+    Raises ContractError with every mistake. It opens no connection.
+    """
+    if isinstance(contract, Contract):
+        return load_resolved(contract.resolved, contract.root, as_texts(set)) if set else contract
+    if isinstance(contract, Mapping):
+        return load_resolved(dict(contract), Path.cwd(), as_texts(set))
+    if not isinstance(contract, str | os.PathLike):
+        raise InputError(
+            f"a {type(contract).__name__} is not a contract",
+            "give a contract's path, or a dict with its keys and the tasks under spec.tasks",
+        )
+    return load_file(contract, as_texts(set))
+
+
+def load_and_warn(contract: Source, overrides: Overrides, console: Console) -> Contract:
+    loaded = load(contract, overrides)
+    for warning in loaded.warnings:
+        console.notice(f"{warning}\n")
+    return loaded
+
+
+def stored_contract(
+    bundle: reader.Bundle, overrides: Overrides
+) -> AbstractContextManager[Contract]:
+    """A bundle's own contract, with overrides."""
+    return bundle.loaded_contract(as_texts(overrides))
+
+
+def as_texts(overrides: Overrides) -> list[str]:
+    if isinstance(overrides, str):
+        return [overrides]
+    if isinstance(overrides, Mapping):
+        return [f"{key}={as_toml(value)}" for key, value in overrides.items()]
+    return list(overrides)
+
+
+def as_toml(value: object) -> str:
+    """A value as an override writes it."""
+    match value:
+        case Mapping():
+            pairs = (f"{as_toml(str(k))} = {as_toml(v)}" for k, v in value.items() if v is not None)
+            return f"{{{', '.join(pairs)}}}"
+        case list() | tuple():
+            return f"[{', '.join(map(as_toml, value))}]"
+        case os.PathLike():
+            return as_toml(os.fspath(value))
+        case None | str() | int() | float():
+            return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    raise InputError(
+        f"--set cannot take a {type(value).__name__} here",
+        "give text, a number, True, False, None, or a list or a dict of those",
+    )
