@@ -111,7 +111,7 @@ def test_a_sweep_takes_its_values_as_lists(contract, tmp_path):
 
 
 def test_a_guard_speaks_python_to_python_and_shell_to_the_shell(url, tmp_path):
-    (tmp_path / "checks.py").write_text("def ok(case):\n    return True\n")
+    (tmp_path / "checks.py").write_text("def ok(case):\n    return case.work.answer == '42'\n")
     checks = [{"kind": "python", "function": "checks.py:ok"}]
     ep.run_contract(write_contract(tmp_path, url, grader={"checks": checks}), tmp_path / "here")
     moved = shutil.move(tmp_path / "here", tmp_path / "there")
@@ -144,7 +144,10 @@ def test_a_bad_argument_is_named(contract, tmp_path, keywords, said):
         ("finish it with: evalpact resume 'my runs/a'", "finish it with: resume('my runs/a')"),
         ("use the bundle that evalpact run wrote", "use the bundle that run_contract() wrote"),
         ("resume without --second-pass first", "resume without second_pass=True first"),
-        ("it would use:\n  programs: agent --limit 3", "it would use:\n  programs: agent --limit 3"),
+        (
+            "it would use:\n  programs: agent --limit 3",
+            "it would use:\n  programs: agent --limit 3",
+        ),
         ("write one: evalpact init DIR --tasks FILE", "write one: evalpact init DIR --tasks FILE"),
     ],
 )

@@ -140,7 +140,7 @@ def test_init_needs_both_the_model_and_its_server(tmp_path, half):
 def test_a_terminal_shows_a_live_line_until_the_work_ends(tmp_path):
     agent = {
         "kind": "command",
-        "command": ["sh", "-c", "[ $0 = go ] || cat gate; echo 42", "{{prompt}}"],
+        "command": ["sh", "-c", '[ "$0" != wait ] || cat gate; echo 42', "{{prompt}}"],
         "may_skip_model": True,
     }
     os.mkfifo(tmp_path / "gate")

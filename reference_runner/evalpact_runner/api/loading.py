@@ -2,13 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from evalpact.contract.load import load as load_file
-from evalpact.contract.load import load_resolved
+from evalpact.contract.in_memory import load_dict, load_file, with_overrides
+from evalpact.contract.load import load as load_with_texts
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact_runner.api.arguments import FilePath
@@ -18,7 +17,7 @@ from evalpact_runner.bundle import reader
 
 Source = Contract | FilePath | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str]
-"""Values by dotted key, or texts of the form `KEY=VALUE`, as the command line takes them."""
+"""Values by dotted key, or for a path, texts of the form `KEY=VALUE` as a command takes them."""
 
 
 @public
@@ -28,16 +27,21 @@ def load(contract: Source, set: Overrides = ()) -> Contract:
     `set` overrides keys, as in `{"model.temperature": 0}`. None removes a key.
     Raises ContractError with every mistake. It opens no connection.
     """
-    if isinstance(contract, Contract):
-        return load_resolved(contract.resolved, contract.root, as_texts(set)) if set else contract
-    if isinstance(contract, Mapping):
-        return load_resolved(dict(contract), Path.cwd(), as_texts(set))
-    if not isinstance(contract, str | os.PathLike):
+    if isinstance(contract, str | os.PathLike):
+        if isinstance(set, Mapping):
+            return load_file(contract, set)
+        return load_with_texts(contract, as_texts(set))
+    if not isinstance(contract, Contract | Mapping):
         raise InputError(
             f"a {type(contract).__name__} is not a contract",
             "give a contract's path, or a dict with its keys and the tasks under spec.tasks",
         )
-    return load_file(contract, as_texts(set))
+    if set and not isinstance(set, Mapping):
+        raise InputError("--set is not a dict", 'write it as {"budget.trials": 3}')
+    values = set if isinstance(set, Mapping) else {}
+    if isinstance(contract, Contract):
+        return with_overrides(contract, values)
+    return load_dict(contract, values)
 
 
 def load_and_warn(contract: Source, overrides: Overrides, console: Console) -> Contract:
@@ -47,11 +51,15 @@ def load_and_warn(contract: Source, overrides: Overrides, console: Console) -> C
     return loaded
 
 
-def stored_contract(
-    bundle: reader.Bundle, overrides: Overrides
-) -> AbstractContextManager[Contract]:
+@contextmanager
+def stored_contract(bundle: reader.Bundle, overrides: Overrides) -> Iterator[Contract]:
     """A bundle's own contract, with overrides."""
-    return bundle.loaded_contract(as_texts(overrides))
+    if isinstance(overrides, Mapping):
+        with bundle.loaded_contract() as contract:
+            yield with_overrides(contract, overrides)
+    else:
+        with bundle.loaded_contract(as_texts(overrides)) as contract:
+            yield contract
 
 
 def as_texts(overrides: Overrides) -> list[str]:
