@@ -36,7 +36,7 @@ class Console:
 
     @contextmanager
     def listening(self, interrupt: Callable[[], None]) -> Iterator[None]:
-        """Call `interrupt` on Ctrl-C, unless the program has a handler of its own."""
+        """Call `interrupt` on Ctrl-C, if it would reach this thread and is not ignored."""
 
         def handle(*_: object) -> None:
             cancel_blocking_code()
@@ -44,7 +44,7 @@ class Console:
 
         with ExitStack() as stack:
             on_main = threading.current_thread() is threading.main_thread()
-            if on_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            if on_main and callable(signal.getsignal(signal.SIGINT)):
                 stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, handle))
             yield
 

@@ -1,7 +1,7 @@
 """Writing a bundle in another form."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal, get_args
 
 from evalpact.errors import InputError
@@ -24,23 +24,6 @@ from evalpact_runner.report.page import caveats, run_page
 Form = Literal["csv", "junit", "markdown", "atif", "eee", "public"]
 
 
-def _csv(bundle: Bundle, summary: Json) -> Iterator[str]:
-    table = Table(bundle)
-    return csv_lines(table.columns, table.rows())
-
-
-def _junit(bundle: Bundle, summary: Json) -> Iterator[str]:
-    return junit_lines(bundle.run["name"], bundle.trials(), summary, bundle.verdict())
-
-
-_TEXTS: dict[str, Callable[[Bundle, Json], Iterator[str]]] = {
-    "csv": _csv,
-    "junit": _junit,
-    "markdown": markdown_lines,
-    "eee": eee_lines,
-}
-
-
 @public
 def export(
     bundle: BundleSource,
@@ -58,24 +41,33 @@ def export(
     path, target = path_of(bundle), optional_path(out)
     if form not in get_args(Form):
         raise InputError(f"there is no form {form!r}", f"use one of: {', '.join(get_args(Form))}")
-    if target is None and form not in _TEXTS:
+    if target is None and form in ("atif", "public"):
         raise InputError(f"the {form} export cannot go to standard output", "add --out PATH")
     with console_for(progress) as console, open_bundle(path) as opened:
         opened.require_intact(allow_unsealed=True)
         summary = opened.summary()
         if target is None:
-            _print(_TEXTS[form](opened, summary))
+            _print(_text(opened, summary, form, console))
         elif form == "public":
             check_outside(target, path)
             export_public(opened, target, run_page)
         elif form == "atif":
             write_folder(target, atif_files(opened), bundle=path)
         else:
-            write_file(target, _TEXTS[form](opened, summary), bundle=path, force=force)
+            write_file(target, _text(opened, summary, form, console), bundle=path, force=force)
         # A table of rows has no place to say these.
         doubts = [each for each in caveats.provenance(opened) if each.level != "note"]
         for line in filter(None, [*caveat_lines(doubts), caveats.withheld_because(summary)]):
             console.notice(line)
+
+
+def _text(bundle: Bundle, summary: Json, form: Form, console: Console) -> Iterator[str]:
+    if form == "csv":
+        table = Table(bundle, console.notice)
+        return csv_lines(table.columns, table.rows())
+    if form == "junit":
+        return junit_lines(bundle.run["name"], bundle.trials(), summary, bundle.verdict())
+    return markdown_lines(bundle, summary) if form == "markdown" else eee_lines(bundle, summary)
 
 
 def _print(pieces: Iterator[str]) -> None:

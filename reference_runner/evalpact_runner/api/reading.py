@@ -11,7 +11,9 @@ from attrs import frozen
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.api.arguments import BundleSource, FilePath, path_of
+from evalpact_runner.api.console import Console
 from evalpact_runner.api.printing import Printed
+from evalpact_runner.api.progress import Status
 from evalpact_runner.api.wording import public, python_errors
 from evalpact_runner.bundle import reader
 from evalpact_runner.bundle.review import correction
@@ -110,7 +112,7 @@ class Bundle(Printed):
 
         All have the same keys, and a column has one type, with None for what is unknown.
         """
-        return Table(self._opened).for_frames()
+        return Table(self._opened, Console(Status()).notice).for_frames()
 
     @public
     def report(self, html: FilePath | None = None, *, force: bool = False) -> Report:

@@ -24,7 +24,7 @@ _KEYWORDS = {
     **{name: f"{name}=" for name in ("margin", "out", "seed", "set", "vary", "workers")},
     "task": "tasks=",
 }
-_WORD = r"""(?:'[^'\n]*'|"[^"\n]*"|[^\s'"])+"""
+_WORD = r"""(?:'[^'\n]*'|"[^"\n\\]*"|[^\s'"\\])+"""
 _NAME = f"evalpact ({'|'.join(_FUNCTIONS)})\\b"
 # A command that is there to be copied starts a line or follows a colon, and ends its line.
 _CALL = re.compile(rf"(?m)(?:^|(?<=: )){_NAME}((?: {_WORD}){{1,2}})$")

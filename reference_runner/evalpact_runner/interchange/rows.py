@@ -1,7 +1,7 @@
 """A bundle's trials as a table: a flat dict for each, with one type to a column."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from attrs import asdict
@@ -9,6 +9,7 @@ from attrs import asdict
 from evalpact.contract.load import load_stored
 from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import Contract, Gold
+from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig.reference import answer_text
 from evalpact_runner.bundle import layout
@@ -31,8 +32,8 @@ _TYPED_BY = 100
 
 
 class Table:
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
+    def __init__(self, bundle: Bundle, notice: Callable[[str], None]) -> None:
+        self._bundle, self._notice = bundle, notice
 
     @cached_property
     def columns(self) -> list[str]:
@@ -84,8 +85,13 @@ class Table:
 
     @cached_property
     def _contract(self) -> Contract | None:
-        document = self._bundle.contract
-        return load_stored(document, self._bundle.folder / layout.INPUTS) if document else None
+        if (document := self._bundle.contract) is None:
+            return None
+        try:
+            return load_stored(document, self._bundle.folder / layout.INPUTS)
+        except InputError as error:  # As when the tasks need an extra that is not installed.
+            self._notice(f"the rows have no gold, since the tasks cannot be read here:\n{error}")
+            return None
 
 
 def of_record(trial: Trial) -> Row:
