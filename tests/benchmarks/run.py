@@ -126,10 +126,12 @@ def gateway(folder):
 
 def gateway_cpu(folder, *words):
     """The runner's own, without the agent's."""
-    command = [sys.executable, Path(__file__).with_name("gateway_agent.py"), *words]
+    command = [sys.executable, "gateway_agent.py", *words]
     scaffold = {"kind": "command", "command": [str(word) for word in command]}
     budget = {"max_steps": 10_000, "trial_timeout_s": 600}
     with workload(folder, 1) as load, tempfile.TemporaryDirectory(dir=folder) as scratch:
+        # In a project of its own, since each trial gets a copy of the agent's project.
+        shutil.copy(Path(__file__).with_name("gateway_agent.py"), scratch)
         path = write_contract(scratch, load.url, questions(1), scaffold=scaffold, budget=budget)
         began = time.process_time()
         assert call_json("run", path, "--out", Path(scratch, "run"))["score"] == 1
