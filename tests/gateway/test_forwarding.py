@@ -13,7 +13,7 @@ from attrs import evolve
 
 from evalpact import load
 from evalpact.preflight import PreflightReport
-from evalpact.rig import Failure, Message, Prompt
+from evalpact.rig import Failure, Message, Prompt, Received, Reply
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle.layout import validated
 from evalpact_runner.gateway.gateway import Gateway
@@ -61,8 +61,8 @@ class InProcess:
 
         with socket.create_server(("127.0.0.1", 0)) as listener:
             await serve(listener, gateway.handle, lambda: self.agent(send))
-        if gateway.overflow:
-            raise gateway.overflow
+        if gateway.standing_error:
+            raise gateway.standing_error
         return "42"
 
 
@@ -256,6 +256,42 @@ def test_a_rejection_goes_to_the_agent_and_stands_unless_it_mends_it(trial, mend
     status, text = agent.runs[0][0]
     assert (status, json.loads(text)["error"]["type"]) == (400, "invalid_request_error")
     assert result.record.cause == (None if mends else "route.rejected")
+
+
+def test_a_request_that_was_already_under_way_does_not_mend_a_rejection(tmp_path):
+    class Episode:
+        tools = ()
+
+        def note(self, kind, **details):
+            pass
+
+        async def ask(self, prompt):
+            if prompt.forwarded.body.get("bad"):
+                raise Failure("route.rejected", "no", status=400)
+            arrived.set()
+            await rejected.wait()
+            return Reply(Message("assistant", "42"), received=Received(b"{}", "application/json"))
+
+    async def agent():
+        async def send(path, **fields):
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/{path}"
+            async with aiohttp.request("POST", url, json=asking(**fields), headers=keyed):
+                return gateway.standing_error is not None
+
+        slow = asyncio.create_task(send("chat/completions"))
+        await arrived.wait()
+        await send("chat/completions", bad=True)
+        rejected.set()
+        stands = [await slow, await send("embeddings"), await send("chat/completions")]
+        return [*stands, await send("embeddings", bad=True), await send("embeddings")]
+
+    arrived, rejected = asyncio.Event(), asyncio.Event()
+    contract = load(write_contract(tmp_path, tasks=questions(1)))
+    gateway = Gateway(Episode(), contract.endpoints["model"])
+    keyed = {"x-api-key": gateway.key}
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        stands = asyncio.run(serve(listener, gateway.handle, agent))
+    assert stands == [True, True, False, True, False]
 
 
 def test_each_model_is_watched_by_itself(trial):

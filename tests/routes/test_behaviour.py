@@ -209,15 +209,25 @@ def test_a_whole_reply_in_place_of_a_stream_is_read_and_noted(api):
     assert (reply.message.text, reply.defects) == ("42", ("stream: the reply came unstreamed",))
 
 
-@both_ways
-def test_a_connection_is_reused_unless_it_carried_a_stream(stream):
-    async def three(route):
-        return [await route.send(client.request()) for _ in range(3)]
+@pytest.mark.parametrize(
+    ("server", "stream", "connections"),
+    [("llama.cpp", False, 1), ("llama.cpp", True, 4), ("uvicorn", True, 2)],
+)
+def test_a_connection_is_reused_unless_llama_cpp_streamed_on_it(server, stream, connections):
+    async def four(route):
+        return [await route.send(client.request()) for _ in range(4)]
 
-    with answering("openai-chat", stream, Said("42")) as (url, seen):
+    async def answer(_):
+        whole, headers = dialects.whole("openai-chat", Said("42")), {"Server": server}
+        if not stream:
+            return web.json_response(whole, headers=headers)
+        events = dialects.sse("openai-chat", dialects.events("openai-chat", whole))
+        return web.Response(body=events, content_type="text/event-stream", headers=headers)
+
+    with recording(answer) as (url, seen):
         client = Client(url, stream=stream)
-        client.run(three)
-    assert (len({each.port for each in seen}) == 3) == stream
+        client.run(four)
+    assert len({each.port for each in seen}) == connections
 
 
 def test_no_limit_on_connections_holds_requests_back():

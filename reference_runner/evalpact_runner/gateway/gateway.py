@@ -10,7 +10,7 @@ from evalpact.contract.types import Endpoint
 from evalpact.resources import Json
 from evalpact.rig import Episode, Failure, Forwarded, Prompt, Reply
 from evalpact.rig.passed_on import is_passed_on
-from evalpact_runner.gateway import chat, forwarding, messages, responses
+from evalpact_runner.gateway import chat, forwarding, messages, offline, responses
 from evalpact_runner.gateway.asked import Dialect, NotCarried
 from evalpact_runner.gateway.own_calls import OwnCalls
 from evalpact_runner.gateway.replies import Replies
@@ -31,16 +31,25 @@ _MISSHAPEN = (LookupError, TypeError, AttributeError)
 
 
 class Gateway:
-    def __init__(self, episode: Episode, endpoint: Endpoint, options: Json | None = None) -> None:
-        """`options` are the scaffold's."""
+    def __init__(
+        self,
+        episode: Episode,
+        endpoint: Endpoint,
+        options: Json | None = None,
+        *,
+        is_offline: bool = False,
+    ) -> None:
+        """`options` are the scaffold's. An offline agent may not use the provider's network."""
         options = options or {}
         self._policy = Policy(
             endpoint, options.get("own_settings", False), options.get("under_test")
         )
         self.key = secrets.token_hex(16)
         """Good for this trial alone. The agent never gets the route's own key."""
-        self.overflow: Failure | None = None
-        """An error that the agent was given, which stands until a later request succeeds."""
+        self.standing_error: Failure | None = None
+        """A route's error that the agent was given, and that no request since has made good."""
+        self._failed_path = ""
+        self._is_offline = is_offline
         self.refusal = ""
         """Why the agent's last request was refused, if it was."""
         self.own_calls = OwnCalls(episode)
@@ -54,7 +63,7 @@ class Gateway:
         self._saw_wrong_key = self._overlapped = False
 
     def variables(self, origin: str) -> dict[str, str]:
-        """What leads the usual libraries here."""
+        """Return the environment variables that lead the usual libraries here."""
         return {
             **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{origin}/v1"),
             **dict.fromkeys(
@@ -87,7 +96,18 @@ class Gateway:
             forwarded = await forwarding.as_it_came(request, self.key)
         except NotCarried as error:
             return self._refuse(dialect, 400, "invalid_request", str(error))
-        return await (self._side_call if is_side else self._reply)(dialect, forwarded)
+        if self._is_offline and (message := self._why_not_offline(forwarded)):
+            return self._refuse(dialect, 400, "invalid_request", message)
+        if is_side:
+            return await self._side_call(dialect, forwarded)
+        return await self._reply(dialect, forwarded)
+
+    def _why_not_offline(self, forwarded: Forwarded) -> str | None:
+        way = next(offline.ways_out(forwarded, self._endpoint.model.id), None)
+        return way and (
+            f"a workspace has no network, and {way} may reach it through the provider: "
+            "turn that off in the agent"
+        )
 
     def admits(self, request: web.BaseRequest) -> bool:
         given = (request.headers.get(name, "") for name in ("Authorization", "x-api-key"))
@@ -109,20 +129,23 @@ class Gateway:
             if not is_passed_on(failure, prompt):
                 raise
             return self._pass_on(dialect, prompt, failure)
-        self._steps, self._refusals, self.overflow, self.refusal = self._steps + 1, 0, None, ""
         self._replies.remember(prompt, reply.message)
         self.own_calls.made(prompt, reply.message, self._steps)
         return self._answer(dialect, forwarded.body or {}, whole, prompt, reply)
 
     def _read(self, dialect: Dialect, forwarded: Forwarded) -> tuple[Json, Prompt]:
-        """The request with what it only names by id, and its prompt. Raises ValueError."""
+        """Return the body, with what it names by id filled in, and its prompt.
+
+        Raises ValueError if the request must be translated and cannot be.
+        """
         body, held = forwarded.body or {}, self._held[dialect.path]
         if dialect.api == self._endpoint.route.api:
             whole: Json = {}
             with suppress(ValueError, *_MISSHAPEN):
                 whole = dialect.expand(body, held)
             prompt = forwarding.turn(forwarded, whole, dialect, self._policy)
-            self._note_overridden(body, (prompt.forwarded or forwarded).sent())
+            if prompt.forwarded and prompt.forwarded.changes:
+                self._note_overridden(body, prompt.forwarded.sent())
             return whole, prompt
         if forwarded.body is None:
             raise ValueError("the request is not a JSON object")
@@ -131,10 +154,8 @@ class Gateway:
         except _MISSHAPEN as error:
             raise ValueError(f"the request does not follow its API: {error!r}") from None
         turns = body["messages"] if dialect is chat.DIALECT else ()
-        if names := {turn["name"] for turn in turns if turn.get("name") and turn["role"] != "tool"}:
-            self._note_overridden(body, sent, {"messages[].name": sorted(names)})
-        else:
-            self._note_overridden(body, sent)
+        names = {turn["name"] for turn in turns if turn.get("name") and turn["role"] != "tool"}
+        self._note_overridden(body, sent, {"messages[].name": sorted(names)} if names else None)
         return whole, prompt
 
     def _note_overridden(self, body: Json, sent: Json, more: Json | None = None) -> None:
@@ -146,7 +167,7 @@ class Gateway:
     def _answer(
         self, dialect: Dialect, body: Json, whole: Json, prompt: Prompt, reply: Reply
     ) -> web.Response:
-        """The route's own reply if it is in the agent's API, and otherwise one that is written."""
+        """Return the route's own reply if it is in the agent's API, or else a translation."""
         document = reply.raw if prompt.forwarded else None
         if document is None:
             model = prompt.chosen.model if prompt.chosen else self._endpoint.model
@@ -177,7 +198,6 @@ class Gateway:
         assert reply.received and prompt.forwarded
         if prompt.asks_for_reply:
             self._note_overridden(forwarded.body or {}, prompt.forwarded.sent())
-            self._steps, self._refusals, self.overflow, self.refusal = self._steps + 1, 0, None, ""
         return forwarding.passed_back(reply.received, prompt.forwarded)
 
     def _models(self, path: str) -> web.Response:
@@ -195,12 +215,26 @@ class Gateway:
             message = f"the route does not serve /{prompt.forwarded.path}: {failure.detail}"
             ours = self._refuse(dialect, 404, "not_found", message)
         else:
-            self.overflow, self.refusal = failure, failure.detail
+            self.standing_error, self.refusal = failure, failure.detail
+            self._failed_path = prompt.forwarded.path if prompt.forwarded else ""
             self._count_refusal()
             ours = json_response(dialect.error("context_length_exceeded", dialect.overflow), 400)
         return ours if own is None else own
 
     async def _ask(self, prompt: Prompt) -> Reply:
+        """Send a request, and clear the standing error if this request makes it good."""
+        # A request that was already under way when an error came is no answer to that error.
+        known_error = self.standing_error
+        reply = await self._ask_episode(prompt)
+        if prompt.asks_for_reply:
+            self._steps += 1
+            self._refusals = 0
+        is_same_call = prompt.forwarded and prompt.forwarded.path == self._failed_path
+        if (prompt.asks_for_reply or is_same_call) and self.standing_error is known_error:
+            self.standing_error, self.refusal = None, ""
+        return reply
+
+    async def _ask_episode(self, prompt: Prompt) -> Reply:
         if self._under_way and not self._overlapped:
             self._overlapped = True
             self._episode.note(OVERLAPPED)
@@ -214,7 +248,7 @@ class Gateway:
             self._under_way -= 1
 
     def _refuse_key(self, dialect: Dialect) -> web.Response:
-        """It may be another program's request, which must not be able to end this trial."""
+        """Refuse a wrong key without counting it, since another program may have sent it."""
         message = "send the key that is in OPENAI_API_KEY and ANTHROPIC_API_KEY"
         if not self._saw_wrong_key:
             self._saw_wrong_key, self.refusal = True, message
@@ -235,4 +269,4 @@ class Gateway:
         self._refusals += 1
         if self._refusals >= MAX_REFUSALS:
             detail = f"{MAX_REFUSALS} requests in a row were refused; the last: {self.refusal}"
-            raise self.overflow or Failure("scaffold.agent-failed", detail)
+            raise self.standing_error or Failure("scaffold.agent-failed", detail)

@@ -55,7 +55,8 @@ class OwnCalls:
         asked: dict[str | None, ToolCall] = {}
         results: dict[tuple[str, str], list[tuple[ToolCall, Message]]] = {}
         for message in prompt.messages:
-            asked |= {call.id: call for call in message.calls}
+            for made_call in message.calls:
+                asked[made_call.id] = made_call
             if message.role == "tool" and (call := asked.get(message.call_id)):
                 results.setdefault((call.id, call.name), []).append((call, message))
         for made in list(self._open):
@@ -66,7 +67,8 @@ class OwnCalls:
                 self._open.remove(made)
                 call, result = (same or found)[-1]
                 self._record(made.step, call, result.text, _status(made, call, result))
-        self._shown |= Counter({key: len(found) for key, found in results.items()})
+        for key, found in results.items():
+            self._shown[key] = max(self._shown[key], len(found))
 
     def close(self) -> None:
         for made in self._open:

@@ -77,6 +77,8 @@ class HttpRoute:
             secrets.append(self._proxy.password)
         self._scrub = Scrubber(secrets)
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        self._reuses_streams = False
+        """llama.cpp may drop a connection after a stream, so a reply must first show another."""
         self._gap_s = 60 / options.requests_per_minute if options.requests_per_minute else 0.0
         self._turn = asyncio.Lock()
         self._next_start = 0.0
@@ -187,7 +189,7 @@ class HttpRoute:
         try:
             with Deadline(self._timeout_s):
                 # On a lost connection aiohttp repeats only a GET, and only on one that it reused.
-                reuse = method == "POST" and not _streams(request)
+                reuse = method == "POST" and (self._reuses_streams or not _streams(request))
                 response = await self._session(reuse=reuse).request(
                     method,
                     url,
@@ -196,6 +198,7 @@ class HttpRoute:
                     proxy=self._proxy,
                     allow_redirects=False,
                 )
+                self._reuses_streams = "llama" not in response.headers.get("Server", "").lower()
                 try:
                     return await self._receive(response, request)
                 finally:
@@ -274,7 +277,6 @@ class HttpRoute:
         return Failure("route.unreachable", detail, lasting=lasting)
 
     def _session(self, *, reuse: bool) -> aiohttp.ClientSession:
-        """llama.cpp may drop a connection that has carried a stream, so none such is reused."""
         if reuse not in self._sessions:
             self._sessions[reuse] = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(

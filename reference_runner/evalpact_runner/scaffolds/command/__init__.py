@@ -77,21 +77,20 @@ class OutsideAgent:
         return dry_run
 
     async def solve(self, episode: Episode) -> str:
-        gateway = Gateway(
-            episode, self._contract.endpoints["model"], self._contract.scaffold.options
-        )
+        endpoint, options = self._contract.endpoints["model"], self._contract.scaffold.options
+        gateway = Gateway(episode, endpoint, options, is_offline=self._launcher.is_offline)
         conversation = Conversation(episode, gateway, self._options, self._contract)
         try:
             with suppress(Ended):
                 await self._launcher.play(conversation)
         except Failure as failure:
-            if failure.code == "scaffold.agent-failed" and gateway.overflow:
-                raise gateway.overflow from None
+            if failure.code == "scaffold.agent-failed" and gateway.standing_error:
+                raise gateway.standing_error from None
             raise
         finally:
             gateway.own_calls.close()
-        if gateway.overflow:
-            raise gateway.overflow
+        if gateway.standing_error:
+            raise gateway.standing_error
         return conversation.answer
 
 

@@ -89,7 +89,10 @@ class Conversation:
     async def goes_on(self, answer: str) -> bool:
         """Give the agent's words to the user, and say whether the user has more to say."""
         self.last_word(answer)
-        if self.gateway.overflow or (said := await self.episode.tell_user(self.answer)) is None:
+        if self.gateway.standing_error:
+            return False
+        said = await self.episode.tell_user(self.answer)
+        if said is None:
             return False
         self._messages.append(Message("assistant", self.answer))
         self._told = len(self._messages)
@@ -104,6 +107,8 @@ def _spoken(message: Message) -> str:
 
 class Launcher(Protocol):
     """Where the program runs."""
+
+    is_offline: bool
 
     def prepare(self) -> None:
         """Once for a run."""

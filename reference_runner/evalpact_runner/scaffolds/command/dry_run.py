@@ -135,7 +135,7 @@ class DryRun:
         if self.first and (lost := self._notes.get("overridden")):
             asked = ", ".join(f"{k} = {json.dumps(value)}" for k, value in lost["asked"].items())
             evidence = f"the agent asks for {asked}, and gets the contract's model and settings"
-            fix = "to run it as it asks, put those values in [model]"
+            fix = "to run it as it asks, set scaffold.own_settings, and leave those out of [model]"
             found.append(
                 Finding("scaffold", "agent-settings", "unsupported", evidence, fix, required=False)
             )
@@ -173,6 +173,8 @@ class DryRun:
             fix = "if it waits for lines of input, set scaffold.input_prompt to what it prints"
             return _finding("inconclusive", f"the agent sent no request in {seconds:g} s", fix)
         except Failure as failure:
+            if failure.code == "scaffold.files-changed":  # Its detail says what to do.
+                return _finding("unsupported", failure.detail)
             evidence = f"the agent did not reach the model: {failure.detail}"
             # A task's own setup was not run in the workspace, and the agent may need what it makes.
             doubt = self.task.setup and self.world

@@ -39,6 +39,7 @@ class InWorkspace:
         programs = (*limits.programs, *([] if own else options.command[:1]))
         self._sandbox = Sandbox(evolve(limits, timeout_s=None, programs=programs), contract)
         self._options, self._contract = options, contract
+        self.is_offline = limits.engine != "none"
 
     def prepare(self) -> None:
         return None

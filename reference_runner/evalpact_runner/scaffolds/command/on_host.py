@@ -35,6 +35,8 @@ _ASK_FOR_ENVIRONMENT = {"poetry": ("env", "info", "--path"), "pipenv": ("--venv"
 
 
 class OnHost:
+    is_offline = False
+
     def __init__(self, options: Options, contract: Contract) -> None:
         self._options, self._contract = options, contract
         self._cwd = contract.root / (options.cwd or ".")
