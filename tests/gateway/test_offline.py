@@ -5,7 +5,7 @@ import json
 import pytest
 
 from evalpact.rig import Forwarded
-from evalpact_runner.gateway.offline import ways_out
+from evalpact_runner.gateway.offline import way_out
 from tests.support.commands import call, lines, questions, write_contract
 from tests.support.programs import program
 from tests.support.servers import scripted_route
@@ -18,7 +18,7 @@ def saying(part):
 
 
 def found(body):
-    return list(ways_out(Forwarded(path="responses", body=body), "sonar-pro"))
+    return way_out(Forwarded(path="responses", body=body), "sonar-pro")
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def found(body):
     ],
 )
 def test_a_way_out_is_named(body, name):
-    assert name in found(body)[0]
+    assert name in found(body)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_way_out_is_named(body, name):
     ],
 )
 def test_the_agents_own_tools_and_words_pass(body):
-    assert found(body) == []
+    assert found(body) is None
 
 
 AGENT = """import json, os, urllib.request as web

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 import orjson
 from attrs import frozen
@@ -16,6 +17,7 @@ _OF_ONE_API = ("input_examples", "defer_loading", "allowed_callers")
 OWN_API = "use a route with the agent's own API"
 Held = Mapping[str, Json]
 """What an API's server would keep of a conversation, by id."""
+_PLAIN: WeakValueDictionary[tuple[str, str], Message] = WeakValueDictionary()
 
 
 class NotCarried(ValueError):
@@ -81,6 +83,17 @@ def image_at(url: str, lost: Lost) -> Image | None:
 
 def unknown_part(part: Json, lost: Lost) -> None:
     lost.append(NotCarried(f"content of the type {part['type']!r}"))
+
+
+def plain_message(role: Any, text: str) -> Message:
+    """Return a message of text alone, and the same object as before while that is in use.
+
+    Each request repeats the conversation, and comparing it with the last is then quick.
+    """
+    message = _PLAIN.get((role, text))
+    if message is None:
+        message = _PLAIN[role, text] = Message(role, text)
+    return message
 
 
 def message_of(role: Any, parts: Iterable[str | Image | None], **rest: Any) -> Message:

@@ -25,6 +25,8 @@ def read(body: Json, lost: Lost) -> Prompt:
 def _message(given: Json, lost: Lost) -> Message:
     role, content = asked.role_of(given, lost), given.get("content")
     made = given.get("tool_calls")
+    if isinstance(content, str) and not made and role != "tool":
+        return asked.plain_message(role, content)
     calls = tuple([_call(call, lost) for call in made]) if made else ()
     call_id = string(given["tool_call_id"]) if role == "tool" else None
     if isinstance(content, str):

@@ -81,10 +81,12 @@ class Gateway:
         is_anthropic = path.startswith("messages") or "anthropic-version" in request.headers
         dialect = _DIALECTS.get(path, messages.DIALECT if is_anthropic else chat.DIALECT)
         is_admitted = self.admits(request)
-        is_look = method in ("GET", "HEAD", "OPTIONS")
-        if is_look and not is_side and (path in ("", "v1") or not is_admitted or path in _DIALECTS):
+        if method in ("GET", "HEAD", "OPTIONS") and not is_side:
             # A client that tests the line, or tries a WebSocket first, has lost nothing.
-            return web.Response(status=200 if path in ("", "v1") else 404)
+            if path in ("", "v1"):
+                return web.Response(status=200)
+            if path in _DIALECTS or not is_admitted:
+                return web.Response(status=404)
         if not is_admitted:
             return self._refuse_key(dialect)
         if (method, path) == ("POST", "tools"):
@@ -96,18 +98,12 @@ class Gateway:
             forwarded = await forwarding.as_it_came(request, self.key)
         except NotCarried as error:
             return self._refuse(dialect, 400, "invalid_request", str(error))
-        if self._is_offline and (message := self._why_not_offline(forwarded)):
-            return self._refuse(dialect, 400, "invalid_request", message)
+        if self._is_offline and (way := offline.way_out(forwarded, self._endpoint.model.id)):
+            message = f"a workspace has no network, and {way} may reach it through the provider"
+            return self._refuse(dialect, 400, "invalid_request", f"{message}: turn that off")
         if is_side:
             return await self._side_call(dialect, forwarded)
         return await self._reply(dialect, forwarded)
-
-    def _why_not_offline(self, forwarded: Forwarded) -> str | None:
-        way = next(offline.ways_out(forwarded, self._endpoint.model.id), None)
-        return way and (
-            f"a workspace has no network, and {way} may reach it through the provider: "
-            "turn that off in the agent"
-        )
 
     def admits(self, request: web.BaseRequest) -> bool:
         given = (request.headers.get(name, "") for name in ("Authorization", "x-api-key"))
@@ -251,7 +247,8 @@ class Gateway:
         """Refuse a wrong key without counting it, since another program may have sent it."""
         message = "send the key that is in OPENAI_API_KEY and ANTHROPIC_API_KEY"
         if not self._saw_wrong_key:
-            self._saw_wrong_key, self.refusal = True, message
+            self._saw_wrong_key = True
+            self.refusal = message
             self._episode.note("refused-request", status=401, message=message)
         return json_response(dialect.error("invalid_api_key", message), 401)
 

@@ -24,8 +24,12 @@ _AGENTS_OWN = {
 _SCHEME = re.compile(r"\s*(?!data:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
-def ways_out(forwarded: Forwarded, stated_model: str) -> Iterator[str]:
-    """Name each such part. The contract's own model is the user's choice, and is never one."""
+def way_out(forwarded: Forwarded, stated_model: str) -> str | None:
+    """Name the first such part. The contract's own model is the user's choice, and is never one."""
+    return next(_ways_out(forwarded, stated_model), None)
+
+
+def _ways_out(forwarded: Forwarded, stated_model: str) -> Iterator[str]:
     body = forwarded.body
     if body is None:
         if forwarded.data and not forwarded.path.startswith(("audio/", "images/")):

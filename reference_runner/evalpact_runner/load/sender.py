@@ -71,12 +71,13 @@ class Sender:
         self._last_model = ""
 
     async def send(self, request: Request) -> tuple[Reply | Failure, float]:
-        """Return what the route is to answer for, and how long it took.
+        """Send a request. Return its reply or the failure that counts, and how long it took.
 
         Raises to halt the run, or with `run.own-load` if only the whole trial can be tried again.
         """
         is_turn = not request.prompt.is_side
-        self._last_model = request.model.id if is_turn else self._last_model
+        if is_turn:
+            self._last_model = request.model.id
         await self._enter(alone=False)
         try:
             answer, flight = await self._past_rate_limit(request)
@@ -152,7 +153,8 @@ class Sender:
     ) -> tuple[Reply | Failure, float, Seen | None]:
         async with self._place(alone):
             before = None
-            if alone and (left := self._limiter.queued_until - monotonic()) > 0:
+            left = self._limiter.queued_until - monotonic()
+            if alone and left > 0:
                 await self._config.sleep(left)  # A server may let a small control past its queue.
             if alone or last.history.follows_the_request:
                 before = await self._control(patient=alone)
@@ -178,10 +180,13 @@ class Sender:
         slow = flight.seconds > SLOW_S or failure.code == "route.timeout" or flight.had_backlog
         if isinstance(prompt, Turn) and not crowded:
             slow = False  # A service may act on a turn, so it gets none again for so small a doubt.
+        sends_alone = last.sends_alone if last else 0
+        if before and not crowded:
+            sends_alone += 1
         seen = Seen(
             history=limiter.histories[failure.code, failure.status],
             sends=last.sends + 1 if last else 1,
-            sends_alone=(last.sends_alone if last else 0) + (bool(before) and not crowded),
+            sends_alone=sends_alone,
             crowded=crowded,
             slow=slow,
             limit=flight.limit,
@@ -210,11 +215,13 @@ class Sender:
         history, limit = seen.history, self._limiter.limit
         history.own += 1
         if not _flaky_service(request, seen):
-            limit.now, history.limit_before = max(limit.now, history.limit_before), 0.0
+            limit.now = max(limit.now, history.limit_before)
+            history.limit_before = 0.0
 
     async def _control(self, *, patient: bool, fault: str | None = None) -> Control:
         """Send a request that is known to work. If `patient`, do so until it has had its time."""
-        config, errors = self._config, list[str]()
+        config = self._config
+        errors: list[str] = []
         retry_waits = sum(backoff(FIRST_RETRY_S, used) for used in range(config.retries))
         until = max(monotonic() + PATIENCE_S + retry_waits, self._limiter.busy_until)
         error = await self._control_fails(fault)
@@ -249,7 +256,7 @@ class Sender:
         return None
 
     def _control_request(self) -> Request:
-        """Where the contract names no model, the control goes to one that has replied."""
+        """Build a control. If the contract names no model, it goes to one that has replied."""
         config, stated = self._config, self._config.endpoint.model
         model = stated
         if not stated.id:
@@ -354,7 +361,8 @@ class Sender:
         if self._clock_is_stopped:
             yield
             return
-        began, self._clock_is_stopped = monotonic(), True
+        began = monotonic()
+        self._clock_is_stopped = True
         try:
             with self._clock.stopped():
                 yield
@@ -369,5 +377,8 @@ def _is_in_doubt(answer: Failure) -> bool:
 
 
 def _flaky_service(request: Request, seen: Seen) -> bool:
-    """A service is the system under test, so its passing errors are worth a slow run to count."""
+    """Say whether this is a service whose errors come and go.
+
+    A service is the system under test, so such errors are worth a slow run to count.
+    """
     return isinstance(request.prompt, Turn) and bool(seen.history.cured)

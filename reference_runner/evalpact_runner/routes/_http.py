@@ -30,7 +30,6 @@ from evalpact_runner.routes._launch import Server
 from evalpact_runner.routes._names import as_offered, as_sent
 from evalpact_runner.routes._reading import (
     LARGEST_STREAM,
-    copied,
     document_in,
     read_error,
     read_json,
@@ -233,9 +232,9 @@ class HttpRoute:
         streamed = _streams(request) and response.content_type != "application/json"
         kept: list[bytes] = []
         if streamed:
-            chunks = copied(content.iter_any(), kept) if forwarded else content.iter_any()
-            cap = request.model.max_output_tokens
-            document = await read_stream(chunks, self._api.joiner(), cap)
+            chunks, cap = content.iter_any(), request.model.max_output_tokens
+            joiner = self._api.joiner()
+            document = await read_stream(chunks, joiner, cap, kept if forwarded else None)
         else:
             kept.append(await read_whole(content))
             document = document_in(kept[0])

@@ -1,6 +1,6 @@
 """Reading the body of a response, streamed or not, in bounded memory."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from collections.abc import AsyncIterable, Iterator
 from typing import Any
 
 from aiohttp import StreamReader
@@ -30,12 +30,6 @@ async def read_whole(content: StreamReader, limit: int = LARGEST_REPLY) -> bytes
     return bytes(data)
 
 
-async def copied(chunks: AsyncIterable[bytes], kept: list[bytes]) -> AsyncIterator[bytes]:
-    async for chunk in chunks:
-        kept.append(chunk)
-        yield chunk
-
-
 async def read_error(chunks: AsyncIterable[bytes]) -> Any:
     """The JSON of an error's body, or else its text."""
     return _error(await read_at_most(chunks, LARGEST_ERROR))
@@ -49,8 +43,12 @@ def _error(data: bytes) -> Any:
 
 
 async def read_stream(
-    chunks: AsyncIterable[bytes], joiner: StreamJoiner, output_tokens: int
+    chunks: AsyncIterable[bytes],
+    joiner: StreamJoiner,
+    output_tokens: int,
+    kept: list[bytes] | None = None,
 ) -> Json:
+    """Join a stream into a whole reply. Its bytes are added to `kept`, if that is given."""
     # Each token comes in an envelope of a few hundred bytes, so the limit follows the cap.
     limit = min(LARGEST_REPLY + STREAM_BYTES_A_TOKEN * output_tokens, LARGEST_STREAM)
     limit = limit if output_tokens else LARGEST_STREAM
@@ -58,6 +56,8 @@ async def read_stream(
     async for chunk in chunks:
         if (size := size + len(chunk)) > limit:
             raise oversized(limit)
+        if kept is not None:
+            kept.append(chunk)
         # Measuring walks the whole reply, so it is done once for each MiB.
         if size % MIB < len(chunk) and size_held(joiner) > LARGEST_REPLY:
             raise oversized(LARGEST_REPLY)

@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-from operator import attrgetter
 from time import monotonic
-from typing import Any
 
 from attrs import evolve, fields_dict
 
@@ -18,7 +16,6 @@ from evalpact_runner.trial.spend import Spend, total
 from evalpact_runner.trial.trace import ModelTrace, Trace
 
 _NONE = Usage(0, 0, 0, 0, 0)
-_counts = attrgetter(*fields_dict(Usage))
 
 
 class ModelClient:
@@ -43,13 +40,13 @@ class ModelClient:
         self.truncated = self._is_outside = False
 
     async def ask(self, prompt: Prompt) -> Reply:
+        """Send a prompt, and again after a passing error as often as the budget allows."""
         config = self._config
         request = self._request(prompt)
-        if not self._idle:
-            self._idle.append(Sender(config, self._route, self._trace.note, self._clock))
-            self._senders += self._idle
-        sender = self._idle.pop()
-        order, self._asked, used = self._asked, self._asked + 1, 0
+        sender = self._idle.pop() if self._idle else self._new_sender()
+        order = self._asked
+        self._asked += 1
+        used = 0
         try:
             while True:
                 try:
@@ -57,15 +54,22 @@ class ModelClient:
                 except Failure as failure:
                     if used == config.retries or not failure.transient:
                         raise
-                    self._retry(failure, wait := wait_after(failure, used))
+                    wait = wait_after(failure, used)
+                    self._retries += 1
+                    self._model_trace.retry(failure, wait)
                 await config.sleep(wait)
                 used += 1
         finally:
             self._idle.append(sender)
 
+    def _new_sender(self) -> Sender:
+        sender = Sender(self._config, self._route, self._trace.note, self._clock)
+        self._senders.append(sender)
+        return sender
+
     def _request(self, prompt: Prompt) -> Request:
-        model = self._model
-        if chosen := prompt.chosen:
+        model, chosen = self._model, prompt.chosen
+        if chosen:
             self._is_outside = True
             self._require_one_model(chosen)
             model = chosen.model
@@ -99,7 +103,9 @@ class ModelClient:
         try:
             # Other ready trials catch up, here and below. Each stretch of code then runs for all
             # of them while it is in the processor's cache, which saves a fifth of the CPU time.
-            await asyncio.sleep(0)
+            # Outside agents ask at their own pace, so for them it would only cost time.
+            if not self._is_outside:
+                await asyncio.sleep(0)
             began = monotonic()
             reply, seconds = await sender.send(request)
         except asyncio.CancelledError:  # The trial's time ran out with this request under way.
@@ -112,7 +118,8 @@ class ModelClient:
             spend.requests += 1
         self._seconds += seconds
         if isinstance(reply, Failure):
-            self._errors += reply.cause.component == "route" and not _is_lookup(prompt)
+            if reply.cause.component == "route" and not _is_lookup(prompt):
+                self._errors += 1
             self.truncated = self.truncated or reply.code == "budget.output-tokens"
             self._model_trace.error(reply, seconds)
             raise reply
@@ -126,7 +133,8 @@ class ModelClient:
             if failure.cause.component == "route":
                 await sender.require_working(failure.code)
             raise
-        await asyncio.sleep(0)
+        if not self._is_outside:
+            await asyncio.sleep(0)
         return reply
 
     def _count(self, request: Request, reply: Reply, spend: Spend) -> None:
@@ -148,17 +156,13 @@ class ModelClient:
         if self._history:
             self._history.check(request.prompt, reply)
 
-    def _retry(self, failure: Failure, wait: float) -> None:
-        self._retries += 1
-        self._model_trace.retry(failure, wait)
-
     def models(self) -> dict[str, ModelUsage]:
-        """What each of an outside agent's models used."""
+        """Return what each of an outside agent's models used."""
         spends = sorted(self._spends.items()) if self._is_outside else ()
         return {name: spend.as_recorded() for name, spend in spends if spend.requests}
 
     def unpriced(self) -> list[str]:
-        """The models that were used, and have no price."""
+        """Return the models that were used and have no price."""
         spends = self._spends.items() if self._is_outside else ()
         return [name for name, spend in spends if spend.usages and not spend.price]
 
@@ -166,25 +170,32 @@ class ModelClient:
         usages, price = self._usages, self._config.endpoint.route.price
         # A service may have spent tokens on a turn that it never answered.
         usages = usages or [Usage() if self._model is UNOBSERVED_MODEL else _NONE]
-        tokens: Any = _counts(usages[0])
-        if len(usages) > 1:
-            each_kind = zip(*map(_counts, usages), strict=True)
-            tokens = [None if None in counts else sum(counts) for counts in each_kind]
+        tokens = usages[0] if len(usages) == 1 else _summed(usages)
         costs = [spend.cost for spend in self._spends.values() if spend.usages]
         cost = total(costs, 0.0) if costs or price else None
         throttled, throttled_s = 0, 0.0
         for sender in self._senders:
-            throttled, throttled_s = throttled + sender.throttled, throttled_s + sender.throttled_s
+            throttled += sender.throttled
+            throttled_s += sender.throttled_s
         return RoleUsage(
             requests=sum(spend.requests for spend in self._spends.values()),
             retries=self._retries,
             errors=self._errors,
-            **dict(zip(fields_dict(Usage), tokens, strict=True)),
+            **vars(tokens),
             cost=cost,
             seconds=round(self._seconds, 4),
             throttled=throttled,
             throttled_s=round(throttled_s, 4),
         )
+
+
+def _summed(usages: list[Usage]) -> Usage:
+    """Add up each kind of token. A kind that any reply left out is unknown."""
+    totals = {}
+    for kind in fields_dict(Usage):
+        counts = [getattr(usage, kind) for usage in usages]
+        totals[kind] = None if None in counts else sum(counts)
+    return Usage(**totals)
 
 
 def _is_lookup(prompt: Prompt) -> bool:

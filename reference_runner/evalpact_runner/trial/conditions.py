@@ -32,10 +32,11 @@ class Counting:
         )
 
     def missed(self, events: Sequence[Json], ended: Failure | None) -> Failure | None:
-        """Why the trial does not count, or None if it does. `ended` is how the agent stopped."""
+        """Return why the trial does not count, or None. `ended` is how the agent stopped."""
         if ended and ended.cause.outcome != "failed":
             return None
-        if self.has_gateway and (refusal := _first_refusal(events)):
+        refusal = _first_refusal(events) if self.has_gateway else None
+        if refusal:
             return Failure("run.request-refused", refusal)
         # An agent that crashes has failed by itself, whichever model it would have asked.
         has_crashed = ended is not None and ended.cause.component == "scaffold"
@@ -46,7 +47,7 @@ class Counting:
 
 
 def _reached_model(events: Sequence[Json]) -> bool:
-    """Embeddings and the agent's other models do not count."""
+    """Say whether the model under test was asked. Embeddings and other models do not count."""
     return any(
         event["event"] in ("request", "side-call")
         and event["to"] == "model"
@@ -64,7 +65,7 @@ def _sent(events: Sequence[Json]) -> str:
 
 
 def _first_refusal(events: Sequence[Json]) -> str | None:
-    """What the gateway refused. Older traces note an overflow in the same way."""
+    """Return what the gateway first refused. Older traces note an overflow as a refusal too."""
     for before, event in pairwise([{"event": "start"}, *events]):
         is_refusal = event["event"] == "note" and event["kind"] == "refused-request"
         if is_refusal and before.get("cause") != "route.context-overflow":

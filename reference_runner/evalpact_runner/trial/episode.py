@@ -49,16 +49,17 @@ class LiveEpisode:
 
     async def play(self) -> str:
         """Run the scaffold. A failure stands even if the scaffold catches it."""
-        if self._user and (first := await self._user.opening()):
-            self.task, self._said = evolve(self.task, prompt=first), [Message("user", first)]
+        first = await self._user.opening() if self._user else None
+        if first:
+            self.task = evolve(self.task, prompt=first)
+            self._said = [Message("user", first)]
             self.note(USER_OPENS, text=first)
         limit = self._budget.trial_timeout_s
-        if own := self.task.timeout_s:
-            limit = min(own, limit or own)
+        if self.task.timeout_s:
+            limit = min(self.task.timeout_s, limit or math.inf)
+        deadline = nullcontext() if limit is None else asyncio.timeout(limit)
         try:
-            async with (
-                nullcontext() if limit is None else asyncio.timeout(limit) as self._clock.deadline
-            ):
+            async with deadline as self._clock.deadline:
                 with (
                     TimeLimit(limit or math.inf, "budget.time", "the scaffold"),
                     fail_as("scaffold.crashed"),
@@ -109,7 +110,8 @@ class LiveEpisode:
     def _begin_step(self) -> None:
         if self._failure:
             raise self._failure
-        if (taken := self.steps + self._under_way) >= self._budget.max_steps:
+        taken = self.steps + self._under_way
+        if taken >= self._budget.max_steps:
             raise Failure("budget.steps", f"still working after {taken} steps")
         self._under_way += 1
 
@@ -125,8 +127,9 @@ class LiveEpisode:
 
     def _check_spend(self) -> None:
         budget = self._budget
-        if (budget.trial_cost or budget.run_cost) and (names := self._model.unpriced()):
-            detail = f"cost is limited, and route.prices has no price for {quoted(names[0])}"
+        unpriced = self._model.unpriced() if budget.trial_cost or budget.run_cost else []
+        if unpriced:
+            detail = f"cost is limited, and route.prices has no price for {quoted(unpriced[0])}"
             raise Failure("budget.unmetered", detail)
         if not (budget.trial_tokens or budget.trial_cost):
             return
@@ -159,7 +162,10 @@ class LiveEpisode:
             call.name, self.task.id, self._context.job.number, len(self.calls)
         )
         try:
-            result = ToolResult(fault, True) if fault else await self._run(call.name, arguments)
+            if fault:
+                result = ToolResult(fault, is_error=True)
+            else:
+                result = await self._run(call.name, arguments)
         except Failure as failure:
             self._failure = failure
             result = ToolResult(failure.detail, is_error=True)
@@ -236,6 +242,7 @@ class LiveEpisode:
 
     def note(self, kind: str, **details: Any) -> None:
         self._trace.note(kind, details)
-        if kind == "overridden" and isinstance(asked := details.get("asked"), dict):
-            written = (f"{name} = {quoted(value)}" for name, value in asked.items())
-            self.overridden = tuple(sorted({*self.overridden, *written})[:_MOST_OVERRIDDEN])
+        asked = details.get("asked")
+        if kind == "overridden" and isinstance(asked, dict):
+            written = {f"{name} = {quoted(value)}" for name, value in asked.items()}
+            self.overridden = tuple(sorted(written.union(self.overridden))[:_MOST_OVERRIDDEN])

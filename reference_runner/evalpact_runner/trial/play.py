@@ -39,6 +39,7 @@ class Attempt:
 
 
 async def play(context: TrialContext) -> Attempt:
+    """Set the world up and let the agent work in it. Raises a failure that halts the run."""
     task, set_aside = context.job.task, context.job.set_aside
     if task.open_questions and not task.unsupported:
         return _stopped_at("spec", Failure("spec.open-question", task.open_questions[0]))
@@ -61,7 +62,9 @@ async def play(context: TrialContext) -> Attempt:
 
 
 async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) -> Attempt:
-    began, failure, ungraded = perf_counter(), None, []
+    began = perf_counter()
+    failure: Failure | None = None
+    ungraded: list[Work] = []
     try:
         answer, failure = await _answer_of(context, episode)
         if not episode.submitted:
@@ -74,18 +77,22 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
     stages["spec"] = stages["binding"] = _PASSED
     stages["setup"] = Stage.ended(None, setup_s)
     stages["execution"] = Stage.ended(failure, perf_counter() - began - grading_s)
+    steps = episode.steps
+    if not steps and not is_observed:
+        steps = _logged_steps(episode.calls, ungraded)
+    clients = context.clients
     return Attempt(
         stages,
         failure,
-        ungraded,
-        episode.submitted,
-        grading_s,
-        episode.calls,
-        episode.steps if episode.steps or is_observed else _logged_steps(episode.calls, ungraded),
-        context.clients["model"].truncated,
-        {role: client.usage() for role, client in context.clients.items() if role != "judge"},
-        episode.overridden,
-        context.clients["model"].models(),
+        ungraded=ungraded,
+        graded=episode.submitted,
+        grading_s=grading_s,
+        calls=episode.calls,
+        steps=steps,
+        truncated=clients["model"].truncated,
+        usage={role: client.usage() for role, client in clients.items() if role != "judge"},
+        overridden=episode.overridden,
+        models=clients["model"].models(),
     )
 
 
@@ -101,7 +108,7 @@ async def _answer_of(context: TrialContext, episode: LiveEpisode) -> tuple[str, 
 
 
 def _logged_steps(calls: Sequence[Call], works: Sequence[Work]) -> int:
-    """The steps of work that took no request: those that made calls, and the closing reply."""
+    """Count the steps of logged work: those that made calls, and the closing reply."""
     if not calls:
         return 1
     return calls[-1].step + (1 if any(work.answer for work in works) else 0)
@@ -113,7 +120,7 @@ def _stopped_at(stage: StageName, failure: Failure, seconds: float = 0.0) -> Att
 
 
 def not_counted(attempt: Attempt, why: Failure) -> Attempt:
-    """The attempt with nothing to grade, and with `why` as the way in which its execution ended."""
+    """Return the attempt with nothing to grade, and with its execution ended by `why`."""
     execution = Stage.ended(why, attempt.stages["execution"].seconds)
     stages = attempt.stages.copy()
     stages["execution"] = execution
@@ -121,7 +128,7 @@ def not_counted(attempt: Attempt, why: Failure) -> Attempt:
 
 
 def stored_attempt(task: Task, old: Trial, events: list[Json], blob: ReadBlob) -> Attempt:
-    """The attempt behind a stored trial that reached its execution stage."""
+    """Rebuild the attempt behind a stored trial that reached its execution stage."""
     cause = old.stages["execution"].cause
     usage = old.side_usage | ({"model": old.usage} if old.usage else {})
     return Attempt(

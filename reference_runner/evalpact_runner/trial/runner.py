@@ -37,26 +37,25 @@ class TrialRunner:
         limiters: Mapping[str, Limiter] | None = None,
     ) -> None:
         self.rig, self.report, self.run_budget = rig, report, run_budget
-        self.limiters = limiters = limiters or limiters_for(rig.contract)
+        self.limiters = limiters or limiters_for(rig.contract)
         self._toolbox = Toolbox(rig)
         self._conditions = Counting.of(rig.contract)
         self._is_own_code = has_trait(rig.contract.resolved, "own-code", "scaffold")
-        retries = rig.contract.budget.retries
         self._configs = [
             RoleConfig(
-                role,
-                endpoint,
-                ReplyMonitor(endpoint, report, role),
-                retries,
-                run_budget,
-                sleep,
-                limiters[role],
+                role=role,
+                endpoint=endpoint,
+                monitor=ReplyMonitor(endpoint, report, role),
+                retries=rig.contract.budget.retries,
+                run_budget=run_budget,
+                sleep=sleep,
+                limiter=self.limiters[role],
             )
             for role, endpoint in rig.contract.endpoints.items()
         ]
 
     async def run(self, job: Job, routes: Mapping[str, Route] | None = None) -> TrialResult:
-        """A replay passes recorded `routes`. A failure that halts the run is raised."""
+        """Play and grade one trial, on recorded `routes` in a replay. Raises to halt the run."""
         context = self._context(job, Trace(), routes)
         return await self._finish(context, await play(context))
 
@@ -68,7 +67,8 @@ class TrialRunner:
         return await self._finish(context, stored_attempt(job.task, old, events, blob))
 
     async def _finish(self, context: TrialContext, attempt: Attempt) -> TrialResult:
-        if missed := self._conditions.missed(context.trace.events, attempt.failure):
+        missed = self._conditions.missed(context.trace.events, attempt.failure)
+        if missed:
             attempt = not_counted(attempt, missed)
         grades = await grade(context, attempt.ungraded, attempt.graded, attempt.grading_s)
         failure = decide(attempt, grades)
