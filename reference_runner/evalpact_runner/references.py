@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from evalpact.contract.inputs import IN_CODE
+from evalpact.contract.stored import MOVED_MODULES
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 
@@ -34,7 +35,7 @@ def module(contract: Contract, where: str) -> ModuleType:
             return _from_file(contract.root / where)
         if where.startswith(IN_CODE):
             return _from_code(contract, where.removeprefix(IN_CODE))
-        return importlib.import_module(where)
+        return importlib.import_module(MOVED_MODULES.get(where, where))
     except (Exception, SystemExit) as error:
         raise InputError(
             f"importing {where} failed: {type(error).__name__}: {error}",

@@ -24,6 +24,7 @@ _recorded = attrgetter(
     "answer",
     "found",
     "decided_by",
+    "failure",
 )
 
 
@@ -57,6 +58,8 @@ class CheckResult:
     answer: str | None = None
     found: Found | None = None
     decided_by: DecidedBy | None = None
+    failure: str | None = None
+    """The check's own name for the failure."""
 
     @classmethod
     def of(cls, name: str, verdict: Verdict) -> "CheckResult":
@@ -144,6 +147,12 @@ class Trial:
     """Each setting that an outside agent asked for, and that the contract decided instead."""
     models: dict[str, ModelUsage] = field(factory=dict)
     """An outside agent's models, by the name that was sent. `usage` is their sum."""
+
+    @property
+    def failure(self) -> str | None:
+        """A check's own name for what failed the trial, if it gave one."""
+        first = next((check for check in self.checks if not check.passed), None)
+        return first.failure if first and first.cause == self.cause else None
 
     def to_json(self) -> Json:
         """For reading only: the tables of its parts are not copies."""

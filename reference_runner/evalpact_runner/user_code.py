@@ -45,16 +45,12 @@ class UserFunction:
     async def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if self._is_async:
             return await self._function(*arguments, **named)
-
-        def call() -> Any:
-            try:
-                return self._function(*arguments, **named)
-            except (StopIteration, SystemExit) as error:  # An event loop cannot pass these on.
-                raise RuntimeError(repr(error)) from error
-
+        call = partial(self._function, *arguments, **named)
         if self._in_place and threading.current_thread() is threading.main_thread():
-            return self._call_in_place(call)
-        return await asyncio.wrap_future(_DaemonCall(partial(copy_context().run, call)))
+            result = self._call_in_place(partial(_without_exit, call))
+        else:
+            result = await in_thread(call)
+        return await result if inspect.iscoroutine(result) else result
 
     def _call_in_place(self, call: Callable[[], Any]) -> Any:
         began, computed = perf_counter(), thread_time()
@@ -65,6 +61,24 @@ class UserFunction:
             took = perf_counter() - began
             if took > QUICK_S and thread_time() - computed < took / 10:
                 self._in_place = self._stays
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    """Whether calling it gives something to await, also behind a decorator or `__call__`."""
+    forms = function, inspect.unwrap(function), type(function).__call__
+    return any(map(inspect.iscoroutinefunction, forms))
+
+
+async def in_thread(call: Callable[[], Any]) -> Any:
+    """Make the call in a thread that cancelling stops."""
+    return await asyncio.wrap_future(_DaemonCall(partial(copy_context().run, _without_exit, call)))
+
+
+def _without_exit(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except (StopIteration, SystemExit) as error:  # An event loop cannot pass these on.
+        raise RuntimeError(repr(error)) from error
 
 
 @contextmanager

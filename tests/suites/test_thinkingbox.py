@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from evalpact import load
-from tests.support.commands import ROOT, call, call_json, lines
+from evalpact_runner import references
+from evalpact_runner.suites.thinkingbox.check import hashes_match
+from tests.support.commands import ROOT, call, call_json, lines, write_contract
 from tests.support.servers import script, scripted_route
 
 LIST = "releases/thinkingbox_bench_v1/testlist_thinkingbox_bench_v1.yaml"
@@ -127,3 +129,11 @@ def test_a_checkout_of_another_shape_is_refused_and_nothing_is_written(
     (checkout / file).write_text((checkout / file).read_text("utf-8").replace(old, new), "utf-8")
     assert message in imported(checkout, status=2).output
     assert not (checkout.parent / "contracts").exists()
+
+
+def test_a_saved_contract_finds_the_check_where_it_has_moved(tmp_path):
+    saved = "evalpact_runner.interchange.thinkingbox.check:hashes_match"
+    contract = load(
+        write_contract(tmp_path, grader={"checks": [{"kind": "python", "function": saved}]})
+    )
+    assert references.resolve(contract, saved) is hashes_match

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, get_type_hints
 
 import orjson
@@ -129,11 +130,14 @@ def build(settings: EnvironmentSettings, contract: Contract) -> PythonEnvironmen
 
 def _function(reference: str, run: Any) -> Function:
     fix = "write a function with a docstring, and a type hint for each named parameter"
-    if not inspect.isroutine(run) or not (description := inspect.getdoc(run)):
+    inner, bound = (run.func, run.keywords) if isinstance(run, partial) else (run, {})
+    description = inspect.getdoc(inner)
+    if not inspect.isroutine(inspect.unwrap(inner)) or not description:
         raise InputError(f"{reference} is not a function with a docstring", fix)
-    name, parameters = reference.rpartition(":")[2], inspect.signature(run).parameters
+    name = reference.rpartition(":")[2]
+    parameters = {k: v for k, v in inspect.signature(run).parameters.items() if k not in bound}
     try:
-        hints = get_type_hints(run, include_extras=True)
+        hints = get_type_hints(inner, include_extras=True)
         fields: dict[str, Any] = {}
         for each in (each for each in parameters.values() if each.name not in _SUPPLIED):
             if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):

@@ -1,7 +1,8 @@
-"""An async function of the user's own, which takes an Episode and returns the answer."""
+"""A function of the user's own, which takes an Episode and returns the answer."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from attrs import frozen
 
@@ -10,7 +11,9 @@ from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
 from evalpact.rig import Episode, Failure, Message, Prompt, Tool
 from evalpact_runner import references
+from evalpact_runner.scaffolds._blocking import solve_in_thread
 from evalpact_runner.scaffolds._prompting import conversation
+from evalpact_runner.user_code import is_async
 
 
 @frozen
@@ -35,8 +38,13 @@ class PythonScaffold:
 def build(settings: ScaffoldSettings, contract: Contract) -> PythonScaffold:
     reference = settings.options["function"]
     function = references.resolve(contract, reference)
-    if not inspect.iscoroutinefunction(function):
+    try:
+        inspect.signature(function).bind(None)
+    except (TypeError, ValueError):
         raise InputError(
-            f"{reference} is not an async function", "write it as `async def solve(episode) -> str`"
-        )
+            f"{reference} is not a function of one argument",
+            "write it as `def solve(episode) -> str`, with or without `async`",
+        ) from None
+    if not is_async(function):
+        function = partial(solve_in_thread, function)
     return PythonScaffold(function, settings.options["needs"], contract)

@@ -11,18 +11,22 @@ from evalpact_runner.stats.effort import UNKNOWN, cost_of
 from evalpact_runner.stats.fixed_point import ONE, Totals, ratio, tidy, units
 
 EXAMPLE_LENGTH = 300
+NAMES_SHOWN = 20
 
 
 class Failures:
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str, str]] = Counter()
         self._examples: dict[tuple[str, str, str], tuple[str, int, str]] = {}
+        self._names: defaultdict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
 
     def add(self, trial: Trial) -> None:
         if trial.cause is None:
             return
         key = trial.cause, trial.component or "unknown", trial.outcome
         self._counts[key] += 1
+        if trial.failure:
+            self._names[key][trial.failure] += 1
         example = trial.task, trial.trial, trial.detail[:EXAMPLE_LENGTH]
         self._examples[key] = min(example, self._examples.get(key, example))
 
@@ -40,6 +44,8 @@ class Failures:
                 {"cause": cause, "component": component, "outcome": outcome, "count": count}
                 | {"example": {"task": task, "trial": trial, "detail": detail}}
             )
+            if key in self._names:
+                failures[-1]["names"] = dict(list(_ranked(self._names[key]).items())[:NAMES_SHOWN])
         return {"causes": _ranked(causes), "components": _ranked(components), "failures": failures}
 
 

@@ -127,7 +127,7 @@ def _patterns_in(file: Path) -> "GitIgnoreSpec":
 def _is_ignored(path: Path, rules: _Rules, is_folder: bool) -> bool:
     """As git has it: the nearest `.gitignore` that names a path decides."""
     for folder, spec in reversed(rules) if path.name != ".git" else ():
-        name = path.relative_to(folder).as_posix() + "/" * is_folder
+        name = path.relative_to(folder).as_posix() + ("/" if is_folder else "")
         if (ignored := spec.check_file(name).include) is not None:
             return ignored
     return False

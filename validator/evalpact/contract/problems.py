@@ -88,7 +88,7 @@ class Problems:
         found = []
         for kind, same in self._found.items():
             if more := self._counts[kind] - len(same):
-                count = f"{'at least ' * self.has_enough}{more:,}"
+                count = f"at least {more:,}" if self.has_enough else f"{more:,}"
                 last = evolve(same[-1], message=f"{same[-1].message} (and {count} more like it)")
                 same = [*same[:-1], last]
             found += [self._diagnostic(problem) for problem in same]

@@ -53,6 +53,12 @@ inherits it. No digest may cover that key. The contract has not been held to its
 """
 
 
+MOVED_MODULES = {
+    "evalpact_runner.interchange.thinkingbox.check": "evalpact_runner.suites.thinkingbox.check",
+}
+"""Where to find each module that saved contracts name. A digest covers the name, so it stays."""
+
+
 def migrated(document: Json, grading_rules: int) -> Json:
     for last, migrate in MIGRATIONS:
         if grading_rules <= last:

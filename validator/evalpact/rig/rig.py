@@ -15,6 +15,8 @@ from evalpact.rig.submit import SUBMIT
 from evalpact.rig.time_limits import BUILT_IN_S, CHECK_S, TimeLimit, is_third_party
 from evalpact.rig.work import Verdict
 
+LONGEST_FAILURE = 80
+
 
 @frozen(kw_only=True, eq=False)
 class Rig:
@@ -43,7 +45,8 @@ class Rig:
                     TimeLimit(seconds, "grader.timeout", what, is_users),
                     fail_as("grader.crashed"),
                 ):
-                    if verdict := await check.grade(case):
+                    verdict = await check.grade(case)
+                    if verdict:
                         verdicts[settings.name] = _sound(settings.name, verdict)
         return verdicts
 
@@ -93,13 +96,33 @@ def _sound(name: str, verdict: Verdict) -> Verdict:
         verdict = evolve(
             verdict, share=_part(name, verdict.share), reward=_part(name, verdict.reward)
         )
-    for text in (verdict.label, verdict.predicted, verdict.answer):
+    for text in (verdict.label, verdict.predicted, verdict.answer, verdict.cause):
         if text is not None and not isinstance(text, str):
             raise Failure("grader.crashed", f"check {name} gave {text!r} where text belongs")
     if not isinstance(verdict.detail, str):
         verdict = evolve(verdict, detail=str(verdict.detail))
-    if verdict.cause is not None:
-        known = causes().get(verdict.cause)
-        if known is None or known.outcome != "failed":
-            raise Failure(verdict.cause, verdict.detail)
+    if verdict.failure is not None:
+        raise Failure("grader.crashed", f"check {name} set failure: give that name as the cause")
+    if verdict.cause is None:
+        return verdict
+    known = causes().get(verdict.cause)
+    if known is None:
+        return _with_own_failure(name, verdict.cause, verdict)
+    if known.outcome != "failed":
+        raise Failure(verdict.cause, verdict.detail)
     return verdict
+
+
+def _with_own_failure(check: str, name: str, verdict: Verdict) -> Verdict:
+    """Keep the check's name for a failure beside the code that decides how it counts."""
+    if not name.strip() or len(name) > LONGEST_FAILURE or not name.isprintable():
+        detail = f"a failure's name is one line of 1 to {LONGEST_FAILURE} characters"
+        raise Failure("grader.crashed", f"check {check} named a failure badly: {detail}")
+    # A misspelt code for the evaluator's own fault must not be charged to the model.
+    family, dot, _ = name.partition(".")
+    related = [cause for code, cause in causes().items() if code.startswith(f"{family}.")]
+    if dot and any(cause.outcome != "failed" for cause in related):
+        detail = f"check {check} gave {name!r}, which looks like a code of the table and is none"
+        raise Failure("grader.crashed", detail)
+    detail = f"{name}: {verdict.detail}" if verdict.detail else name
+    return evolve(verdict, cause="check.failed", detail=detail, failure=name)

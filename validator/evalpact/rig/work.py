@@ -87,7 +87,7 @@ class Work:
 @frozen(slots=False)
 class Verdict:
     cause: str | None = None
-    """A code from the cause table. None means that the check holds."""
+    """A code from the cause table, or a name of your own. None means that the check holds."""
     detail: str = ""
     share: float | None = None
     """Partial credit from 0 to 1. It is reported, and never enters the score."""
@@ -107,6 +107,8 @@ class Verdict:
     """How the answer stood in the reply."""
     decided_by: DecidedBy | None = None
     """For a check of text. `wording` is a failure that the rules are not sure of."""
+    failure: str | None = None
+    """The runner moves a cause of the check's own here. It then counts as `check.failed`."""
 
     @property
     def passed(self) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 
 from evalpact.contract.templates import variables
 from evalpact.resources import Json
-from evalpact_runner.interchange.thinkingbox import check
 from evalpact_runner.suites import Domain, Import, endpoint
+from evalpact_runner.suites.thinkingbox import check
 from evalpact_runner.suites.thinkingbox.checkout import (
     Definition,
     definitions,

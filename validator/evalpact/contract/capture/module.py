@@ -18,7 +18,7 @@ from typing import Any
 
 from evalpact.contract import limits
 from evalpact.contract.capture import definitions, values
-from evalpact.contract.capture.definitions import Uncapturable, is_installed, is_users
+from evalpact.contract.capture.definitions import Function, Uncapturable, is_installed, is_users
 from evalpact.contract.capture.names import Renamer, uses_of, without_nonlocal
 from evalpact.contract.secret_shapes import in_text, in_variable, is_plain
 from evalpact.errors import InputError
@@ -215,11 +215,19 @@ class _Module:
             statement = node
             node.decorator_list = node.decorator_list if keep_decorators else []
         written = self._defaults(node.args, function)
-        wrapped = getattr(function, "__wrapped__", None)
-        after = []
-        if wrapped is not None:
-            after = [f"{self._write(functools.update_wrapper)}({name}, {self._write(wrapped)})"]
+        after = self._attributes(name, function, node)
         self._statement(name, statement, _Scope(function.__globals__, [function]), written, after)
+
+    def _attributes(self, name: str, function: FunctionType, node: Function) -> list[str]:
+        """The statements that give a function what was set on it after its definition."""
+        attributes, statements = dict(vars(function)), []
+        own_doc = None if isinstance(node, ast.Lambda) else ast.get_docstring(node)
+        if "__wrapped__" in attributes:
+            wrapped = self._write(attributes.pop("__wrapped__"))
+            statements.append(f"{self._write(functools)}.update_wrapper({name}, {wrapped})")
+        elif inspect.getdoc(function) != own_doc:
+            attributes["__doc__"] = function.__doc__
+        return statements + [f"{name}.{k} = {self._write(v)}" for k, v in attributes.items()]
 
     def _defaults(self, arguments: ast.arguments, function: FunctionType) -> dict[str, str]:
         """Put a mark in place of each default, and give the expression for each mark."""

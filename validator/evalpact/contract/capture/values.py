@@ -53,7 +53,7 @@ def expression(value: Any, write: Writer) -> str:
     if kind is dict:
         return "{" + ", ".join(f"{write(k)}: {write(v)}" for k, v in value.items()) + "}"
     if kind is re.Pattern:
-        return f"{write(re.compile)}({value.pattern!r}, {int(value.flags)})"
+        return f"{write(re)}.compile({value.pattern!r}, {int(value.flags)})"
     if kind is partial:
         named = [f"**{write(dict(value.keywords))}"] if value.keywords else []
         return (
@@ -89,7 +89,8 @@ def _reduced(value: Any, write: Writer) -> str:
         raise refusal from None
     if isinstance(reduced, str):
         raise refusal
-    make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    make, arguments, *more = reduced
+    state, items, pairs = (*more, None, None, None)[:3]
     if make is vars(copyreg)["__newobj__"]:
         made = f"{write(arguments[0])}.__new__({', '.join(map(write, arguments))})"
     else:

@@ -49,7 +49,9 @@ class Fields:
         self.wanted += [*self._expected, *self._table.get("also_right", ())]
         if not self._template and named.keys().isdisjoint(("prompt", "messages")):
             self.wanted.insert(0, "prompt")
-        skip = {*skip, "messages", *["prompt"] * ("messages" in named)}
+        skip = {*skip, "messages"}
+        if "messages" in named:
+            skip.add("prompt")
         by_name = [n for n in (VISIBLE + GOLD if table is None else _BY_NAME) if n not in skip]
         self._columns = {k: _listed(v) for k, v in ({n: n for n in by_name} | named).items()}
         self._has_ids = "id" in named

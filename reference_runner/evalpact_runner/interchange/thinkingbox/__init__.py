@@ -1,1 +1,0 @@
-"""The check that imported ThinkingBox contracts name by this path."""
