@@ -63,6 +63,12 @@ def test_the_bundle_verifies_replays_resumes_and_regrades_elsewhere(url, tmp_pat
     assert not any(b"other-number" in path.read_bytes() for path in tmp_path.glob("public/*.*"))
 
 
+def test_numbers_are_averaged_into_the_score(url):
+    checks = [lambda reply, gold: {"42": gold / 42, str(gold): 1}.get(reply, 0)]
+    contract = load_dict(document(url, grader={"checks": checks}))
+    assert run_contract(contract, "out").summary["score"] == pytest.approx((1 + 7 / 42) / 2)
+
+
 def test_rows_give_the_digest_of_the_same_file(url, tmp_path):
     path = write_contract(tmp_path, url, ROWS, spec={"fields": {"prompt": "question"}})
     from_file = evalpact.load(path)
