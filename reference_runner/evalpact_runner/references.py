@@ -10,13 +10,11 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from evalpact.contract.inputs import IN_CODE
+from evalpact.contract.inputs import CODE_MODULE, IN_CODE
 from evalpact.contract.stored import MOVED_MODULES
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 
-CODE_MODULE = "evalpact_code_"
-"""Starts the name of each module whose source is in a contract."""
 _loaded: WeakKeyDictionary[Contract, dict[str, ModuleType]] = WeakKeyDictionary()
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from time import perf_counter, thread_time
 from typing import Any
 
+from evalpact.contract.inputs import CODE_MODULE
 from evalpact.rig.time_limits import TimeLimitExceeded, counting_waits, innermost
-from evalpact_runner.references import CODE_MODULE
 
 QUICK_S = 0.05
 MOST_THREADS = 4096

@@ -21,6 +21,8 @@ from evalpact.resources import Json
 _LISTED = 20
 IN_CODE = "@"
 """Starts the name of a module whose source is in the contract, under `code`."""
+CODE_MODULE = "evalpact_code_"
+"""Starts the name under which a runner loads such a module."""
 MASKED = "the secrets in it"
 """What `Contract.left_out` says of a file that is taken with its secrets masked."""
 
