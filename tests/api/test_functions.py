@@ -153,3 +153,18 @@ def test_a_bad_argument_is_named(contract, tmp_path, keywords, said):
 )
 def test_commands_and_options_are_reworded_and_quoted_text_is_not(shell, python):
     assert in_python(shell) == python
+
+
+def test_a_function_in_set_reaches_the_digest_the_rows_and_a_regrade(run, contract, tmp_path):
+    def short(reply):
+        return reply == "42"
+
+    def never(reply):
+        return reply == "Paris"
+
+    first, other = (ep.load(contract, {"grader.checks": [each]}) for each in (short, never))
+    assert first.digest != other.digest
+    regraded = ep.regrade(run, out=tmp_path / "regraded", set={"grader.checks": [short]})
+    [row] = [row for row in regraded.rows() if row["task_id"] == ODD["id"]]
+    assert [value for key, value in row.items() if key.startswith("check.")] == [True]
+    assert ep.replay(regraded)
