@@ -156,11 +156,11 @@ def test_commands_and_options_are_reworded_and_quoted_text_is_not(shell, python)
 
 
 def test_a_function_in_set_reaches_the_digest_the_rows_and_a_regrade(run, contract, tmp_path):
-    def short(reply):
-        return reply == "42"
+    def short(case):
+        return case.work.answer == "42"
 
-    def never(reply):
-        return reply == "Paris"
+    def never(case):
+        return case.work.answer == "Paris"
 
     first, other = (ep.load(contract, {"grader.checks": [each]}) for each in (short, never))
     assert first.digest != other.digest
