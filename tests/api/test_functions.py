@@ -156,15 +156,19 @@ def test_commands_and_options_are_reworded_and_quoted_text_is_not(shell, python)
 
 
 def test_a_function_in_set_reaches_the_digest_the_rows_and_a_regrade(run, contract, tmp_path):
-    def short(case):
-        return case.work.answer == "42"
+    def right(reply, gold):
+        return True if reply == gold else ep.Verdict("other-words")
 
-    def never(case):
-        return case.work.answer == "Paris"
+    def never(reply):
+        return reply == "Paris"
 
-    first, other = (ep.load(contract, {"grader.checks": [each]}) for each in (short, never))
+    first, other = (ep.load(contract, {"grader.checks": [each]}) for each in (right, never))
     assert first.digest != other.digest
-    regraded = ep.regrade(run, out=tmp_path / "regraded", set={"grader.checks": [short]})
-    [row] = [row for row in regraded.rows() if row["task_id"] == ODD["id"]]
-    assert [value for key, value in row.items() if key.startswith("check.")] == [True]
+    regraded = ep.regrade(run, out=tmp_path / "regraded", set={"grader.checks": [right]})
+    [row] = [row for row in regraded.rows() if row["outcome"] != "passed"]
+    assert (row["cause"], row["failure"], row["check.right"]) == (
+        "check.failed",
+        "other-words",
+        False,
+    )
     assert ep.replay(regraded)

@@ -48,7 +48,7 @@ class Table:
             columns.append("note")
         if clustered:
             columns.append("cluster")
-        return [*columns, "prompt", "reply", "gold", *sorted(of_checks)]
+        return [*columns, "prompt", "reply", "gold", "failure", *sorted(of_checks)]
 
     def rows(self) -> Iterator[Row]:
         """In the order in which the trials ended."""
@@ -107,6 +107,7 @@ def of_record(trial: Trial) -> Row:
         "tags": ", ".join(trial.tags),
         "steps": trial.steps,
         "cluster": trial.cluster,
+        "failure": trial.failure,
     }
     if usage := trial.usage:
         known = (name for name in _OF_USAGE if usage.requests or name not in _ONLY_IF_REQUESTED)
