@@ -130,6 +130,17 @@ print(ask(sys.argv[1] if "42" in notes[0] else "Nothing found."))"""
     assert summary["score"] == (1 if is_listed else None)
 
 
+def test_the_preflight_names_a_withheld_file_and_does_not_blame_the_command(tmp_path):
+    code = f"[open(each.path).read() for each in os.scandir('k' + 'b')]\n{ANSWER}"
+    files = {"kb/faq.md": "Six times seven? It is 42."}
+    with scripted_route(PLAY) as route:
+        path = contract(tmp_path / "own", code, route.url, files)
+        report = call_json("preflight", path, status=3)
+    (found,) = (each for each in report["findings"] if each["capability"] == "agent")
+    assert found["evidence"].startswith("the agent reads kb/faq.md")
+    assert not found.get("fix")
+
+
 WRITES = f"""import sqlite3
 assert not os.path.exists("note.txt") and os.listdir("data") == ["a"]
 open("note.txt", "w").write("x")

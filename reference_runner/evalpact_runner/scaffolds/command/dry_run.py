@@ -153,7 +153,11 @@ class DryRun:
         return Finding("scaffold", "agent-root", "unsupported", evidence, fix)
 
     async def start(self, play: Callable[[Episode], Awaitable[str]], seconds: float) -> None:
-        self._start = await self._played(play, seconds)
+        try:
+            self._start = await self._played(play, seconds)
+        except Failure as failure:  # It stands whatever the agent sent, and says what to do.
+            self._start = _finding("unsupported", failure.detail)
+            return
         refused = self._notes.get("refused-request")
         if refused and self._tried and self._tried.verdict == "supported":
             evidence = (
@@ -173,8 +177,8 @@ class DryRun:
             fix = "if it waits for lines of input, set scaffold.input_prompt to what it prints"
             return _finding("inconclusive", f"the agent sent no request in {seconds:g} s", fix)
         except Failure as failure:
-            if failure.code == "scaffold.files-changed":  # Its detail says what to do.
-                return _finding("unsupported", failure.detail)
+            if failure.code == "scaffold.files-changed":
+                raise
             evidence = f"the agent did not reach the model: {failure.detail}"
             # A task's own setup was not run in the workspace, and the agent may need what it makes.
             doubt = self.task.setup and self.world
