@@ -41,6 +41,7 @@ class FailureCount(TypedDict):
     outcome: str
     count: int
     example: FailureExample
+    names: NotRequired[dict[str, int]]
 
 
 class StageCount(TypedDict):

@@ -1,6 +1,6 @@
 """Contracts for a user's own copy of a public suite.
 
-Each public module here is one suite. It defines `SUITE`, and its name is the word that follows
+Each public module here but `writer` is one suite. It defines `SUITE`, and its name follows
 `evalpact import`. All are imported to list them, so a module imports an extra only in `read`.
 """
 
@@ -14,4 +14,5 @@ __all__ = ["Domain", "Import", "Option", "Suite", "endpoint", "interpreter", "su
 
 def suites() -> dict[str, Suite]:
     names = [each.name for each in pkgutil.iter_modules(__path__) if not each.name.startswith("_")]
+    names.remove("writer")
     return {name: importlib.import_module(f"{__name__}.{name}").SUITE for name in names}
