@@ -7,10 +7,6 @@ Start with `run_contract`. Its result has `rows()` for a DataFrame, and goes int
 import importlib
 from typing import TYPE_CHECKING
 
-# The subpackage `load` would take the function's name when it is first imported, so that is now.
-importlib.import_module(f"{__name__}.load")
-del globals()["load"]
-
 if TYPE_CHECKING:
     from evalpact.contract.types import Contract, Gold, Task
     from evalpact.diagnostics import ContractError, Diagnostic

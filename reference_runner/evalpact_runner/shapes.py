@@ -213,7 +213,7 @@ class ComparedSystem(TypedDict):
     causes: dict[str, int]
 
 
-class Flip(TypedDict):
+class FlippedTask(TypedDict):
     task: str
     first: float
     second: float
@@ -235,8 +235,8 @@ class Pair(TypedDict):
     attributable_to: str | None
     difference_without_route_failures: float | None
     order_flips: bool
-    gained: list[Flip]
-    lost: list[Flip]
+    gained: list[FlippedTask]
+    lost: list[FlippedTask]
 
 
 class SaturatedTag(TypedDict):
@@ -288,7 +288,8 @@ class Event(TypedDict, total=False):
     seed: int
     controls: Json
     order: int
-    model: str | None
+    model: Any
+    """The name that a request gave, or that a reply did if it gave one."""
     settings: Json
     under_test: bool
     sent: Json

@@ -10,7 +10,7 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from evalpact_runner.cli import evalpact
-from evalpact_runner.load import sender
+from evalpact_runner.pacing import sender
 from tests.run.test_load import Slots, Tier, refusal, run
 from tests.support.bundles import asked
 from tests.support.commands import call, call_json, lines, questions, write_contract

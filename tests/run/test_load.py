@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from evalpact_runner.load import sender
-from evalpact_runner.load.limiter import AdaptiveLimit
+from evalpact_runner.pacing import sender
+from evalpact_runner.pacing.limiter import AdaptiveLimit
 from tests.support.bundles import asked
 from tests.support.commands import call, call_json, lines, questions, write_contract
 from tests.support.servers import scripted_route

@@ -26,6 +26,7 @@ from evalpact_runner.report.page import run_page
 from evalpact_runner.report.story import transcript
 from evalpact_runner.results import Trial
 from evalpact_runner.scaffolds.replies import RECORDED
+from evalpact_runner.shapes import CorrectedScore, Event, Summary
 
 SHEET = "rulings.csv"
 _COLUMNS = ("item", "ruling", "reviewer", "reason")
@@ -78,7 +79,7 @@ class _Item:
     bundle: Bundle
     page: str
     models: set[str]
-    handed_in: list[Json]
+    handed_in: list[Event]
 
 
 def _items(bundle: Bundle, names: set[str]) -> Iterator[tuple[str, _Item]]:
@@ -97,7 +98,7 @@ def _any_of(models: set[str]) -> re.Pattern[str]:
     return re.compile(rf"(?i)(?<!\w)({'|'.join(map(re.escape, names))})(?!\w)")
 
 
-def _page(contract: Contract, gold: Gold, events: list[Json]) -> str:
+def _page(contract: Contract, gold: Gold, events: list[Event]) -> str:
     # Errors and notes name the route, the system message names the scaffold, and what the
     # submit tool returns is a verdict, which later messages repeat.
     shown = [event for event in events if event["event"] not in ("error", "retry", "note")]
@@ -129,9 +130,9 @@ def _page(contract: Contract, gold: Gold, events: list[Json]) -> str:
 class Applied:
     bundle: str
     rulings: int
-    first_pass: Json
-    adjudicated: Json | None
-    corrected: Json | None
+    first_pass: Summary
+    adjudicated: Summary | None
+    corrected: CorrectedScore | None
 
 
 def apply_rulings(folders: Sequence[Path], sheet: Path, reviewer: str | None) -> list[Applied]:

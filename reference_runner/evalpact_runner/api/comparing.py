@@ -8,7 +8,7 @@ from typing import Literal
 from attrs import frozen
 
 from evalpact.errors import InputError
-from evalpact.resources import Json
+from evalpact_runner import shapes
 from evalpact_runner.api.arguments import BundleSource, FilePath, path_of, require_margin
 from evalpact_runner.api.printing import Printed
 from evalpact_runner.api.wording import public
@@ -19,6 +19,7 @@ from evalpact_runner.interchange.markdown import comparison_markdown
 from evalpact_runner.report.comparison_text import comparison_text
 from evalpact_runner.report.page import comparison_page
 from evalpact_runner.run.systems import named_apart, read_systems, system_in
+from evalpact_runner.shapes import Pair
 from evalpact_runner.stats.comparison import compare as compare_systems
 from evalpact_runner.stats.system import System
 
@@ -27,7 +28,7 @@ from evalpact_runner.stats.system import System
 class Comparison(Printed):
     """Runs, each set against each later one."""
 
-    _document: Json
+    _document: shapes.Comparison
     complete: bool
     """Every run has a score."""
 
@@ -38,16 +39,16 @@ class Comparison(Printed):
         return verdict
 
     @property
-    def systems(self) -> list[Json]:
+    def systems(self) -> list[shapes.ComparedSystem]:
         """Each run, with its score."""
         return list(self._document["systems"])
 
     @property
-    def pairs(self) -> list[Json]:
+    def pairs(self) -> list[shapes.Pair]:
         """Each two runs, with the difference of their scores and its interval."""
         return list(self._document["pairs"])
 
-    def to_json(self) -> Json:
+    def to_json(self) -> shapes.Comparison:
         return self._document
 
     def text(self) -> str:
@@ -98,13 +99,13 @@ def compare(
     return Comparison(document, all(system.summary["score"] is not None for system in systems))
 
 
-def comparison_of(bundles: Sequence[reader.Bundle]) -> Json:
+def comparison_of(bundles: Sequence[reader.Bundle]) -> shapes.Comparison:
     """Compare bundles that are open, for a viewer whose runs may still be going."""
     systems = list(map(system_in, bundles))
     return compare_systems(named_apart(systems, [bundle.path for bundle in bundles]))
 
 
-def _require_shared_tasks(systems: list[System], pairs: list[Json], gating: bool) -> None:
+def _require_shared_tasks(systems: list[System], pairs: list[Pair], gating: bool) -> None:
     """A gate must not pass a system that could not be set against the first."""
     first, *later = systems
     for other, pair in zip(later, pairs, strict=False):

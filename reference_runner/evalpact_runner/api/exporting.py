@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from evalpact.errors import InputError
-from evalpact.resources import Json
 from evalpact_runner.api.arguments import BundleSource, FilePath, optional_path, path_of
 from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.reading import caveat_lines
@@ -20,6 +19,7 @@ from evalpact_runner.interchange.junit import junit_lines
 from evalpact_runner.interchange.markdown import markdown_lines
 from evalpact_runner.interchange.rows import Table
 from evalpact_runner.report.page import caveats, run_page
+from evalpact_runner.shapes import Summary
 
 Form = Literal["csv", "junit", "markdown", "atif", "eee", "public"]
 
@@ -61,7 +61,7 @@ def export(
             console.notice(line)
 
 
-def _text(bundle: Bundle, summary: Json, form: Form, console: Console) -> Iterator[str]:
+def _text(bundle: Bundle, summary: Summary, form: Form, console: Console) -> Iterator[str]:
     if form == "csv":
         table = Table(bundle, console.notice)
         return csv_lines(table.columns, table.rows())

@@ -22,14 +22,15 @@ from evalpact_runner.interchange.rows import Row, Table
 from evalpact_runner.report.page import caveats, run_page
 from evalpact_runner.report.text import correction_text, shortened, summary_text, with_interval
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Decision, Event, Summary
 
 
 @frozen(kw_only=True, repr=False)
 class Report(Printed):
     """A bundle's summary, with what must be said beside it."""
 
-    summary: Json
-    verdict: Json | None
+    summary: Summary
+    verdict: Decision | None
     """None unless it was run against a baseline."""
     notes: tuple[str, ...]
 
@@ -90,7 +91,7 @@ class Bundle(Printed):
         return self._opened.has_transcripts
 
     @public
-    def summary(self) -> Json:
+    def summary(self) -> Summary:
         """The first pass, worked out afresh from the trials."""
         return self._opened.summary()
 
@@ -99,7 +100,7 @@ class Bundle(Printed):
         with python_errors():
             yield from self._opened.trials()
 
-    def traces(self) -> Iterator[tuple[Trial, list[Json]]]:
+    def traces(self) -> Iterator[tuple[Trial, list[Event]]]:
         """The same records, each with its events."""
         with python_errors():
             if not self._opened.has_transcripts:

@@ -17,6 +17,7 @@ from evalpact_runner.interchange.rows import Row
 from evalpact_runner.report.findings import findings_text
 from evalpact_runner.report.page import caveats
 from evalpact_runner.run.options import Ended
+from evalpact_runner.shapes import Decision, Summary
 
 REFUSED = "preflight refused: no task was sent"
 _SHOWN = 20
@@ -38,7 +39,7 @@ class RunResult(Printed):
     """What is said of those, before the summary."""
 
     @property
-    def summary(self) -> Json | None:
+    def summary(self) -> Summary | None:
         """As `spec/schemas/` describes it. None if the preflight refused."""
         return self.report.summary if self.report else None
 
@@ -48,7 +49,7 @@ class RunResult(Printed):
         return self.summary["score"] if self.summary else None
 
     @property
-    def verdict(self) -> Json | None:
+    def verdict(self) -> Decision | None:
         """None unless it was run against a baseline."""
         return self.report.verdict if self.report else None
 

@@ -15,6 +15,7 @@ from evalpact_runner.bundle.layout import (
     read_json,
     validated,
 )
+from evalpact_runner.shapes import RunHeader
 
 _BLANK = "0" * 64
 
@@ -24,7 +25,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def manifest_for(folder: Path, run: Json, sealed: str) -> bytes:
+def manifest_for(folder: Path, run: RunHeader, sealed: str) -> bytes:
     files = {name: file_digest(folder / name) for name in files_in(folder) if name != MANIFEST}
     manifest = {"checksum": _BLANK, **run, "sealed": sealed, "files": files}
     text = orjson.dumps(manifest, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)

@@ -11,12 +11,13 @@ from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.writer import Page, Writer, new_bundle
 from evalpact_runner.results import CheckResult, Trial
+from evalpact_runner.shapes import Summary
 
 WITHHELD = ("contract", "inputs", "gold", "traces", "diffs", "evidence", "host")
 _WITHHELD = "withheld"
 
 
-def export_public(bundle: Bundle, out: Path, page: Page) -> Json:
+def export_public(bundle: Bundle, out: Path, page: Page) -> Summary:
     """Keep outcomes, counts and digests, and no free text."""
     bundle.require_intact()
     bundle.require_traces("withhold")
@@ -73,7 +74,7 @@ def _public_preflight(report: Json) -> Json:
 
 
 def _public_head(bundle: Bundle) -> Json:
-    run = bundle.run
+    run: Json = {**bundle.run}
     kept = ("format", "id", "name", "digest", "digests", "plan", "started")
     rules = (key for key in ("grading_rules", "trace_rules") if key in run)
     return {

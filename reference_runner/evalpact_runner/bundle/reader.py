@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from sys import intern
+from typing import cast
 
 import cattrs
 from attrs import evolve
@@ -27,6 +28,7 @@ from evalpact_runner.bundle.manifest import file_digest, mismatches
 from evalpact_runner.bundle.records import Records
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Decision, Event, RunHeader, Summary
 from evalpact_runner.stats.betting import Against
 from evalpact_runner.stats.summary import Plan, summarise
 from evalpact_runner.stats.system import system_of
@@ -39,7 +41,7 @@ class Bundle:
         self.path = path or folder
         """As the user named it, which may be a zip file."""
         self.name = self.path.stem if self.path.is_file() else folder.resolve().name
-        self.run: Json = self._document(layout.RUN, "run")
+        self.run = cast(RunHeader, self._document(layout.RUN, "run"))
         self.plan = cattrs.structure(self.run["plan"], Plan)
         if self.plan.planned > layout.MOST_TRIALS:
             raise DamagedBundle(f"the run plans more than {layout.MOST_TRIALS:,} trials")
@@ -136,7 +138,7 @@ class Bundle:
         """The trials that a second pass may run again."""
         return (t for t in self.trials() if (t.outcome, t.component) == ("failed", "route"))
 
-    def traces(self, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], list[Json]]]:
+    def traces(self, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], list[Event]]]:
         return self.records.traces(wanted) if self.has_transcripts else iter(())
 
     def blob(self, digest: str) -> bytes:
@@ -145,24 +147,29 @@ class Bundle:
             raise DamagedBundle(f"{layout.BLOBS}/{digest} is missing")
         return path.read_bytes()
 
-    def summary(self) -> Json:
+    def summary(self) -> Summary:
         """The first pass, recomputed from the records."""
         return summarise(self.trials(), self.plan, self.places)
 
-    def verdict(self) -> Json | None:
+    @property
+    def digests(self) -> dict[str, str]:
+        """By component. Imported results have none."""
+        return self.run["digests"] or {}
+
+    def verdict(self) -> Decision | None:
         """Of the first pass against its baseline, if it has one."""
         if self.against is None:
             return None
         return planned_verdict(self.against, system_of(self.name, self.trials(), self.plan))
 
-    def second_pass(self) -> Json | None:
+    def second_pass(self) -> Summary | None:
         """The summary with each trial that was run again in place of its first pass."""
         if self.second_records is None:
             return None
         again = {(trial.task, trial.trial): trial for trial in self.second_records.current()}
         return summarise((again.get((t.task, t.trial), t) for t in self.trials()), self.plan)
 
-    def adjudicated(self) -> Json | None:
+    def adjudicated(self) -> Summary | None:
         """The summary with the latest ruling on each trial in place of the grader's verdict."""
         if not (rulings := self.latest_rulings()):
             return None
@@ -220,7 +227,7 @@ class Bundle:
             root.mkdir(exist_ok=True)
             contract = load_stored(document, root, overrides)
             # A launched server or a local model is named from where the contract first lay.
-            source = Path(self.run["source"]).parent / layout.CONTRACT
+            source = Path(self.run["source"] or "").parent / layout.CONTRACT
             yield evolve(contract, source=source) if source.parent.is_dir() else contract
 
     def _document(self, name: str, schema: str) -> Json:

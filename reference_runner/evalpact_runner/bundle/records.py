@@ -20,6 +20,7 @@ from evalpact_runner.bundle.layout import (
     validated,
 )
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Event
 
 
 class Records:
@@ -84,15 +85,15 @@ class Records:
             if is_current:
                 yield orjson.loads(line)
 
-    def traced(self) -> Iterator[tuple[Trial, list[Json]]]:
+    def traced(self) -> Iterator[tuple[Trial, list[Event]]]:
         """Each current record with its events."""
         return self._traced(current=True)
 
-    def superseded(self) -> Iterator[tuple[Trial, list[Json]]]:
+    def superseded(self) -> Iterator[tuple[Trial, list[Event]]]:
         """Each unscored attempt that a later one replaced, with its events."""
         return self._traced(current=False)
 
-    def _traced(self, *, current: bool) -> Iterator[tuple[Trial, list[Json]]]:
+    def _traced(self, *, current: bool) -> Iterator[tuple[Trial, list[Event]]]:
         lines = lines_in(self._folder, self._trials_name)
         both = zip(self._index[1], lines, self._trace_lines(), strict=False)
         for number, (is_current, line, trace) in enumerate(both, 1):
@@ -100,7 +101,7 @@ class Records:
                 trial = Trial.from_json(orjson.loads(line))
                 yield trial, self._events(trace, number, (trial.task, trial.trial))
 
-    def traces(self, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], list[Json]]]:
+    def traces(self, wanted: set[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], list[Event]]]:
         slots = self._index[0]
         numbers = {slots[self._places[key[0]] * self._trials + key[1]]: key for key in wanted}
         for number, line in zip(range(1, max(numbers, default=0) + 1), self._trace_lines()):  # noqa: B905
@@ -113,7 +114,7 @@ class Records:
             return None
         return Trial.from_json(orjson.loads(self._line(self._trials_name, task, trial)[0]))
 
-    def trace_of(self, task: str, trial: int) -> list[Json]:
+    def trace_of(self, task: str, trial: int) -> list[Event]:
         return self._events(*self._line(self._traces_name, task, trial), (task, trial))
 
     def _line(self, name: str, task: str, trial: int) -> tuple[bytes, int]:
@@ -145,16 +146,16 @@ class Records:
         yield from lines_in(self._folder, self._traces_name)
         raise DamagedBundle(f"{self._traces_name} has fewer lines than {self._trials_name}")
 
-    def _events(self, line: bytes, number: int, key: tuple[str, int]) -> list[Json]:
+    def _events(self, line: bytes, number: int, key: tuple[str, int]) -> list[Event]:
         where = f"{self._traces_name}, line {number},"
         trace = validated(parse(line, where), "trace", where)
         if (trace["task"], trace["trial"]) != key:
             raise DamagedBundle(f"{where} is not the trace of {key[0]} #{key[1]}")
-        events: list[Json] = trace["events"]
+        events: list[Event] = trace["events"]
         return events
 
 
-def _blobs_in(events: list[Json]) -> Iterator[str]:
+def _blobs_in(events: list[Event]) -> Iterator[str]:
     for event in events:
         if sent := event.get("sent"):
             yield from (part["blob"] for part in sent.get("new", ()) if "blob" in part)

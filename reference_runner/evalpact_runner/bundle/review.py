@@ -3,10 +3,12 @@
 import hashlib
 import json
 from itertools import takewhile
+from typing import cast
 
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import CorrectedScore
 from evalpact_runner.stats.correction import FEWEST_LABELS, Judged, corrected
 
 
@@ -16,7 +18,7 @@ def item_name(bundle: Bundle, trial: Trial) -> str:
     return f"t{hashlib.sha256(named.encode()).hexdigest()[:12]}"
 
 
-def correction(bundle: Bundle) -> Json | None:
+def correction(bundle: Bundle) -> CorrectedScore | None:
     """None with no ruling or no score. Its own `score` is None if the sample is too small.
 
     The sample is the trials, in shuffled order, up to the first with no ruling. That is what
@@ -42,4 +44,6 @@ def correction(bundle: Bundle) -> Json | None:
         "unused_rulings": len(labels) - len(sample),
         "next_item": shuffled[len(sample)] if len(sample) < len(shuffled) else None,
     }
-    return found | corrected([*judged.values()]) if len(sample) >= FEWEST_LABELS else found
+    if len(sample) >= FEWEST_LABELS:
+        found |= corrected([*judged.values()])
+    return cast(CorrectedScore, found)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import orjson
 
-from evalpact.resources import Json
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.layout import BLOBS, TRACES, TRIALS, lines_in, validated
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Event
 
 
 class Appender:
@@ -49,7 +49,7 @@ class TrialWriter:
         self._trials = Appender(folder / prefix / TRIALS)
         self._kept: set[str] = set()
 
-    def add(self, record: Trial, events: list[Json], blobs: dict[str, bytes]) -> Trial:
+    def add(self, record: Trial, events: list[Event], blobs: dict[str, bytes]) -> Trial:
         """Return the record as it is stored, which is without any secret."""
         fields = record.to_json()
         if (line := self._encoder.unchanged_line(fields)) is None:

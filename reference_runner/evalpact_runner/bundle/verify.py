@@ -103,7 +103,7 @@ def _contract(bundle: Bundle) -> Iterator[str]:
         return
     contract = load_stored(bundle.contract, bundle.folder / layout.INPUTS)
     for component, digest in contract.digests.items():
-        if bundle.run["digests"][component] != digest:
+        if bundle.digests[component] != digest:
             yield f"the {component} in {layout.CONTRACT} and its inputs is not the one that was run"
     if contract.digest != bundle.run["digest"]:
         yield "the contract's digest is not the recorded one"

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cattrs
 
@@ -24,9 +24,10 @@ from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trial_writer import PARTIAL, Appender, TrialWriter, write_whole
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Event, RunHeader, Summary
 from evalpact_runner.stats.summary import Plan
 
-Page = Callable[[Bundle, Json], str]
+Page = Callable[[Bundle, Summary], str]
 
 
 class Writer:
@@ -95,7 +96,7 @@ class Writer:
             if (self.folder / name).exists():
                 os.truncate(self.folder / name, sum(map(len, layout.lines_in(self.folder, name))))
 
-    def seal(self, page: Page, summary: Json | None = None) -> Json:
+    def seal(self, page: Page, summary: Summary | None = None) -> Summary:
         """Write the manifest last. A summary that is not given is derived from what is on disk."""
         for trial_writer in self._ledgers:
             trial_writer.sync()
@@ -108,10 +109,10 @@ class Writer:
         return summary
 
 
-def new_run_header(kind: str, name: str, plan: Plan, **known: Any) -> Json:
+def new_run_header(kind: str, name: str, plan: Plan, **known: Any) -> RunHeader:
     """The content of `run.json`."""
     unknown = ("digest", "digests", "model", "source", "git", "parent", "imported")
-    return {
+    header = {
         "format": layout.FORMAT,
         "grading_rules": GRADING_RULES,
         "kind": kind,
@@ -126,6 +127,7 @@ def new_run_header(kind: str, name: str, plan: Plan, **known: Any) -> Json:
         "withheld": [],
         **known,
     }
+    return cast(RunHeader, header)
 
 
 def require_free(out: Path) -> None:
@@ -194,8 +196,8 @@ def import_bundle(
     trials: Iterable[Trial],
     source: Json,
     page: Page,
-    events: Callable[[Trial], list[Json]] | None = None,
-) -> Json:
+    events: Callable[[Trial], list[Event]] | None = None,
+) -> Summary:
     """Seal a bundle of another tool's results, and return its summary."""
 
     def begin(writer: Writer) -> None:

@@ -7,12 +7,12 @@ import click
 from attrs import asdict
 
 from evalpact.phrases import plural
-from evalpact.resources import Json
 from evalpact_runner.api.adjudicating import SHEET, Selection, apply_rulings, export_review
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.cli.options import COUNT, PATH, option, path_option, repeatable, task_option
 from evalpact_runner.cli.output import json_option, say, say_json, say_next, typed
 from evalpact_runner.report.text import correction_text
+from evalpact_runner.shapes import Summary
 
 _bundles = click.argument("bundles", nargs=-1, required=True, type=PATH, metavar="BUNDLE...")
 
@@ -68,5 +68,5 @@ def apply(bundles: tuple[Path, ...], rulings: Path, reviewer: str | None, as_jso
     say_next(f"get the new digest to quote: {typed('verify', bundles[0])}")
 
 
-def _score(summary: Json | None) -> str:
+def _score(summary: Summary | None) -> str:
     return "none" if summary is None or summary["score"] is None else f"{summary['score']:.2f}"

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Protocol
 
-from evalpact.resources import Json
 from evalpact_runner.cli.output import typed
+from evalpact_runner.shapes import Summary
 
 AFTER_DAMAGE = "get a whole copy from whoever ran it, and quote no figure from this one"
 
@@ -21,7 +21,7 @@ class Opened(Protocol):
     def has_transcripts(self) -> bool: ...
 
 
-def after_summary(bundle: Opened, summary: Json) -> str:
+def after_summary(bundle: Opened, summary: Summary) -> str:
     counts, path = summary["counts"], bundle.path
     if bundle.has_traces and (counts["pending"] or counts["unscored"] == counts["planned"]):
         return f"run the trials that have no score: {typed('resume', path)}"

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from evalpact.resources import Json
 from evalpact_runner.api.reading import Report, open_bundle
 from evalpact_runner.cli.next_step import after_summary
 from evalpact_runner.cli.options import PATH, force_option, path_option
@@ -17,6 +16,7 @@ from evalpact_runner.cli.output import (
     say_json,
     say_next,
 )
+from evalpact_runner.shapes import Decision, Summary
 from evalpact_runner.stats.summary import gates_missed
 
 
@@ -51,7 +51,7 @@ def print_report(report: Report, as_json: bool) -> None:
         say(note, err=True)
 
 
-def status_of(summary: Json, verdict: Json | None = None) -> Exit:
+def status_of(summary: Summary, verdict: Decision | None = None) -> Exit:
     if verdict and (verdict["verdict"] == "fail" or status_of(summary) == Exit.DONE):
         return VERDICT_EXITS[verdict["verdict"]]
     if rerun := summary.get("rerun"):

@@ -18,8 +18,8 @@ from evalpact_runner.gateway.server import Ended, json_response
 from evalpact_runner.gateway.settings import Policy, overridden
 from evalpact_runner.gateway.tools import Tools
 from evalpact_runner.gateway.translation import translated
-from evalpact_runner.load.reruns import ABANDONED
-from evalpact_runner.load.sender import NOT_SERVED
+from evalpact_runner.pacing.reruns import ABANDONED
+from evalpact_runner.pacing.sender import NOT_SERVED
 
 MAX_REFUSALS = 20
 """A refused request is no step, so nothing else would stop an agent that keeps sending it."""

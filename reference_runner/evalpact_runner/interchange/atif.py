@@ -14,6 +14,7 @@ from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.interchange.transcripts import LoggedTurn, text_of
 from evalpact_runner.results import Trial
 from evalpact_runner.routes.wire import as_object
+from evalpact_runner.shapes import Event
 
 VERSION = "ATIF-v1.8"
 _IMAGES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
@@ -62,7 +63,7 @@ def atif_files(bundle: Bundle) -> Iterator[tuple[Path, bytes]]:
         yield from ((Path(path), bundle.blob(blob)) for path, blob in steps.images.items())
 
 
-def _trajectory(bundle: Bundle, trial: Trial, steps: "_Steps", events: list[Json]) -> Json:
+def _trajectory(bundle: Bundle, trial: Trial, steps: "_Steps", events: list[Event]) -> Json:
     source = bundle.run["imported"] or {}
     agent = {
         "name": f"evalpact {bundle.contract['scaffold']['kind']}"
@@ -92,12 +93,12 @@ def _trajectory(bundle: Bundle, trial: Trial, steps: "_Steps", events: list[Json
 
 
 class _Steps:
-    def __init__(self, events: list[Json]) -> None:
+    def __init__(self, events: list[Event]) -> None:
         self.listed: list[Json] = []
         self.images: dict[str, str] = {}
         self._replies: list[Json] = []
-        self._unwritten: dict[int, Json] = {}
-        self._messages: dict[int, Json] = {}
+        self._unwritten: dict[int, Event] = {}
+        self._messages: dict[int, Event] = {}
         for event in (each for each in events if each.get("to", "model") == "model"):
             match event["event"]:
                 case "message":
@@ -111,7 +112,7 @@ class _Steps:
                 case "work":
                     self._answer(event["answer"])
 
-    def _request(self, event: Json) -> None:
+    def _request(self, event: Event) -> None:
         """What the user said is written each time that it is added, though it is stored once."""
         for place, number in enumerate(event["add"]):
             message, is_new = self._messages[number], self._unwritten.pop(number, None)
@@ -121,14 +122,14 @@ class _Steps:
                 copied = {"is_copied_context": True} if message["role"] == "assistant" else {}
                 self.listed.append(self._step(message) | copied)
 
-    def _reply(self, event: Json) -> None:
+    def _reply(self, event: Event) -> None:
         self._unwritten.pop(event["message"], None)
         counts = {f"{kind}_tokens": event["usage"][name] for kind, name in _TOKENS.items()}
         step = self._step(self._messages[event["message"]]) | {"metrics": counts}
         self.listed.append(step)
         self._replies.append(step)
 
-    def _call(self, event: Json) -> None:
+    def _call(self, event: Event) -> None:
         if event["status"] == "unanswered":
             return
         if not 0 < event["step"] <= len(self._replies):
@@ -147,7 +148,7 @@ class _Steps:
             calls += (same := [named | {"arguments": event["arguments"] or {}}])
         _observe(step, (equal or same)[0], event["result"], {"status": event["status"]})
 
-    def _given_result(self, message: Json) -> None:
+    def _given_result(self, message: Event) -> None:
         """One that no `call` event has, as in a task's history."""
         for step in self.listed[-1:]:
             for call in _unanswered(step):
@@ -159,7 +160,7 @@ class _Steps:
         if answer and not (self._replies and self._replies[-1]["message"] == answer):
             self.listed.append({"source": "agent", "message": answer, "llm_call_count": 0})
 
-    def _step(self, message: Json) -> Json:
+    def _step(self, message: Event) -> Json:
         role, text = message["role"], message["text"]
         step = {"source": "agent" if role == "assistant" else role, "message": text}
         if shown := [each for each in message.get("images", ()) if each["media_type"] in _IMAGES]:

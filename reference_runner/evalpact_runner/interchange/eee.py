@@ -10,12 +10,13 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.report.page import caveats
+from evalpact_runner.shapes import Figures, Summary
 
 VERSION = "0.3.0"
 _SETTINGS = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"}
 
 
-def eee_lines(bundle: Bundle, summary: Json) -> Iterator[str]:
+def eee_lines(bundle: Bundle, summary: Summary) -> Iterator[str]:
     if summary["score"] is None:
         message = f"the record needs a score, and {bundle.name} has none"
         raise InputError(f"{message}. {caveats.withheld_because(summary)}", "export a whole run")
@@ -68,8 +69,8 @@ def _model(id: str, contract: Json) -> Json:
     return {"name": id, "id": id, **known, "additional_details": details}
 
 
-def _result(name: str, scope: Json, bundle: Bundle) -> Json:
-    low, high = scope["interval"]
+def _result(name: str, scope: Figures, bundle: Bundle) -> Json:
+    low, high = scope["interval"] or (0, 1)
     interval = {"lower": low, "upper": high, "confidence_level": 0.95}
     result: Json = {
         "evaluation_name": name,

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from xml.sax.saxutils import escape, quoteattr
 
-from evalpact.resources import Json
 from evalpact_runner.report.page.caveats import gate_words, withheld_because
 from evalpact_runner.report.printable import printable
 from evalpact_runner.report.text import shortened, with_interval
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Comparison, Decision, Summary
 
 _ELEMENTS = {"failed": "failure", "unscored": "error", "unsupported": "skipped"}
 _DETAIL = 10_000
 
 
 def junit_lines(
-    name: str, trials: Iterable[Trial], summary: Json, verdict: Json | None = None
+    name: str, trials: Iterable[Trial], summary: Summary, verdict: Decision | None = None
 ) -> Iterator[str]:
     counts = summary["counts"]
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -35,13 +35,13 @@ def junit_lines(
     yield "</testsuites>\n"
 
 
-def comparison_junit(comparison: Json) -> Iterator[str]:
+def comparison_junit(comparison: Comparison) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="comparison">\n'
     yield from _against_baseline("verdict", comparison["verdicts"])
     yield "</testsuites>\n"
 
 
-def _against_baseline(name: str, verdicts: list[Json]) -> Iterator[str]:
+def _against_baseline(name: str, verdicts: list[Decision]) -> Iterator[str]:
     """Undecided is an error, since a skipped case shows as green."""
     found = [each["verdict"] for each in verdicts]
     yield _suite(
@@ -55,7 +55,7 @@ def _against_baseline(name: str, verdicts: list[Json]) -> Iterator[str]:
     yield "</testsuite>\n"
 
 
-def _score_and_gates(name: str, summary: Json) -> Iterator[str]:
+def _score_and_gates(name: str, summary: Summary) -> Iterator[str]:
     """The score is a case too, or a run that stopped early would look like a green one."""
     judged = [gate["met"] for gate in summary["gates"]]
     withheld = withheld_because(summary)

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from evalpact.phrases import plural
-from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.report.comparison_text import losses
 from evalpact_runner.report.page import caveats
@@ -24,6 +23,7 @@ from evalpact_runner.report.text import (
     tasks_counted,
     with_interval,
 )
+from evalpact_runner.shapes import Comparison, Decision, Summary
 from evalpact_runner.stats.verdict import sentence
 
 # With these, the whole stays far below the 65,536 characters that a comment on GitHub may have.
@@ -33,7 +33,7 @@ _TEXT = 200
 _ANSWER = 800
 
 
-def markdown_lines(bundle: Bundle, summary: Json) -> Iterator[str]:
+def markdown_lines(bundle: Bundle, summary: Summary) -> Iterator[str]:
     verdict = bundle.verdict()
     blocks = [
         *(_against_baseline([verdict]) if verdict else ()),
@@ -50,7 +50,7 @@ def markdown_lines(bundle: Bundle, summary: Json) -> Iterator[str]:
     yield "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def comparison_markdown(comparison: Json) -> Iterator[str]:
+def comparison_markdown(comparison: Comparison) -> Iterator[str]:
     rows = [
         (_code(each["name"]), with_interval(each["score"], each["interval"]), f"{each['tasks']:,}")
         for each in comparison["systems"]
@@ -66,7 +66,7 @@ def comparison_markdown(comparison: Json) -> Iterator[str]:
     yield "\n\n".join(blocks) + "\n"
 
 
-def _against_baseline(verdicts: list[Json]) -> Iterator[str]:
+def _against_baseline(verdicts: list[Decision]) -> Iterator[str]:
     yield f"### Verdict: {verdicts[0]['verdict']}"
     for each in verdicts[:_ROWS]:
         names = {key: _code(each[key]) for key in ("baseline", "candidate")}
@@ -81,7 +81,7 @@ def _code(text: object, length: int = _TEXT) -> str:
     return f"{fence}{pad}{line}{pad}{fence}" if line else ""
 
 
-def _headline(bundle: Bundle, summary: Json) -> Iterator[str]:
+def _headline(bundle: Bundle, summary: Summary) -> Iterator[str]:
     counts, withheld = summary["counts"], caveats.withheld_because(summary)
     score = with_interval(summary["score"], summary["interval"])
     yield f"### {_code(bundle.run['name'])}: {'no score' if withheld else f'score {score}'}"
@@ -108,7 +108,7 @@ def _caveat(caveat: caveats.Caveat) -> str:
     return f"{caveat.claim} {_code(caveat.quote)}".strip()
 
 
-def _failures(summary: Json) -> Iterator[str]:
+def _failures(summary: Summary) -> Iterator[str]:
     if not (blame := caveats.component_shares(summary)):
         return
     part = f"{blame.count:,} of {blame.among}"
@@ -128,7 +128,7 @@ def _failures(summary: Json) -> Iterator[str]:
         yield f"The {MODEL_MEANS}."
 
 
-def _tags(summary: Json) -> str:
+def _tags(summary: Summary) -> str:
     rows = [
         (_code(tag, 60), tag_score(each), f"{each['tasks']:,}", credit_text(each))
         for tag, each in tags_shown(summary)
@@ -138,7 +138,7 @@ def _tags(summary: Json) -> str:
     return _table(head[:width], [row[:width] for row in rows])
 
 
-def _figures(summary: Json) -> str:
+def _figures(summary: Summary) -> str:
     metrics, k = summary["metrics"], str(summary["trials_per_task"])
     repeats = {f"pass@{k}": metrics["pass_at_k"].get(k), f"pass^{k}": metrics["pass_all_k"].get(k)}
     rows = [(name, share(value)) for name, value in repeats.items() if value is not None]

@@ -10,7 +10,6 @@ from evalpact.contract.load import load_stored
 from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import Contract, Gold
 from evalpact.errors import InputError
-from evalpact.resources import Json
 from evalpact.rig.reference import answer_text
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.reader import Bundle
@@ -18,6 +17,7 @@ from evalpact_runner.report.story import transcript
 from evalpact_runner.report.tags import CREDIT
 from evalpact_runner.report.text import RERUN
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Event
 from evalpact_runner.stats.credit import credit_of
 
 Row = dict[str, str | int | float | bool | None]
@@ -53,7 +53,7 @@ class Table:
     def rows(self) -> Iterator[Row]:
         """In the order in which the trials ended."""
         bundle = self._bundle
-        untraced: Iterator[tuple[Trial, list[Json]]] = ((trial, []) for trial in bundle.trials())
+        untraced: Iterator[tuple[Trial, list[Event]]] = ((trial, []) for trial in bundle.trials())
         for trial, events in bundle.records.traced() if bundle.has_transcripts else untraced:
             found = of_record(trial) | self._texts(trial, events) | {"note": RERUN}
             yield {column: found.get(column) for column in self.columns}
@@ -70,7 +70,7 @@ class Table:
             return rows
         return [rows[n] for n in sorted(range(len(rows)), key=lambda n: n not in firsts)]
 
-    def _texts(self, trial: Trial, events: list[Json]) -> Row:
+    def _texts(self, trial: Trial, events: list[Event]) -> Row:
         if contract := self._contract:
             prompt, gold = contract.task(trial.task).prompt, _gold_text(contract.gold[trial.task])
             return {"prompt": prompt, "reply": _reply(events), "gold": gold}
@@ -128,7 +128,7 @@ def _of_checks(trial: Trial) -> Row:
     return row
 
 
-def _reply(events: list[Json]) -> str | None:
+def _reply(events: list[Event]) -> str | None:
     """The answer that was handed to the grader or, if there was none, the model's last words."""
     handed: list[str] = [event["answer"] for event in events if event["event"] == "work"]
     if handed and handed[-1]:

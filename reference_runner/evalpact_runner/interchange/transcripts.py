@@ -5,9 +5,9 @@ from typing import Any
 
 from attrs import field, frozen
 
-from evalpact.resources import Json
 from evalpact.rig import Call, Message, Prompt, Reply, ToolCall, Usage
 from evalpact_runner.routes.wire import as_object
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.trace import ModelTrace, Trace
 
 
@@ -19,7 +19,7 @@ class LoggedTurn:
     usage: Usage = field(factory=Usage)
 
 
-def events_of(turns: Sequence[LoggedTurn]) -> list[Json]:
+def events_of(turns: Sequence[LoggedTurn]) -> list[Event]:
     trace = Trace()
     model, step = ModelTrace(trace, "model"), 0
     messages: list[Message] = []

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from evalpact.causes import causes
@@ -16,12 +16,13 @@ from evalpact_runner.report.text import (
     table,
     with_interval,
 )
+from evalpact_runner.shapes import ComparedSystem, Comparison, Decision, KeyDifference, Pair
 
 _KEYS = 20
 _TASKS = 8
 
 
-def comparison_text(comparison: Json) -> str:
+def comparison_text(comparison: Comparison) -> str:
     pairs = comparison["pairs"]
     lines = [each["sentence"] for each in comparison["verdicts"]]
     lines += [*filter(None, map(losses, pairs[: len(lines)])), ""]
@@ -41,7 +42,7 @@ def comparison_text(comparison: Json) -> str:
     return "\n".join([*lines, *_causes(comparison["systems"]), *_clues(comparison)])
 
 
-def losses(pair: Json, quote: Callable[[str], str] = str) -> str:
+def losses(pair: Pair, quote: Callable[[str], str] = str) -> str:
     """What the second system lost its tasks to. Empty if it lost none, or no cause is known."""
     found = Counter(each.get("cause", "") for each in pair["lost"])
     components = {causes()[code].component if code in causes() else "unknown" for code in found}
@@ -55,10 +56,12 @@ def losses(pair: Json, quote: Callable[[str], str] = str) -> str:
     return f"Against {quote(pair['first'])}, {quote(pair['second'])} lost {tasks}{whole}: {counts}."
 
 
-def if_open(pair: Json, verdicts: list[Json]) -> str:
+def if_open(pair: Pair, verdicts: list[Decision]) -> str:
     """What to make of a gap that is not significant, in words that agree with its verdict."""
     names = pair["first"], pair["second"]
-    found = next((v for v in verdicts if (v["baseline"], v["candidate"]) == names), {})
+    found: Mapping[str, Any] = next(
+        (v for v in verdicts if (v["baseline"], v["candidate"]) == names), {}
+    )
     if found.get("reason") == "fall-proven" and not pair["significant"]:
         return (
             "the verdict asks only whether the score fell, and that one-sided test proves it: "
@@ -67,19 +70,19 @@ def if_open(pair: Json, verdicts: list[Json]) -> str:
     return "" if found.get("more_tasks") or found.get("verdict") == "fail" else _needed(pair)
 
 
-def _needed(result: Json) -> str:
+def _needed(result: Mapping[str, Any]) -> str:
     if result["significant"] or not result["tasks_needed"]:
         return ""
     return f"a true gap of this size would need about {result['tasks_needed']:,} tasks to show"
 
 
-def _causes(systems: list[Json]) -> list[str]:
+def _causes(systems: list[ComparedSystem]) -> list[str]:
     rows = [(cause, *(f"{n:,}" for n in counts)) for cause, counts in cause_counts(systems)]
     head = ("trials by cause", *(system["name"] for system in systems))
     return ["", *table([head, *rows], indent="")] if rows else []
 
 
-def cause_counts(systems: list[Json]) -> list[tuple[str, list[int]]]:
+def cause_counts(systems: list[ComparedSystem]) -> list[tuple[str, list[int]]]:
     """Each cause with its trials in each system. Those that differ the most come first, and
     the runs' sizes last, if they are unequal."""
     found = {cause for system in systems for cause in system["causes"]}
@@ -91,7 +94,9 @@ def cause_counts(systems: list[Json]) -> list[tuple[str, list[int]]]:
     return [*rows, ("of all trials", ended)] if len(set(ended)) > 1 else rows
 
 
-def shown_values(difference: Json, systems: list[Json], length: int) -> list[str]:
+def shown_values(
+    difference: KeyDifference, systems: list[ComparedSystem], length: int
+) -> list[str]:
     values = difference["values"]
     texts = iter(contrasted([_text(each) for each in values if each is not None], length))
     return [
@@ -104,7 +109,7 @@ def _text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _clues(result: Json) -> list[str]:
+def _clues(result: Mapping[str, Any]) -> list[str]:
     lines = [f"  {shortened(clue['message'], 400)}" for clue in result["clues"]]
     return ["", "clues to the cause", *lines] if lines else []
 
@@ -141,7 +146,7 @@ def sweep_text(sweep: Json) -> str:
     return "\n".join([*lines, *_clues(sweep)])
 
 
-def _adjustment(results: list[Json], noun: str) -> list[str]:
+def _adjustment(results: Sequence[Mapping[str, Any]], noun: str) -> list[str]:
     tested = sum(result["tasks"] > 0 for result in results)
     return [f"(intervals and p are adjusted for {plural(tested, noun)})"] if tested > 1 else []
 
@@ -153,7 +158,7 @@ def _standing(arm: Json) -> str:
     return with_interval(arm["score"], arm["interval"]) + missed
 
 
-def _what_differs(comparison: Json) -> Iterator[str]:
+def _what_differs(comparison: Comparison) -> Iterator[str]:
     differences = comparison["differences"]
     rows = [
         (
@@ -173,7 +178,7 @@ def _what_differs(comparison: Json) -> Iterator[str]:
         yield f"  to separate them, run {swap}"
 
 
-def _system(system: Json) -> tuple[str, ...]:
+def _system(system: ComparedSystem) -> tuple[str, ...]:
     cost = system["cost_per_trial"]
     return (
         system["name"],
@@ -183,14 +188,14 @@ def _system(system: Json) -> tuple[str, ...]:
     )
 
 
-def _pair(pair: Json, advice: str, alone: bool) -> Iterator[str]:
+def _pair(pair: Pair, advice: str, alone: bool) -> Iterator[str]:
     yield _tested(pair, f"{pair['second']} − {pair['first']}")
     if advice:
         yield f"  {advice}"
     if not alone and pair["attributable_to"]:
         yield f"  only the {pair['attributable_to']} differs between these two"
     if pair["order_flips"]:
-        flattered = share(pair["difference_without_route_failures"], "+")
+        flattered = share(pair["difference_without_route_failures"] or 0, "+")
         yield f"  the order flips if route failures are left out: {flattered}"
     for how in ("gained", "lost"):
         if flipped := pair[how]:
@@ -200,7 +205,7 @@ def _pair(pair: Json, advice: str, alone: bool) -> Iterator[str]:
             yield f"  {how} {len(flipped):,}: {names}{more}"
 
 
-def _tested(result: Json, label: str) -> str:
+def _tested(result: Mapping[str, Any], label: str) -> str:
     if not result["tasks"]:
         return f"{label}: unknown, as no task was scored on both sides"
     gap = with_interval(result["difference"], result["interval"], "+")

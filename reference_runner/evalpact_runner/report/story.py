@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import evolve, frozen
 
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.results import CheckResult, Trial
+from evalpact_runner.shapes import Event
 
 Spoken = Literal[
     "system", "user", "assistant", "reasoning", "call", "own", "error", "note", "files", "answer"
@@ -38,7 +39,7 @@ class Later:
             yield f"second pass: {', '.join(filter(None, (again.outcome, again.cause)))}"
 
 
-def story(trial: Trial, events: list[Json]) -> list[Entry]:
+def story(trial: Trial, events: list[Event]) -> list[Entry]:
     """Why it failed comes first, and the checks that hold come last."""
     why = [_check(check) for check in trial.checks if not check.passed]
     if (found := trial.diagnosis) and found.reasons:
@@ -46,9 +47,9 @@ def story(trial: Trial, events: list[Json]) -> list[Entry]:
     return [*why, *transcript(events), *(_check(check) for check in trial.checks if check.passed)]
 
 
-def transcript(events: list[Json]) -> Iterator[Entry]:
+def transcript(events: list[Event]) -> Iterator[Entry]:
     """The agent's side of a trial. The judge's and the user model's own prompts are left out."""
-    messages: dict[int, Json] = {}
+    messages: dict[int, Event] = {}
     step = length = 0
     sent: set[int] = set()
     told: set[str] = set()  # Results and the user's words, which a later message only repeats.
@@ -86,7 +87,7 @@ def transcript(events: list[Json]) -> Iterator[Entry]:
                 yield _aside(event, own, step)
 
 
-def _work(event: Json, replied: str, step: int) -> Iterator[Entry]:
+def _work(event: Event, replied: str, step: int) -> Iterator[Entry]:
     """An outside agent or a scaffold may hand in other words than the model's last."""
     if files := event.get("files"):
         names = (path if blob else f"{path} (removed)" for path, blob in files.items())
@@ -96,7 +97,7 @@ def _work(event: Json, replied: str, step: int) -> Iterator[Entry]:
         yield Entry("answer", "final answer, as handed to the grader", event["answer"], step)
 
 
-def _aside(event: Json, own: bool, step: int) -> Entry:
+def _aside(event: Event, own: bool, step: int) -> Entry:
     """An error of the model's route belongs to the step that it kept from happening."""
     match event:
         case {"event": "error"}:
@@ -125,14 +126,14 @@ def _opening(entries: list[Entry]) -> list[Entry]:
     ]
 
 
-def _repeats(message: Json, told: set[str]) -> bool:
+def _repeats(message: Event, told: set[str]) -> bool:
     """A scaffold may put a label first, as in `Result: ...`."""
     text = message.get("text", "")
     return text in told or (": " in text and text.partition(": ")[2] in told)
 
 
-def _message(message: Json, step: int, when: str = "") -> Iterator[Entry]:
-    role = message.get("role", "user")
+def _message(message: Event, step: int, when: str = "") -> Iterator[Entry]:
+    role: Any = message.get("role", "user")
     if message.get("reasoning"):
         yield Entry("reasoning", f"reasoning{when}", message["reasoning"], step)
     lines = [message.get("text", "")]
@@ -143,7 +144,7 @@ def _message(message: Json, step: int, when: str = "") -> Iterator[Entry]:
     )
 
 
-def _call(event: Json, step: int) -> Entry:
+def _call(event: Event, step: int) -> Entry:
     title = f"{event['tool']} {_text(event['arguments'])}"
     if event["inside"]:
         title += f" (inside {event['inside']})"

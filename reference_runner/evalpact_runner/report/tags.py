@@ -1,11 +1,11 @@
 """A summary's tags in the order in which every report lists them."""
 
-from evalpact.resources import Json
+from evalpact_runner.shapes import Figures, Summary
 
 CREDIT = {"partial_share": "share", "partial_reward": "reward"}
 
 
-def tags_shown(summary: Json) -> list[tuple[str, Json]]:
+def tags_shown(summary: Summary) -> list[tuple[str, Figures]]:
     """Those with no score come first, so that a long list cannot hide them, and then the lowest."""
     if summary["counts"]["pending"] or "rerun" in summary:
         return []

@@ -1,13 +1,23 @@
 """A run's summary as text for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
+from typing import Any
 
 from evalpact.diagnostics import quoted
 from evalpact.phrases import listed, plural
 from evalpact.resources import Json, metrics
 from evalpact_runner.report.tags import CREDIT, tags_shown
+from evalpact_runner.shapes import (
+    CorrectedScore,
+    FailureExample,
+    Figures,
+    JudgedGate,
+    ModelSpent,
+    RoleSpent,
+    Summary,
+)
 from evalpact_runner.stats.correction import FEWEST_LABELS
 from evalpact_runner.stats.models import settings_of
 
@@ -18,7 +28,7 @@ _SHOWN = 12
 _DETAIL = 110
 
 
-def summary_text(summary: Json) -> str:
+def summary_text(summary: Summary) -> str:
     lines = [_headline(summary), *_failures(summary)]
     details = [
         *((label, [tasks]) for label, tasks in rerun_rows(summary)),
@@ -76,7 +86,7 @@ def contrasted(texts: Sequence[str], length: int) -> list[str]:
     return [shortened(f"...{line[start:]}" if start > 3 else line, length) for line in lines]
 
 
-def gate_rule(gate: Json) -> tuple[str, str]:
+def gate_rule(gate: JudgedGate) -> tuple[str, str]:
     """The figure that a gate watches, and what it must be."""
     name = gate["metric"] + (f" at k = {gate['k']}" if gate["k"] else "")
     name += f" for tag {gate['tag']}" if gate["tag"] else ""
@@ -84,7 +94,7 @@ def gate_rule(gate: Json) -> tuple[str, str]:
     return name, " and ".join(f"{how} {n}" for how, n in limits.items() if n is not None)
 
 
-def correction_text(found: Json) -> str:
+def correction_text(found: CorrectedScore) -> str:
     labels, unused = plural(found["labels"], "ruling"), found["unused_rulings"]
     gap = f" Rule on item {found['next_item']} to bring in more of the other {unused:,}."
     if not (unused and found["labels"]):
@@ -101,34 +111,37 @@ def correction_text(found: Json) -> str:
     )
 
 
-def tasks_counted(figures: Json) -> str:
+def tasks_counted(figures: Figures) -> str:
     clusters = f" in {plural(figures['clusters'], 'cluster')}" if "clusters" in figures else ""
     return plural(figures["tasks"], "task") + clusters
 
 
-def credit_text(figures: Json) -> str:
+def credit_text(figures: Figures) -> str:
     """The partial credit of a run or of a tag. Empty if no check gave any."""
     return ", ".join(_named(figures["metrics"], **CREDIT))
 
 
-def tag_score(tag: Json) -> str:
+def tag_score(tag: Figures) -> str:
     if tag["score"] is not None:
         return with_interval(tag["score"], tag["interval"])
-    counts = {name: tag["counts"][name] for name in ("unscored", "unsupported")}
+    counts = {"unscored": tag["counts"]["unscored"], "unsupported": tag["counts"]["unsupported"]}
     bounds = ", so {} to {}".format(*map(share, tag["bounds"])) if tag["bounds"] else ""
     return f"no score: {''.join(_counted(counts))}{bounds}"
 
 
-def rerun_rows(summary: Json) -> list[tuple[str, str]]:
+def rerun_rows(summary: Summary) -> list[tuple[str, str]]:
     """Which tasks of a rerun now pass, and which still fail."""
+    if "rerun" not in summary:
+        return []
+    rerun = summary["rerun"]
     return [
-        (key.replace("_", " "), listed([shortened(task, 80) for task in tasks], _SHOWN))
-        for key, tasks in summary.get("rerun", {}).items()
+        (label, listed([shortened(task, 80) for task in tasks], _SHOWN))
+        for label, tasks in (("now pass", rerun["now_pass"]), ("still fail", rerun["still_fail"]))
         if tasks
     ]
 
 
-def wording(summary: Json) -> list[str]:
+def wording(summary: Summary) -> list[str]:
     """What became of the text that the rules did not pass."""
     counts, said = summary.get("wording", {}), []
     if failed := counts.get("failed"):
@@ -144,13 +157,13 @@ def wording(summary: Json) -> list[str]:
     return said
 
 
-def overridden(summary: Json) -> list[str]:
+def overridden(summary: Summary) -> list[str]:
     """What an outside agent asked for in vain."""
     asked = summary.get("overridden", {})
     return [f"the agent asked for {what} in {plural(n, 'trial')}" for what, n in asked.items()]
 
 
-def _headline(summary: Json) -> str:
+def _headline(summary: Summary) -> str:
     counts, trials = summary["counts"], summary["trials_per_task"]
     scored = plural(counts["passed"] + counts["failed"], "trial")
     tally = (
@@ -167,7 +180,7 @@ def _headline(summary: Json) -> str:
     if not counts["passed"] + counts["failed"]:
         return f"no score: no trial was scored   {tally}"
     if summary["score"] is None:
-        coverage, needed = share(summary["coverage"]), summary["min_coverage"]
+        coverage, needed = share(summary["coverage"] or 0), summary["min_coverage"]
         return f"no score: coverage {coverage} is below grader.min_coverage = {needed}   {tally}"
     line = f"score {with_interval(summary['score'], summary['interval'])}   {tally}"
     if "clusters" in summary:
@@ -180,7 +193,7 @@ def _headline(summary: Json) -> str:
     return f"{line}   {which}: {always:,} of {plural(summary['tasks'], 'task')}"
 
 
-def _failures(summary: Json) -> list[str]:
+def _failures(summary: Summary) -> list[str]:
     failures = summary["failures"]
     width = max((len(f"{each['count']:,}") for each in failures), default=0)
     rows = [
@@ -195,7 +208,7 @@ def _failures(summary: Json) -> list[str]:
     return table(rows) + ([f"  ({MODEL_MEANS})"] if "model" in summary["components"] else [])
 
 
-def _example(example: Json) -> str:
+def _example(example: FailureExample) -> str:
     where = f"{shortened(example['task'], ID_LENGTH)} #{example['trial']}"
     return f"{where}: {shortened(example['detail'], _DETAIL)}" if example["detail"] else where
 
@@ -203,13 +216,13 @@ def _example(example: Json) -> str:
 Rows = Iterator[tuple[str, list[str]]]
 
 
-def _unscored(summary: Json) -> Rows:
+def _unscored(summary: Summary) -> Rows:
     if summary["counts"]["unscored"] and summary["bounds"]:
         low, high = map(share, summary["bounds"])
         yield "bounds", [f"{low} if every unscored trial had failed, {high} if each had passed"]
 
 
-def _other_scores(summary: Json) -> Rows:
+def _other_scores(summary: Summary) -> Rows:
     metrics = summary["metrics"]
     others = {
         "with no retries": metrics["score_without_retries"],
@@ -226,11 +239,11 @@ def _other_scores(summary: Json) -> Rows:
         lost = f"trials lost {metrics['throttled_s']:,.1f} s in all, and none was charged"
         yield "throttled", [f"{count:,} {'request' if count == 1 else 'requests'} sent again", lost]
     if curve := metrics["submission_curve"]:
-        ends = f"first {share(curve[0])}, final {share(summary['score'])}"
+        ends = f"first {share(curve[0])}, final {share(summary['score'] or 0)}"
         yield "submissions", [ends, f"after each {shortened(' '.join(map(share, curve)), 80)}"]
 
 
-def _repeats(summary: Json) -> Rows:
+def _repeats(summary: Summary) -> Rows:
     metrics = summary["metrics"]
     ks = [k for k, value in metrics["pass_at_k"].items() if value is not None]
     if len(ks) < 2:
@@ -249,7 +262,7 @@ def _repeats(summary: Json) -> Rows:
     yield "passes", parts
 
 
-def _calls(summary: Json) -> Rows:
+def _calls(summary: Summary) -> Rows:
     if not (diagnosis := summary["diagnosis"]):
         return
     rates = _named(summary["metrics"], tool_call_precision="precision")
@@ -262,7 +275,7 @@ def _calls(summary: Json) -> Rows:
     yield "signatures", parts
 
 
-def _checks(summary: Json) -> Rows:
+def _checks(summary: Summary) -> Rows:
     for name, check in summary["checks"].items():
         parts = _named(
             check,
@@ -276,7 +289,7 @@ def _checks(summary: Json) -> Rows:
             yield f"check {name}", [held, *parts]
 
 
-def _effort(figures: Json, usage: Json) -> Rows:
+def _effort(figures: Json, usage: dict[str, RoleSpent]) -> Rows:
     rows: defaultdict[str, list[str]] = defaultdict(list)
     for key, metric in metrics().items():
         if "x-line" in metric and figures.get(key) is not None:
@@ -289,7 +302,7 @@ def _effort(figures: Json, usage: Json) -> Rows:
     yield from rows.items()
 
 
-def _models(summary: Json) -> Rows:
+def _models(summary: Summary) -> Rows:
     models = list(summary.get("models", {}).items())
     for name, used in models[:_SHOWN]:
         yield f"model {shortened(name, 60)}", model_use(used)
@@ -297,9 +310,9 @@ def _models(summary: Json) -> Rows:
         yield "models", [f"and {len(models) - _SHOWN:,} more: see --json"]
 
 
-def model_use(used: Json) -> list[str]:
+def model_use(used: ModelSpent) -> list[str]:
     """What one of an outside agent's models took, and the settings that it was sent."""
-    parts = [plural(used["requests"], "request")]
+    parts = [plural(used["requests"] or 0, "request")]
     if used["input_tokens"] is not None and used["output_tokens"] is not None:
         parts.append(f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out")
     if used["cost"] is not None:
@@ -308,7 +321,7 @@ def model_use(used: Json) -> list[str]:
     return [*parts, shortened(", ".join(settings), _DETAIL)] if settings else parts
 
 
-def _tags(summary: Json) -> list[str]:
+def _tags(summary: Summary) -> list[str]:
     tags = tags_shown(summary)
     rows = [
         (shortened(tag, 40), tag_score(each), tasks_counted(each), credit_text(each))
@@ -318,7 +331,7 @@ def _tags(summary: Json) -> list[str]:
     return ["by tag, lowest first", *table(rows), *more] if rows else []
 
 
-def _gate(gate: Json) -> str:
+def _gate(gate: JudgedGate) -> str:
     name, needs = gate_rule(gate)
     if gate["met"] is None:
         return f"gate not judged, as the run has no score: {name} must be {needs}"
@@ -326,7 +339,7 @@ def _gate(gate: Json) -> str:
     return f"gate {'met' if gate['met'] else 'MISSED'}: {name} is {value}, and must be {needs}"
 
 
-def _named(figures: Json, **labels: str) -> list[str]:
+def _named(figures: Mapping[str, Any], **labels: str) -> list[str]:
     known = {label: figures[k] for k, label in labels.items() if figures.get(k) is not None}
     return [f"{label} {share(value)}" for label, value in known.items()]
 

@@ -14,7 +14,7 @@ from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Failure, Forwarded, Prompt, Received, Reply, Request, RouteFacts
-from evalpact_runner.load.slot import current_slot
+from evalpact_runner.pacing.slot import current_slot
 from evalpact_runner.routes import _facts
 from evalpact_runner.routes._address import (
     HttpOptions,

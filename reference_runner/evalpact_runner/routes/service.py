@@ -14,7 +14,7 @@ from evalpact.contract.types import Contract, Endpoint
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Reply, Request
-from evalpact_runner.load.service_turn import ServiceSession, Turn
+from evalpact_runner.pacing.service_turn import ServiceSession, Turn
 from evalpact_runner.routes._address import proxy_for, require_sendable
 from evalpact_runner.routes._errors import retry_after
 from evalpact_runner.routes._http import Deadline, reason_for

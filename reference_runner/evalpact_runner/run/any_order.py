@@ -19,6 +19,7 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run.copy_names import copy_name_in, leading_to, without_copy_names
 from evalpact_runner.run.differences import Mismatch, first_difference, in_events
 from evalpact_runner.run.recorded import RecordedRoute
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.trace import ReadBlob, TracedExchange, exchanges
 
 _NOTHING = "nothing more"
@@ -84,7 +85,7 @@ def _names_models(recorded: Sequence[TracedExchange]) -> bool:
     return any(each.prompt.chosen for each in recorded)
 
 
-def raced(trial: Trial, events: list[Json]) -> Failure | None:
+def raced(trial: Trial, events: list[Event]) -> Failure | None:
     """What cut short a trial whose requests overlapped. The clock decided which got in."""
     stage = trial.stages.get("execution")
     if not (stage and stage.cause and stage.cause != "scaffold.agent-failed"):
@@ -94,7 +95,7 @@ def raced(trial: Trial, events: list[Json]) -> Failure | None:
 
 
 def in_any_order(
-    old: list[Json], new: list[Json], blobs: tuple[ReadBlob, ReadBlob], *, older_rules: bool
+    old: list[Event], new: list[Event], blobs: tuple[ReadBlob, ReadBlob], *, older_rules: bool
 ) -> Mismatch | None:
     """The first request, call or answer that one side has and the other lacks."""
     sides = [exchanges(each, "model", blob) for each, blob in zip((old, new), blobs, strict=True)]
@@ -221,8 +222,8 @@ def _message(message: Message) -> Json:
     return said | {name: value for name, value in rest.items() if value}
 
 
-def _calls(events: list[Json], older_rules: bool) -> list[Json]:
+def _calls(events: list[Event], older_rules: bool) -> list[Json]:
     """The earlier rules did not count an agent's own calls."""
     names = ("step", "tool", "arguments", "status", "result", "wrote", "injected", "inside")
     calls = (e for e in events if e["event"] == "call" and not (older_rules and e.get("own")))
-    return [{name: call[name] for name in names} for call in calls]
+    return [{name: call.get(name) for name in names} for call in calls]

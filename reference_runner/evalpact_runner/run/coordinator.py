@@ -11,8 +11,8 @@ from distributed import Client, KilledWorker
 
 from evalpact.preflight.report import Exclusion
 from evalpact.rig import Failure
-from evalpact_runner.load.limiter import AdaptiveLimit
-from evalpact_runner.load.reruns import Doubt
+from evalpact_runner.pacing.limiter import AdaptiveLimit
+from evalpact_runner.pacing.reruns import Doubt
 from evalpact_runner.run.executor import LogEntry, Notice, Result, Results
 from evalpact_runner.run.rerun_alone import check_route, kept_result, reruns_for
 from evalpact_runner.run.worker import Batch, BatchResult, run_batch

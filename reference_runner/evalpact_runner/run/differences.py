@@ -1,6 +1,6 @@
 """What a replay compares: fixed lists of fields, which `spec/bundle.md` repeats."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import orjson
 from evalpact.resources import Json
 from evalpact.rig.submit import SUBMIT
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Event
 
 _EVENTS = {
     "message": ("to", "role", "text", "images", "calls", "call_id", "is_error", "reasoning"),
@@ -56,7 +57,7 @@ def verdict_of(trial: Trial) -> Json:
     return {"outcome": trial.outcome, "score": trial.score, "cause": trial.cause}
 
 
-def in_events(old: list[Json], new: list[Json]) -> Mismatch | None:
+def in_events(old: list[Event], new: list[Event]) -> Mismatch | None:
     """The first event that differs. The judge's are left out: its verdicts are in the record."""
     step = 0
     for recorded, replayed in zip_longest(_compared(old), _compared(new), fillvalue=_END):
@@ -70,7 +71,7 @@ def in_events(old: list[Json], new: list[Json]) -> Mismatch | None:
     return None
 
 
-def in_effects(old: list[Json], new: list[Json]) -> Mismatch | None:
+def in_effects(old: list[Event], new: list[Event]) -> Mismatch | None:
     """For as long as both made the same calls, the environment must have done the same."""
     sides = ([e for e in _compared(each) if e["event"] in ("call", "work")] for each in (old, new))
     step = 0
@@ -84,7 +85,7 @@ def in_effects(old: list[Json], new: list[Json]) -> Mismatch | None:
     return None
 
 
-def _compared(events: list[Json]) -> Iterator[Json]:
+def _compared(events: list[Event]) -> Iterator[Json]:
     for event in events:
         if (fields := _EVENTS.get(event["event"])) and event.get("to") != "judge":
             usage = {"usage": _only(event["usage"], _TOKENS)} if event["event"] == "reply" else {}
@@ -129,7 +130,7 @@ def _usage(spends: Json, fields: Iterable[str]) -> Json:
     return {"usage": {role: spend and _only(spend, fields) for role, spend in spends.items()}}
 
 
-def _only(table: Json, fields: Iterable[str]) -> Json:
+def _only(table: Mapping[str, Any], fields: Iterable[str]) -> Json:
     return {name: table.get(name) for name in fields}
 
 

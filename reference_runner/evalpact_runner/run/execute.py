@@ -23,6 +23,7 @@ from evalpact_runner.run.against import in_order
 from evalpact_runner.run.options import Ended, Progress, RunOptions
 from evalpact_runner.run.sealing import Sealer
 from evalpact_runner.run.session import RunSession, require_distributable
+from evalpact_runner.shapes import RunHeader
 from evalpact_runner.stats.betting import Against, Bettor
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.run_budget import RunBudget
@@ -85,7 +86,7 @@ def encoder_for(contract: Contract) -> Encoder:
     return Encoder(variables, AgentSecrets(contract).masked)
 
 
-def run_header(contract: Contract, tasks: Sequence[Task], options: Json) -> Json:
+def run_header(contract: Contract, tasks: Sequence[Task], options: Json) -> RunHeader:
     return new_run_header(
         "run",
         contract.name,
@@ -100,7 +101,11 @@ def run_header(contract: Contract, tasks: Sequence[Task], options: Json) -> Json
 
 
 def write_first_files(
-    writer: Writer, contract: Contract, tasks: Sequence[Task], report: PreflightReport, head: Json
+    writer: Writer,
+    contract: Contract,
+    tasks: Sequence[Task],
+    report: PreflightReport,
+    head: RunHeader,
 ) -> None:
     writer.keep_contract(contract)
     writer.write(layout.PREFLIGHT, report.to_json())

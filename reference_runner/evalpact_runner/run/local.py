@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from evalpact.rig import Failure
-from evalpact_runner.load.limiter import Limiter
-from evalpact_runner.load.reruns import Doubt
+from evalpact_runner.pacing.limiter import Limiter
+from evalpact_runner.pacing.reruns import Doubt
 from evalpact_runner.run.executor import Result, Results, in_parallel
 from evalpact_runner.run.rerun_alone import check_route, kept_result, merge_rerun, reruns_for
 from evalpact_runner.trial.context import Job

@@ -9,6 +9,7 @@ from evalpact.preflight import PreflightReport
 from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Summary
 
 
 @frozen(kw_only=True)
@@ -28,7 +29,7 @@ class Ended:
     """How a run ended."""
 
     preflight: PreflightReport
-    summary: Json | None = None
+    summary: Summary | None = None
     """None if the preflight refused."""
     folder: Path | None = None
     halted: Failure | None = None

@@ -6,9 +6,9 @@ from contextlib import suppress
 import orjson
 
 from evalpact.contract.types import Contract
-from evalpact.resources import Json
 from evalpact.rig import Failure, Reply, Request
 from evalpact_runner.routes.recorded import parse_recorded
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.trace import ReadBlob, answers
 
 
@@ -40,7 +40,7 @@ class RecordedJudge(RecordedRoute):
     A reader that needs fewer attempts must not leave one criterion's verdict to the next.
     """
 
-    def __init__(self, api: str, events: list[Json], blob: ReadBlob) -> None:
+    def __init__(self, api: str, events: list[Event], blob: ReadBlob) -> None:
         super().__init__(api)
         self._questions = list(_questions(events, answers(events, "judge", blob)))
         self._opening: str | None = None
@@ -58,7 +58,7 @@ class RecordedJudge(RecordedRoute):
 
 
 def _questions(
-    events: list[Json], recorded: Sequence[Reply | Failure]
+    events: list[Event], recorded: Sequence[Reply | Failure]
 ) -> Iterator[tuple[object, list[Reply | Failure]]]:
     """Each question's criterion, with a list that holds its answers once all are read."""
     texts: dict[int, str] = {}

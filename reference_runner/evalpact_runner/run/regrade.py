@@ -31,6 +31,7 @@ from evalpact_runner.run.executor import in_parallel
 from evalpact_runner.run.options import Ended
 from evalpact_runner.run.recorded import offline_routes
 from evalpact_runner.run.session import concurrency_for
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.run_budget import RunBudget
@@ -112,7 +113,7 @@ async def regrade_into(
 def _require_same_system(parent: Bundle, contract: Contract) -> None:
     stored = parent.require_traces("regrade")
     require_verified(parent)
-    changed = [c for c, digest in contract.digests.items() if parent.run["digests"][c] != digest]
+    changed = [c for c, digest in contract.digests.items() if parent.digests[c] != digest]
     if others := [component for component in changed if component != "grader"]:
         raise InputError(
             f"the contract's {' and '.join(others)} changed, so the stored trials are not its own",
@@ -141,7 +142,7 @@ class _Regrader:
         for earlier in records.superseded() if self.keep_attempts else ():
             trial_writer.add(*earlier, {})
 
-        async def one(stored: tuple[Trial, list[Json]]) -> list[tuple[Trial, TrialResult]]:
+        async def one(stored: tuple[Trial, list[Event]]) -> list[tuple[Trial, TrialResult]]:
             old, events = stored
             attempt = old.attempt if self.keep_attempts else 1
             job = Job(
@@ -158,7 +159,7 @@ class _Regrader:
                     )
         return sorted(changes, key=lambda each: (self.parent.places[each["task"]], each["trial"]))
 
-    async def _graded(self, job: Job, old: Trial, events: list[Json]) -> TrialResult:
+    async def _graded(self, job: Job, old: Trial, events: list[Event]) -> TrialResult:
         if old.stages["execution"].status == "skipped":
             return TrialResult(
                 evolve(old, attempt=job.attempt, cluster=job.task.cluster), events, {}
@@ -169,7 +170,7 @@ class _Regrader:
         is_moved = old.outcome in _SCORED and verdict_of(new.record) != verdict_of(old)
         if not (is_moved and self._is_masked(job, events)):
             return new
-        if self.parent.run["digests"]["grader"] == self.runner.rig.contract.digests["grader"]:
+        if self.parent.digests["grader"] == self.runner.rig.contract.digests["grader"]:
             return TrialResult(evolve(old, attempt=job.attempt), events, {})
         raise InputError(
             f"the verdict on {old.task} #{old.trial} would move, and a secret was masked in its "
@@ -177,7 +178,7 @@ class _Regrader:
             "start a new run, which grades the work before it is masked",
         )
 
-    def _is_masked(self, job: Job, events: list[Json]) -> bool:
+    def _is_masked(self, job: Job, events: list[Event]) -> bool:
         if not is_own_program(self.runner.rig.contract.resolved):
             return False
         return MASK in repr(works_in(events, job.task.prompt, self.parent.blob))

@@ -31,6 +31,7 @@ from evalpact_runner.run.options import Progress
 from evalpact_runner.run.recorded import RecordedJudge, RecordedRoute, offline_routes
 from evalpact_runner.run.session import concurrency_for
 from evalpact_runner.sandbox.documents import is_document, text_of
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.run_budget import RunBudget
@@ -111,7 +112,7 @@ async def replay(
             )
             count, differences = 0, []
 
-            async def check(stored: tuple[Trial, list[Json]]) -> list[Compared]:
+            async def check(stored: tuple[Trial, list[Event]]) -> list[Compared]:
                 return [(stored[0], await one.replay(*stored))]
 
             progress.started(bundle.folder, bundle.plan.planned)
@@ -135,7 +136,7 @@ async def replay(
 
 
 def _require_same_run(bundle: Bundle, contract: Contract) -> None:
-    digests = bundle.run["digests"]
+    digests = bundle.digests
     if other := [name for name in ("spec", "model") if digests[name] != contract.digests[name]]:
         raise InputError(
             f"{contract.source.name} and {bundle.name} differ in their {other[0]}, "
@@ -159,7 +160,7 @@ class _Replayer:
             for task, why in report.get("set_aside", {}).items()
         }
 
-    async def replay(self, old: Trial, events: list[Json]) -> Difference | None:
+    async def replay(self, old: Trial, events: list[Event]) -> Difference | None:
         if old.task not in self._contract.gold:
             raise DamagedBundle(f"the contract has no task {old.task!r}")
         if old.cause == "run.own-load" and any(e.get("kind") == "throttled" for e in events):
@@ -177,7 +178,7 @@ class _Replayer:
             return Correction(*found, verdict_of(old), None, True) if older else Difference(*found)
         return self._compare(old, events, new, {role for role in routes if routes[role].ran_out})
 
-    def _routes(self, old: Trial, events: list[Json]) -> dict[str, RecordedRoute]:
+    def _routes(self, old: Trial, events: list[Event]) -> dict[str, RecordedRoute]:
         blob = self._bundle.blob
         try:
             routes = {
@@ -197,7 +198,7 @@ class _Replayer:
             raise DamagedBundle(f"{trace} names an unknown message or cause: {error}") from None
 
     def _compare(
-        self, old: Trial, events: list[Json], new: TrialResult, ran_out: set[str]
+        self, old: Trial, events: list[Event], new: TrialResult, ran_out: set[str]
     ) -> Difference | None:
         """`ran_out` has each role that was asked for a reply that the bundle does not hold."""
 
@@ -223,7 +224,7 @@ class _Replayer:
             return Correction(*told(correction), verdict_of(old), after, steps_differ)
         return step and Rewording(*told(step))
 
-    def _first_step(self, events: list[Json], new: TrialResult) -> Mismatch | None:
+    def _first_step(self, events: list[Event], new: TrialResult) -> Mismatch | None:
         events = [_documents_as_text(event, self._bundle.blob) for event in events]
         again = _as_stored(new.events, self._encoder)
         again = [_documents_as_text(event, new.blobs.__getitem__) for event in again]
@@ -236,7 +237,7 @@ class _Replayer:
             return in_effects(events, again) or step
         return step
 
-    def _parts(self, old: Trial, events: list[Json], steps_differ: bool) -> dict[str, bool]:
+    def _parts(self, old: Trial, events: list[Event], steps_differ: bool) -> dict[str, bool]:
         """The parts of a record to compare, each with whether a change of rules can explain it."""
         older_trace = self._bundle.trace_rules < GRADING_RULES
         older_verdict = self._bundle.grading_rules < GRADING_RULES
@@ -255,7 +256,7 @@ def _timed_out(trial: Trial) -> bool:
     return "execution" in trial.stages and trial.stages["execution"].cause == "budget.time"
 
 
-def _call_order(events: list[Json]) -> list[tuple[int, str, Any]]:
+def _call_order(events: list[Event]) -> list[tuple[int, str, Any]]:
     return [(e["step"], e["tool"], e["arguments"]) for e in events if e["event"] == "call"]
 
 
@@ -263,12 +264,13 @@ def _as_stored(value: Any, encoder: Encoder) -> Any:
     return orjson.loads(encoder.line(value))
 
 
-def _documents_as_text(event: Json, blob: ReadBlob) -> Json:
+def _documents_as_text(event: Event, blob: ReadBlob) -> Event:
     """An Office file or a PDF holds the time at which it was saved, so its text is compared."""
     if event["event"] != "work" or "files" not in event:
         return event
     files = dict(event["files"])
     for path in filter(is_document, files):
         with suppress(Failure, InputError):
-            files[path] = files[path] and text_of(path, blob(files[path]))
+            name = files[path]
+            files[path] = name and text_of(path, blob(name))
     return event | {"files": files}

@@ -6,10 +6,11 @@ from attrs import evolve
 
 from evalpact.contract.schema.nodes import has_trait
 from evalpact.rig import Failure
-from evalpact_runner.load.limiter import AdaptiveLimit
-from evalpact_runner.load.reruns import Kept, Reruns
+from evalpact_runner.pacing.limiter import AdaptiveLimit
+from evalpact_runner.pacing.reruns import Kept, Reruns
 from evalpact_runner.results import RoleUsage, Stage, Trial
 from evalpact_runner.run.executor import LogEntry
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.runner import TrialRunner
 from evalpact_runner.trial.trace import Trace
@@ -76,5 +77,5 @@ def merge_rerun(dropped: TrialResult, kept: TrialResult, concurrency: float) -> 
     )
     details = {"cause": dropped.record.cause, "requests": count, "seconds": seconds}
     details |= {"concurrency": concurrency, "detail": "the whole trial was run again"}
-    note = {"event": "note", "kind": "throttled", "details": details}
+    note: Event = {"event": "note", "kind": "throttled", "details": details}
     return TrialResult(evolve(kept.record, usage=usage), [note, *kept.events], kept.blobs)

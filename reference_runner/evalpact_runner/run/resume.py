@@ -15,7 +15,6 @@ from evalpact.preflight import PreflightReport
 from evalpact.preflight.checking import preflight
 from evalpact.preflight.fingerprint import told_apart
 from evalpact.preflight.report import Exclusion
-from evalpact.resources import Json
 from evalpact.rig import Rig
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout
@@ -35,6 +34,7 @@ from evalpact_runner.run.options import Ended, Progress, RunOptions
 from evalpact_runner.run.session import RunSession, concurrency_for, require_distributable
 from evalpact_runner.run.upgrade import finish_swap, regrade_in_place
 from evalpact_runner.scaffolds.command.snapshot import as_resumed
+from evalpact_runner.shapes import Event
 from evalpact_runner.stats.betting import Bettor
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.outcome import TrialResult
@@ -81,9 +81,7 @@ async def resume(
 
 
 def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
-    if changed := [
-        c for c, digest in contract.digests.items() if bundle.run["digests"][c] != digest
-    ]:
+    if changed := [c for c, digest in contract.digests.items() if bundle.digests[c] != digest]:
         raise InputError(
             f"the contract's {' and '.join(changed)} changed since {bundle.name} was started",
             "undo the change, or start a new run: one bundle holds one contract",
@@ -276,7 +274,7 @@ class _Resumer:
         self._bundle.forget()  # The seal reads the plan again, and a long run's takes much memory.
 
     def _regrade(self, runner: TrialRunner, left: _Remaining) -> Results:
-        async def one(stored: tuple[Trial, list[Json]]) -> list[TrialResult]:
+        async def one(stored: tuple[Trial, list[Event]]) -> list[TrialResult]:
             old, events = stored
             if (old.task, old.trial) not in left.grade_again or runner.run_budget.closed:
                 return []

@@ -1,13 +1,13 @@
 """A run's summary and page, gathered as its records are written."""
 
 from evalpact.contract.types import Contract
-from evalpact.resources import Json
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.report.page.reading import Reading
 from evalpact_runner.report.page.render import reported
 from evalpact_runner.report.page.trials import Ranking
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Summary
 from evalpact_runner.stats.summary import Tally
 
 _BATCH = 256
@@ -49,8 +49,8 @@ class Sealer:
                 add(trial)
         self._waiting.clear()
 
-    def seal(self) -> Json:
-        def page(_: Bundle, summary: Json) -> str:
+    def seal(self) -> Summary:
+        def page(_: Bundle, summary: Summary) -> str:
             return reported(self._reading, summary, ranking=self._ranking)
 
         self._catch_up()

@@ -56,7 +56,7 @@ def _conditions(bundle: Bundle) -> Conditions | None:
         return None
     tools = {tool["name"]: tool for tool in bundle.preflight["tools"]}
     return Conditions(
-        digest=bundle.run["digest"],
+        digest=bundle.run["digest"] or "",
         digests=bundle.run["digests"],
         grading_rules=bundle.grading_rules,
         contract=bundle.contract,
@@ -74,7 +74,7 @@ def _conditions(bundle: Bundle) -> Conditions | None:
 
 
 def _prompt_sizes(bundle: Bundle) -> Iterator[tuple[str, int]]:
-    model = bundle.run["digests"]["model"]
+    model = bundle.digests["model"]
     for _, events in bundle.traces({(task, 0) for task in islice(bundle.places, _SAMPLED)}):
         own = [event for event in events if event.get("to") == "model"]
         kinds = [event["event"] for event in own]

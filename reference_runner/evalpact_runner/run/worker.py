@@ -18,7 +18,7 @@ from evalpact.resources import Json
 from evalpact.rig import Failure, Rig
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import provenance
-from evalpact_runner.load.limiter import limiters_for
+from evalpact_runner.pacing.limiter import limiters_for
 from evalpact_runner.run.executor import Result
 from evalpact_runner.run.local import LocalExecutor, raise_limits
 from evalpact_runner.trial.context import Job

@@ -2,7 +2,7 @@
 
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.rig import Episode, Message, Prompt, Tool
-from evalpact_runner.load.service_turn import ServiceSession, Turn
+from evalpact_runner.pacing.service_turn import ServiceSession, Turn
 
 
 class Service:

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import mode
+from typing import cast
 
 from evalpact.resources import Json
+from evalpact_runner.shapes import ComparedSystem, Comparison, FlippedTask, Pair, SaturatedTag
 from evalpact_runner.stats.attribution import attribution, between
 from evalpact_runner.stats.cautions import cautions
 from evalpact_runner.stats.clues import clues
@@ -21,14 +23,14 @@ SATURATED_TASKS = 3
 Shared = dict[str, tuple[TaskTally, TaskTally]]
 
 
-def compare(systems: Sequence[System], margin: float | None = None) -> Json:
+def compare(systems: Sequence[System], margin: float | None = None) -> Comparison:
     """Set each system against each later one. Names must be unique."""
     couples = list(combinations(systems, 2))
     unlike = [n for n, couple in enumerate(couples) if not _are_alike(_shared(*couple))]
     results = tested([_differences(*couple) for couple in couples], unlike)
     pairs = [_pair(*couple, result) for couple, result in zip(couples, results, strict=True)]
     found = worst_first(verdicts(systems, margin))
-    return {
+    comparison = {
         "verdict": found[0]["verdict"],
         "verdicts": found,
         **attribution(systems),
@@ -40,6 +42,7 @@ def compare(systems: Sequence[System], margin: float | None = None) -> Json:
         "saturated_tags": list(_saturated(systems)),
         "regressions": [each["candidate"] for each in found if each["verdict"] == "fail"],
     }
+    return cast(Comparison, comparison)
 
 
 def _differences(first: System, second: System) -> Differences:
@@ -55,18 +58,22 @@ def _shared(first: System, second: System) -> Shared:
     return {task: (x, y) for task, x in first.tasks.items() if (y := second.tasks.get(task))}
 
 
-def _described(system: System) -> Json:
+def _described(system: System) -> ComparedSystem:
     summary = system.summary
     return {
         "name": system.name,
         "digest": system.conditions.digest if system.conditions else None,
-        **{key: summary[key] for key in ("score", "interval", "tasks", "counts", "causes")},
+        "score": summary["score"],
+        "interval": summary["interval"],
+        "tasks": summary["tasks"],
+        "counts": summary["counts"],
+        "causes": summary["causes"],
         "cost_per_trial": summary["metrics"]["cost_per_trial"],
         "score_without_route_failures": summary["metrics"]["score_without_route_failures"],
     }
 
 
-def _pair(first: System, second: System, result: Json) -> Json:
+def _pair(first: System, second: System, result: Json) -> Pair:
     shared = _shared(first, second)
     before, after = (
         score_without_route_failures(Counter(system.tasks[task] for task in shared))
@@ -75,15 +82,16 @@ def _pair(first: System, second: System, result: Json) -> Json:
         for system in (first, second)
     )
     flattered = None if before is None or after is None else round(after - before, 12) + 0.0
-    flips: dict[int, list[Json]] = {1: [], -1: []}
+    flips: dict[int, list[FlippedTask]] = {1: [], -1: []}
     for task, (x, y) in sorted(shared.items()):
         was, now = 2 * x.passed - x.scored, 2 * y.passed - y.scored
         if was * now < 0:
             causes = sorted((first if now > 0 else second).causes.get(task, ()))
-            flip = {"task": task, "first": x.mean, "second": y.mean}
-            flip |= {"cause": mode(causes)} if causes else {}
+            flip: FlippedTask = {"task": task, "first": x.mean, "second": y.mean}
+            if causes:
+                flip["cause"] = mode(causes)
             flips[1 if now > 0 else -1].append(flip)
-    return {
+    pair = {
         "first": first.name,
         "second": second.name,
         **result,
@@ -93,9 +101,10 @@ def _pair(first: System, second: System, result: Json) -> Json:
         "gained": flips[1],
         "lost": flips[-1],
     }
+    return cast(Pair, pair)
 
 
-def _groups(systems: Sequence[System], pairs: list[Json]) -> list[list[str]]:
+def _groups(systems: Sequence[System], pairs: list[Pair]) -> list[list[str]]:
     means = {system.name: score(Counter(system.tasks.values())) or 0.0 for system in systems}
     names = sorted(means, key=lambda name: -means[name])
     place = {name: n for n, name in enumerate(names)}
@@ -122,7 +131,7 @@ def _cliques(
         left, tried = left - {n}, tried | {n}
 
 
-def _saturated(systems: Sequence[System]) -> Iterator[Json]:
+def _saturated(systems: Sequence[System]) -> Iterator[SaturatedTag]:
     by_tag: defaultdict[str, list[str]] = defaultdict(list)
     shared = [task for task in systems[0].tasks if all(task in each.tasks for each in systems)]
     for task in shared:

@@ -7,6 +7,7 @@ import orjson
 
 from evalpact.resources import Json
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import ModelSpent
 from evalpact_runner.stats.fixed_point import ONE, Totals, ratio, units
 
 MOST_VALUES = 8
@@ -50,7 +51,7 @@ def _listed(values: set[bytes]) -> list[Any] | str:
     return VARIES if len(values) > MOST_VALUES else [orjson.loads(each) for each in sorted(values)]
 
 
-def settings_of(used: Json) -> Json:
+def settings_of(used: ModelSpent) -> Json:
     """A model's settings in a summary, with a lone value out of its list."""
     return {
         key: values[0] if isinstance(values, list) and len(values) == 1 else values

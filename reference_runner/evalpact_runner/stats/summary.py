@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from sys import intern
+from typing import cast
 
 from attrs import asdict, frozen
 
@@ -12,6 +13,7 @@ from evalpact.contract.types import Gate
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Summary
 from evalpact_runner.stats import breakdown
 from evalpact_runner.stats.clusters import Sample, size_of
 from evalpact_runner.stats.effort import Effort, sums_of
@@ -105,7 +107,7 @@ class Tally:
         for part in self._parts:
             part.add(trial)
 
-    def summary(self) -> Json:
+    def summary(self) -> Summary:
         plan = self.plan
         pending = plan.planned - self._records
         if pending < 0:
@@ -140,17 +142,17 @@ class Tally:
                 "now_pass": sorted(k for k, t in self.tasks() if t.passed == plan.trials),
                 "still_fail": sorted(k for k, t in self.tasks() if t.passed < t.scored),
             }
-        return summary
+        return cast(Summary, summary)
 
 
-def summarise(trials: Iterable[Trial], plan: Plan, places: Numbering | None = None) -> Json:
+def summarise(trials: Iterable[Trial], plan: Plan, places: Numbering | None = None) -> Summary:
     tally = Tally(plan, places)
     for trial in trials:
         tally.add(trial)
     return tally.summary()
 
 
-def gates_missed(summary: Json) -> bool:
+def gates_missed(summary: Summary) -> bool:
     """False for an incomplete run, whose gates are not judged."""
     return any(gate["met"] is False for gate in summary["gates"])
 

@@ -10,6 +10,7 @@ from evalpact.contract.schema.nodes import member
 from evalpact.preflight.fingerprint import Fingerprint
 from evalpact.resources import Json
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Summary
 from evalpact_runner.stats.betting import Against
 from evalpact_runner.stats.models import settings_of
 from evalpact_runner.stats.summary import Plan, Tally
@@ -75,7 +76,7 @@ class System:
     name: str
     tasks: Mapping[str, TaskTally]
     """Those with a scored trial."""
-    summary: Json
+    summary: Summary
     conditions: Conditions | None = None
     """None for imported trials."""
     run_id: str | None = None
@@ -110,7 +111,7 @@ def system_of(
     return System(name, scored, summary, conditions, causes=causes, left_out=left_out)
 
 
-def _own_models(summary: Json, contract: Json | None) -> Json:
+def _own_models(summary: Summary, contract: Json | None) -> Json:
     """The models and settings that the agent chose. The contract's own are in its digest."""
     if contract and not contract["scaffold"].get("own_settings"):
         return {}

@@ -5,11 +5,13 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from statistics import NormalDist
+from typing import cast
 
 from attrs import evolve
 
 from evalpact.phrases import plural
 from evalpact.resources import Json
+from evalpact_runner.shapes import Decision
 from evalpact_runner.stats.attribution import recorded_components
 from evalpact_runner.stats.betting import EARLY_LEVEL, FINAL_LEVEL, Against, Baseline, Bettor
 from evalpact_runner.stats.clusters import Sample, sample_of, size_of
@@ -40,7 +42,7 @@ def baseline_of(system: System) -> Baseline:
     )
 
 
-def verdicts(systems: Sequence[System], margin: float | None = None) -> list[Json]:
+def verdicts(systems: Sequence[System], margin: float | None = None) -> list[Decision]:
     """One for each system after the first. Together they raise a false alarm at most ALPHA."""
     first, *later = systems
     baseline, level = baseline_of(first), ALPHA / len(later)
@@ -51,14 +53,14 @@ def verdicts(systems: Sequence[System], margin: float | None = None) -> list[Jso
     return [verdict(baseline, each, margin, level, obstacle(first, each)) for each in later]
 
 
-def planned_verdict(against: Against, run: System) -> Json:
+def planned_verdict(against: Against, run: System) -> Decision:
     """That of a run which could stop early, and so has spent part of ALPHA on it."""
     found = verdict(against.baseline, run, against.margin, FINAL_LEVEL)
     if run.summary["score"] is not None:
         return found
     bettor = Bettor(against, run.summary["trials_per_task"], {**run.tasks, **run.left_out})
     seen = {"tasks": bettor.tasks, "clusters": bettor.clusters, "level": EARLY_LEVEL}
-    return worded(found | seen, "stopped") if bettor.proven else found
+    return worded({**found, **seen}, "stopped") if bettor.proven else found
 
 
 def obstacle(first: System, second: System) -> str | None:
@@ -75,7 +77,7 @@ def obstacle(first: System, second: System) -> str | None:
 
 def verdict(
     baseline: Baseline, run: System, margin: float | None, level: float, barred: str | None = None
-) -> Json:
+) -> Decision:
     shared = {task: each for task, each in run.tasks.items() if task in baseline.scores}
     changes = {task: each.mean - baseline.scores[task] for task, each in shared.items()}
     seen = sample_of(changes, baseline.clusters, run.clusters)
@@ -205,10 +207,10 @@ _SENTENCES = {
 }
 
 
-def worded(figures: Json, reason: str) -> Json:
+def worded(figures: Json, reason: str) -> Decision:
     text = sentence(figures | {"reason": reason})
     head = {"verdict": text.split(":")[0].lower(), "reason": reason, "sentence": text}
-    return head | figures | head
+    return cast(Decision, head | figures | head)
 
 
 def sentence(figures: Json) -> str:
@@ -242,5 +244,5 @@ def _size(change: float) -> str:
     return format(Decimal(f"{abs(change):.2g}"), "f")
 
 
-def worst_first(found: Sequence[Json]) -> list[Json]:
+def worst_first(found: Sequence[Decision]) -> list[Decision]:
     return sorted(found, key=lambda each: WORST_FIRST.index(each["verdict"]))

@@ -9,8 +9,8 @@ from attrs import evolve, fields_dict
 from evalpact.contract.types import UNOBSERVED_MODEL
 from evalpact.rig import Chosen, Failure, Prompt, Reply, Request, Route, Usage
 from evalpact.rig.retry import wait_after
-from evalpact_runner.load.clock import Clock
-from evalpact_runner.load.sender import RoleConfig, Sender
+from evalpact_runner.pacing.clock import Clock
+from evalpact_runner.pacing.sender import RoleConfig, Sender
 from evalpact_runner.results import ModelUsage, RoleUsage
 from evalpact_runner.trial.spend import Spend, total
 from evalpact_runner.trial.trace import ModelTrace, Trace

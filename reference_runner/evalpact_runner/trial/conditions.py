@@ -12,8 +12,8 @@ from attrs import frozen
 from evalpact.contract.observed import observed
 from evalpact.contract.schema.nodes import has_trait
 from evalpact.contract.types import Contract
-from evalpact.resources import Json
 from evalpact.rig import Failure
+from evalpact_runner.shapes import Event
 
 
 @frozen
@@ -31,7 +31,7 @@ class Counting:
             has_gateway=has_trait(contract.resolved, "outside", "scaffold"),
         )
 
-    def missed(self, events: Sequence[Json], ended: Failure | None) -> Failure | None:
+    def missed(self, events: Sequence[Event], ended: Failure | None) -> Failure | None:
         """Return why the trial does not count, or None. `ended` is how the agent stopped."""
         if ended and ended.cause.outcome != "failed":
             return None
@@ -46,7 +46,7 @@ class Counting:
         return None
 
 
-def _reached_model(events: Sequence[Json]) -> bool:
+def _reached_model(events: Sequence[Event]) -> bool:
     """Say whether the model under test was asked. Embeddings and other models do not count."""
     return any(
         event["event"] in ("request", "side-call")
@@ -56,7 +56,7 @@ def _reached_model(events: Sequence[Json]) -> bool:
     )
 
 
-def _sent(events: Sequence[Json]) -> str:
+def _sent(events: Sequence[Event]) -> str:
     asked = (event for event in events if event["event"] in ("request", "side-call"))
     others = sorted({event["model"] for event in asked if event.get("model")})
     if others:
@@ -64,9 +64,9 @@ def _sent(events: Sequence[Json]) -> str:
     return "sent no request"
 
 
-def _first_refusal(events: Sequence[Json]) -> str | None:
+def _first_refusal(events: Sequence[Event]) -> str | None:
     """Return what the gateway first refused. Older traces note an overflow as a refusal too."""
-    for before, event in pairwise([{"event": "start"}, *events]):
+    for before, event in pairwise([Event(event="start"), *events]):
         is_refusal = event["event"] == "note" and event["kind"] == "refused-request"
         if is_refusal and before.get("cause") != "route.context-overflow":
             return str(event["details"]["message"])

@@ -5,7 +5,7 @@ from attrs import define
 from evalpact.contract.types import Task
 from evalpact.preflight.report import Exclusion
 from evalpact.rig import Rig
-from evalpact_runner.load.clock import Clock
+from evalpact_runner.pacing.clock import Clock
 from evalpact_runner.trial.client import ModelClient
 from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.toolbox import Toolbox

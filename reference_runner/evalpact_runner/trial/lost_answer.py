@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from evalpact.diagnostics import quoted
-from evalpact.resources import Json
 from evalpact.rig import Failure, Message, Work
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.context import TrialContext
 from evalpact_runner.trial.grading import Grades, grade_work
 from evalpact_runner.trial.play import Attempt
@@ -32,7 +32,7 @@ async def lost_answer(context: TrialContext, attempt: Attempt, grades: Grades) -
     return None
 
 
-def _replies(events: Sequence[Json]) -> list[str]:
+def _replies(events: Sequence[Event]) -> list[str]:
     """The model's words in each reply. A last reply may give its answer as a call's arguments."""
     own = [event for event in events if event.get("to") == "model"]
     messages = {event["number"]: event for event in own if event["event"] == "message"}

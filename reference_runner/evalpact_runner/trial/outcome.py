@@ -2,9 +2,9 @@
 
 from attrs import define
 
-from evalpact.resources import Json
 from evalpact.rig import Failure
 from evalpact_runner.results import Stage, Trial
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.context import TrialContext
 from evalpact_runner.trial.diagnosis import diagnose
 from evalpact_runner.trial.grading import Grades
@@ -14,7 +14,7 @@ from evalpact_runner.trial.play import Attempt
 @define
 class TrialResult:
     record: Trial
-    events: list[Json]
+    events: list[Event]
     blobs: dict[str, bytes]
 
 

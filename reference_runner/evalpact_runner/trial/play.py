@@ -6,10 +6,10 @@ from time import perf_counter
 from attrs import define, evolve, field
 
 from evalpact.contract.types import UNOBSERVED_MODEL, Task
-from evalpact.resources import Json
 from evalpact.rig import Call, Failure, Work
 from evalpact.rig.failure import fail_as
 from evalpact_runner.results import STAGES, ModelUsage, RoleUsage, Stage, StageName, Trial
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.context import TrialContext
 from evalpact_runner.trial.episode import LiveEpisode
 from evalpact_runner.trial.grading import Grade
@@ -127,7 +127,7 @@ def not_counted(attempt: Attempt, why: Failure) -> Attempt:
     return evolve(attempt, stages=stages, failure=why, ungraded=(), graded=())
 
 
-def stored_attempt(task: Task, old: Trial, events: list[Json], blob: ReadBlob) -> Attempt:
+def stored_attempt(task: Task, old: Trial, events: list[Event], blob: ReadBlob) -> Attempt:
     """Rebuild the attempt behind a stored trial that reached its execution stage."""
     cause = old.stages["execution"].cause
     usage = old.side_usage | ({"model": old.usage} if old.usage else {})

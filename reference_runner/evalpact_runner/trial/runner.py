@@ -8,13 +8,13 @@ from attrs import evolve
 from evalpact.contract.schema.nodes import has_trait
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.monitor import ReplyMonitor
-from evalpact.resources import Json
 from evalpact.rig import Ask, Rig, Route
 from evalpact.rig.retry import Sleep
-from evalpact_runner.load.clock import Clock
-from evalpact_runner.load.limiter import Limiter, limiters_for
-from evalpact_runner.load.sender import RoleConfig, Sender
+from evalpact_runner.pacing.clock import Clock
+from evalpact_runner.pacing.limiter import Limiter, limiters_for
+from evalpact_runner.pacing.sender import RoleConfig, Sender
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.client import ModelClient
 from evalpact_runner.trial.conditions import Counting
 from evalpact_runner.trial.context import Job, TrialContext
@@ -60,7 +60,7 @@ class TrialRunner:
         return await self._finish(context, await play(context))
 
     async def regrade(
-        self, job: Job, old: Trial, events: list[Json], blob: ReadBlob
+        self, job: Job, old: Trial, events: list[Event], blob: ReadBlob
     ) -> TrialResult:
         """Grade a trial's stored work again. The model under test is not asked."""
         context = self._context(job, Trace([e for e in events if e.get("to") != "judge"]))

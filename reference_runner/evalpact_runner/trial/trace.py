@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import cattrs
 import orjson
@@ -26,6 +26,7 @@ from evalpact.rig import (
     Usage,
     Work,
 )
+from evalpact_runner.shapes import Event
 from evalpact_runner.trial.sent import SentReader, SentWriter
 
 USER_OPENS = "user-opens"
@@ -38,8 +39,8 @@ _NO_PROMPT = Prompt(())
 class Trace:
     """What is large, or the same in every trial, is a blob that an event names by its SHA-256."""
 
-    def __init__(self, events: list[Json] | None = None) -> None:
-        self.events: list[Json] = events or []
+    def __init__(self, events: list[Event] | None = None) -> None:
+        self.events: list[Event] = events or []
         self.blobs: dict[str, bytes] = {}
 
     def keep(self, data: bytes) -> str:
@@ -54,12 +55,13 @@ class Trace:
         self.events.append({"event": "note", "kind": kind, "details": details})
 
     def call(self, call: Call) -> None:
-        self.events.append(event := {"event": "call", **vars(call)})
+        event = cast(Event, {"event": "call", **vars(call)})
+        self.events.append(event)
         if not call.own:
             del event["own"]
 
     def work(self, work: Work) -> None:
-        event: Json = {"event": "work", "answer": work.answer}
+        event: Event = {"event": "work", "answer": work.answer}
         if work.observed.state is not None:
             event["state"] = work.observed.state
         if files := work.observed.files:
@@ -89,7 +91,7 @@ class ModelTrace:
         """
         if order == self._order:
             return
-        event: Json = (
+        event: Event = (
             {"event": "side-call", "to": self._role} if prompt.is_side else self._turn(prompt)
         )
         if seed is not None:
@@ -105,13 +107,13 @@ class ModelTrace:
         self._trace.events.append(event)
         self._order, self._is_side = order, prompt.is_side
 
-    def _turn(self, prompt: Prompt) -> Json:
+    def _turn(self, prompt: Prompt) -> Event:
         messages, keep = prompt.messages, len(self._conversation)
         if messages[:keep] != self._conversation:
             pairs = zip(messages, self._conversation, strict=False)
             keep = next((n for n, (a, b) in enumerate(pairs) if a != b), len(messages))
         add = list(map(self._number, messages[keep:]))
-        event: Json = {"event": "request", "to": self._role, "keep": keep, "add": add}
+        event: Event = {"event": "request", "to": self._role, "keep": keep, "add": add}
         if prompt.tools != self._last.tools:
             tools = [[tool.name, tool.description, tool.parameters] for tool in prompt.tools]
             event["tools"] = self._trace.keep(orjson.dumps(tools))
@@ -171,7 +173,7 @@ class ModelTrace:
         )
 
     def retry(self, failure: Failure, wait: float) -> None:
-        event = {"event": "retry", "to": self._role, "cause": failure.code, "seconds": wait}
+        event: Event = {"event": "retry", "to": self._role, "cause": failure.code, "seconds": wait}
         self._trace.events.append(event)
 
     def _number(self, message: Message) -> int:
@@ -181,8 +183,8 @@ class ModelTrace:
             self._trace.events.append(self._message(message, number))
         return number
 
-    def _message(self, message: Message, number: int) -> Json:
-        event: Json = {
+    def _message(self, message: Message, number: int) -> Event:
+        event: Event = {
             "event": "message",
             "to": self._role,
             "number": number,
@@ -217,7 +219,7 @@ class TracedExchange:
     answers: list[Reply | Failure]
 
 
-def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[TracedExchange]:
+def exchanges(events: list[Event], role: str, blob: ReadBlob) -> list[TracedExchange]:
     """Those with one role's route, in the order in which they were asked."""
     messages: dict[int, Message] = {}
     found: dict[int, TracedExchange] = {}
@@ -240,22 +242,39 @@ def exchanges(events: list[Json], role: str, blob: ReadBlob) -> list[TracedExcha
             received = Received(blob(event["blob"]), event["content_type"])
             found[order].answers.append(Reply(Message("assistant"), received=received))
         elif event["event"] == "reply":
-            named = (event[name] for name in ("model", "id", "provider"))
-            start = (messages[event["message"]], event["stop"], Usage(**event["usage"]))
-            reply = Reply(*start, *named, defects=tuple(event["defects"]), raw=event["raw"])  # type: ignore[misc]
+            reply = _reply(event, messages[event["message"]])
             found[order].answers.append(reply)
             conversation += (reply.message,)
         elif event["event"] == "error":
-            details: dict[str, Any] = {name: event[name] for name in ("status", "lasting", "raw")}
-            found[order].answers.append(Failure(event["cause"], event["detail"], **details))
+            found[order].answers.append(_failure(event))
     return [found[each] for each in sorted(found)]
 
 
-def answers(events: list[Json], role: str, blob: ReadBlob) -> list[Reply | Failure]:
+def answers(events: list[Event], role: str, blob: ReadBlob) -> list[Reply | Failure]:
     return [answer for each in exchanges(events, role, blob) for answer in each.answers]
 
 
-def _as_sent(prompt: Prompt, event: Json, sent: SentReader) -> Prompt:
+def _reply(event: Event, message: Message) -> Reply:
+    return Reply(
+        message,
+        event["stop"],
+        Usage(**event["usage"]),
+        model=event["model"],
+        id=event["id"],
+        provider=event["provider"],
+        defects=tuple(event["defects"]),
+        raw=event["raw"],
+    )
+
+
+def _failure(event: Event) -> Failure:
+    status, lasting = event["status"], event["lasting"]
+    return Failure(
+        event["cause"], event["detail"], status=status, lasting=lasting, raw=event["raw"]
+    )
+
+
+def _as_sent(prompt: Prompt, event: Event, sent: SentReader) -> Prompt:
     if "model" in event:
         chosen = Chosen(model=Model(event["model"]), settings=event["settings"])
         prompt = evolve(prompt, chosen=chosen)
@@ -266,7 +285,7 @@ def _as_sent(prompt: Prompt, event: Json, sent: SentReader) -> Prompt:
     return prompt
 
 
-def _prompt(event: Json, messages: tuple[Message, ...], last: Prompt, blob: ReadBlob) -> Prompt:
+def _prompt(event: Event, messages: tuple[Message, ...], last: Prompt, blob: ReadBlob) -> Prompt:
     tools, schema = last.tools, last.schema
     if "tools" in event:
         tools = tuple(Tool(*each) for each in orjson.loads(blob(event["tools"])))
@@ -276,7 +295,7 @@ def _prompt(event: Json, messages: tuple[Message, ...], last: Prompt, blob: Read
     return Prompt(messages, tools, schema, controls)
 
 
-def _message(event: Json, blob: ReadBlob) -> Message:
+def _message(event: Event, blob: ReadBlob) -> Message:
     return Message(
         event["role"],
         event["text"],
@@ -290,15 +309,16 @@ def _message(event: Json, blob: ReadBlob) -> Message:
     )
 
 
-def calls_in(events: list[Json]) -> list[Call]:
-    return [
-        Call(**{key: value for key, value in event.items() if key != "event"})
-        for event in events
-        if event["event"] == "call"
-    ]
+def calls_in(events: list[Event]) -> list[Call]:
+    return [_call(event) for event in events if event["event"] == "call"]
 
 
-def works_in(events: list[Json], prompt: str, blob: ReadBlob) -> list[Work]:
+def _call(event: Event) -> Call:
+    fields: Json = {key: value for key, value in event.items() if key != "event"}
+    return Call(**fields)
+
+
+def works_in(events: list[Event], prompt: str, blob: ReadBlob) -> list[Work]:
     """Each submission, as the grader saw it."""
     works = []
     said = [Message("user", prompt)]
@@ -308,7 +328,8 @@ def works_in(events: list[Json], prompt: str, blob: ReadBlob) -> list[Work]:
         elif event["event"] == "note" and event["kind"] == USER_OPENS:
             said = [Message("user", event["details"]["text"])]
         elif event["event"] == "work":
-            files = {path: name and blob(name) for path, name in event.get("files", {}).items()}
+            named = event.get("files", {})
+            files = {path: blob(name) if name else None for path, name in named.items()}
             observed = Observation(event.get("state"), files)
             works.append(work_of(event["answer"], calls_in(events[:place]), observed, said))
     return works

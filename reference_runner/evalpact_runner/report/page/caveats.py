@@ -22,6 +22,7 @@ from evalpact_runner.report.text import (
     tasks_counted,
     wording,
 )
+from evalpact_runner.shapes import Decision, FailureCount, FailureExample, JudgedGate, Summary
 from evalpact_runner.stats.summary import gates_missed
 from evalpact_runner.stats.system import UNOBSERVED_DIGEST
 
@@ -62,10 +63,10 @@ class ComponentShare:
     cause: str
     meaning: str
     fix: str
-    example: Json
+    example: FailureExample
 
 
-def withheld_because(summary: Json) -> str:
+def withheld_because(summary: Summary) -> str:
     """Why there is no score. Empty if there is one."""
     counts = summary["counts"]
     if "rerun" in summary:
@@ -77,12 +78,12 @@ def withheld_because(summary: Json) -> str:
     if not counts["passed"] + counts["failed"]:
         return "No trial was scored."
     if summary["score"] is None:
-        has, needs = share(summary["coverage"]), share(summary["min_coverage"])
+        has, needs = share(summary["coverage"] or 0), share(summary["min_coverage"])
         return f"The run is incomplete: the share of trials scored is {has}, and must be {needs}."
     return ""
 
 
-def beside_verdict(verdict: Json, summary: Json) -> str:
+def beside_verdict(verdict: Decision, summary: Summary) -> str:
     """What the verdict alone would leave a reader to get wrong."""
     if verdict["reason"] == "stopped":
         return "The run stopped there, so it has no score."
@@ -91,7 +92,7 @@ def beside_verdict(verdict: Json, summary: Json) -> str:
     return ""
 
 
-def component_shares(summary: Json) -> ComponentShare | None:
+def component_shares(summary: Summary) -> ComponentShare | None:
     """What withholds the score comes before what lowers it. None if nothing went wrong."""
     order = ["failed", "unscored", "unsupported"]
     if summary["score"] is None and not (summary["counts"]["pending"] or "rerun" in summary):
@@ -99,7 +100,7 @@ def component_shares(summary: Json) -> ComponentShare | None:
     for outcome in order:
         if failures := [each for each in summary["failures"] if each["outcome"] == outcome]:
             component, count, [first, *_] = by_component(failures)[0]
-            among = plural(summary["counts"][outcome], f"{outcome} trial")
+            among = plural(sum(each["count"] for each in failures), f"{outcome} trial")
             cause = first["cause"]
             return ComponentShare(
                 component, count, among, cause, *explained(cause), first["example"]
@@ -120,9 +121,9 @@ def suspect(bundle: Bundle) -> Json | None:
     return None
 
 
-def by_component(failures: list[Json]) -> list[tuple[str, int, list[Json]]]:
+def by_component(failures: list[FailureCount]) -> list[tuple[str, int, list[FailureCount]]]:
     """Each component with its number of trials and its causes, the most trials first."""
-    own: dict[str, list[Json]] = {}
+    own: dict[str, list[FailureCount]] = {}
     for each in failures:
         own.setdefault(each["component"], []).append(each)
     counted = [(name, sum(each["count"] for each in rows), rows) for name, rows in own.items()]
@@ -140,7 +141,7 @@ def on_page(advice: str) -> str:
     return advice.replace(" with evalpact show", "")
 
 
-def gate_words(gate: Json) -> tuple[str, str]:
+def gate_words(gate: JudgedGate) -> tuple[str, str]:
     """The rule, and how it came out."""
     rule, value = " ".join(gate_rule(gate)), gate["value"]
     if gate["met"] is None:
@@ -148,13 +149,13 @@ def gate_words(gate: Json) -> tuple[str, str]:
     return rule, "it is unknown" if value is None else f"it is {value:.6g}"
 
 
-def layers(bundle: Bundle) -> list[tuple[str, Json]]:
+def layers(bundle: Bundle) -> list[tuple[str, Summary]]:
     """Later summaries of the same run. They stand beside the first pass, never in its place."""
     found = {"Adjudicated": bundle.adjudicated(), "With a second pass": bundle.second_pass()}
     return [(label, summary) for label, summary in found.items() if summary]
 
 
-def caveats(bundle: Bundle, summary: Json) -> list[Caveat]:
+def caveats(bundle: Bundle, summary: Summary) -> list[Caveat]:
     """The gravest first."""
     found = [
         *provenance(bundle),
@@ -254,7 +255,7 @@ def _preflight(preflight: Json | None) -> Iterator[Caveat]:
         yield Caveat("fine", f"The preflight confirmed {supported:,} of {checked}.")
 
 
-def _of_decisions(bundle: Bundle, summary: Json) -> Iterator[Caveat]:
+def _of_decisions(bundle: Bundle, summary: Summary) -> Iterator[Caveat]:
     if "clusters" in summary:
         yield Caveat("note", f"The interval counts {tasks_counted(summary)}.")
     if (corrected := correction(bundle)) and corrected["score"] is not None:
@@ -262,9 +263,10 @@ def _of_decisions(bundle: Bundle, summary: Json) -> Iterator[Caveat]:
         yield Caveat(level, correction_text(corrected), beside_score=True)
 
 
-def _of_the_score(summary: Json) -> Iterator[Caveat]:
+def _of_the_score(summary: Summary) -> Iterator[Caveat]:
     counts, metrics, score = summary["counts"], summary["metrics"], summary["score"]
-    if score is not None and (width := summary["interval"][1] - summary["interval"][0]) > _WIDE:
+    least, most = summary["interval"] or (0, 0)
+    if (width := most - least) > _WIDE:
         tasks = plural(summary["tasks"], "task")
         yield Caveat("doubt", f"With {tasks} the score is rough: its interval is {width:.2f} wide.")
     if counts["unscored"]:

@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from evalpact.resources import Json, metrics
+from evalpact.resources import metrics
 from evalpact_runner.report.text import model_use, share
+from evalpact_runner.shapes import Summary
 
 Rows = list[tuple[str, str]]
 
@@ -42,7 +43,7 @@ _OF_CHECK = {
 }
 
 
-def figure_groups(summary: Json) -> dict[str, Rows]:
+def figure_groups(summary: Summary) -> dict[str, Rows]:
     groups: defaultdict[str, Rows] = defaultdict(list)
     for key, metric in metrics().items():
         if "x-group" in metric:
@@ -50,22 +51,21 @@ def figure_groups(summary: Json) -> dict[str, Rows]:
             groups[metric["x-group"]] += [] if value is None else [(metric["title"], form(value))]
     groups["Effort"] += _totals(summary["usage"])
     if diagnosis := summary["diagnosis"]:
-        for key, noun in (("calls", "Calls"), ("signatures", "Signature")):
-            counts = diagnosis[key].items()
-            groups["Tool use"] += [(f"{noun}: {name}", _count(n)) for name, n in counts if n]
+        for noun, counts in (("Calls", diagnosis["calls"]), ("Signature", diagnosis["signatures"])):
+            groups["Tool use"] += [(f"{noun}: {k}", _count(n)) for k, n in counts.items() if n]
     groups["Models"] = [
         (name, "; ".join(model_use(used))) for name, used in summary.get("models", {}).items()
     ]
     groups["Checks"] = [
-        (f"{name}: {label}", share(check[key]))
+        (f"{name}: {label}", share(value))
         for name, check in summary["checks"].items()
         for key, label in _OF_CHECK.items()
-        if check.get(key) is not None
+        if isinstance(value := check.get(key), int | float)
     ]
     return {title: rows for title, rows in groups.items() if rows}
 
 
-def _totals(usage: Json) -> Iterator[tuple[str, str]]:
+def _totals(usage: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
     for role, spend in usage.items():
         if spend["input_tokens"] is not None and spend["output_tokens"] is not None:
             tokens = f"{spend['input_tokens']:,} / {spend['output_tokens']:,}"

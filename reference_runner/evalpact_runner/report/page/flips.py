@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from evalpact.resources import Json
 from evalpact_runner.report.page import trials
 from evalpact_runner.report.page.pool import Pool
 from evalpact_runner.report.page.reading import Reading, Row
 from evalpact_runner.report.page.stories import Stories
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Comparison, FlippedTask, Pair
 
 Wanted = tuple[str, str | None]
 """A task, and the cause that its trial must have. None stands for a pass."""
@@ -20,7 +20,7 @@ class Flip(NamedTuple):
     pair: int
     change: str
     runs: tuple[int, int]
-    task: Json
+    task: FlippedTask
     """As the comparison has it."""
 
     @property
@@ -31,7 +31,7 @@ class Flip(NamedTuple):
 
 
 class Flips:
-    def __init__(self, comparison: Json, readings: Sequence[Reading]) -> None:
+    def __init__(self, comparison: Comparison, readings: Sequence[Reading]) -> None:
         self._names = [system["name"] for system in comparison["systems"]]
         self._pairs, self._readings = comparison["pairs"], readings
         self._flips = list(islice(_flips(comparison["pairs"], self._names), trials.ROWS))
@@ -79,7 +79,7 @@ class Flips:
             ("cause", "Any cause", [(cause, cause) for cause in causes]),
         ]
 
-    def pair_key(self, pair: Json) -> str:
+    def pair_key(self, pair: Pair) -> str:
         """What names a pair in an address."""
         place = self._pairs.index(pair)
         return "" if place == self._flips[0].pair else str(place)
@@ -88,7 +88,7 @@ class Flips:
         return [(run, self._rows[run][key]) for run, key in flip.wanted]
 
 
-def _flips(pairs: list[Json], names: list[str]) -> Iterator[Flip]:
+def _flips(pairs: list[Pair], names: list[str]) -> Iterator[Flip]:
     for place, pair in enumerate(pairs):
         runs = names.index(pair["first"]), names.index(pair["second"])
         for change in ("lost", "gained"):

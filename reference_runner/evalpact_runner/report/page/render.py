@@ -21,6 +21,7 @@ from evalpact_runner.report.page.flips import Flips
 from evalpact_runner.report.page.reading import Reading
 from evalpact_runner.report.printable import printable
 from evalpact_runner.report.tags import tags_shown
+from evalpact_runner.shapes import Comparison, Summary
 
 if TYPE_CHECKING:
     import jinja2
@@ -41,13 +42,13 @@ class Served:
     """Each with its path and its name."""
 
 
-def run_page(bundle: Bundle, summary: Json) -> str:
+def run_page(bundle: Bundle, summary: Summary) -> str:
     return reported(Reading(bundle), summary)
 
 
 def reported(
     reading: Reading,
-    summary: Json,
+    summary: Summary,
     served: Served | None = None,
     ranking: trials.Ranking | None = None,
 ) -> str:
@@ -98,14 +99,16 @@ def reported(
     )
 
 
-def comparison_page(comparison: Json, paths: Sequence[Path]) -> str:
+def comparison_page(comparison: Comparison, paths: Sequence[Path]) -> str:
     """`paths` are the systems' bundles, in their order."""
     with ExitStack() as stack:
         readings = [Reading(stack.enter_context(open_bundle(path))) for path in paths]
         return compared(comparison, readings)
 
 
-def compared(comparison: Json, readings: Sequence[Reading], served: Served | None = None) -> str:
+def compared(
+    comparison: Comparison, readings: Sequence[Reading], served: Served | None = None
+) -> str:
     flips = Flips(comparison, readings)
     data, listed = flips.table()
     stories, told = (None, listed) if served else flips.stories()

@@ -11,12 +11,12 @@ from urllib.parse import parse_qsl
 import orjson
 
 from evalpact.errors import InputError
-from evalpact.resources import Json
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.reader import Bundle
 from evalpact_runner.report.page import render, trials
 from evalpact_runner.report.page.reading import Reading
 from evalpact_runner.report.page.stories import listed
+from evalpact_runner.shapes import Comparison
 
 Answer = tuple[HTTPStatus, str, str]
 """With its media type and its body."""
@@ -70,7 +70,7 @@ class Viewer(ThreadingHTTPServer):
         self,
         port: int,
         bundles: Sequence[Bundle],
-        compare: Callable[[Sequence[Bundle]], Json] | None,
+        compare: Callable[[Sequence[Bundle]], Comparison] | None,
     ) -> None:
         self._runs, self._compare = list(map(_Run, bundles)), compare
         super().__init__(("127.0.0.1", port), _Handler)

@@ -12,6 +12,7 @@ from evalpact_runner.report.page.pool import Pool
 from evalpact_runner.report.page.reading import Reading, Row
 from evalpact_runner.report.page.stories import Stories
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Summary
 
 ROWS = 20_000
 ROW_BYTES = 4_000_000
@@ -91,7 +92,7 @@ def table_of(rows: Iterable[Row], **rest: object) -> tuple[str, int]:
     return pool.document(rows=packed, **rest), len(packed)
 
 
-def facets(summary: Json) -> list[Facet]:
+def facets(summary: Summary) -> list[Facet]:
     components: Counter[str] = Counter()
     causes: Counter[str] = Counter()
     for each in summary["failures"]:

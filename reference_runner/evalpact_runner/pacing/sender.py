@@ -16,11 +16,11 @@ from evalpact.resources import Json
 from evalpact.rig import Chosen, Failure, Reply, Request, Route, Usage
 from evalpact.rig.retry import FIRST_WAIT_S as FIRST_RETRY_S
 from evalpact.rig.retry import LONGEST_HINT_S, Sleep, backoff
-from evalpact_runner.load.clock import Clock
-from evalpact_runner.load.decision import Control, Seen, Step, decide, needs_control
-from evalpact_runner.load.limiter import InFlight, Limiter
-from evalpact_runner.load.service_turn import Turn
-from evalpact_runner.load.slot import current_slot
+from evalpact_runner.pacing.clock import Clock
+from evalpact_runner.pacing.decision import Control, Seen, Step, decide, needs_control
+from evalpact_runner.pacing.limiter import InFlight, Limiter
+from evalpact_runner.pacing.service_turn import Turn
+from evalpact_runner.pacing.slot import current_slot
 
 FIRST_WAIT_S = 0.1
 SLOW_S = 0.5

@@ -9,8 +9,8 @@ from time import monotonic
 
 from evalpact.contract.types import Contract
 from evalpact.rig.retry import LONGEST_HINT_S
-from evalpact_runner.load.decision import History
-from evalpact_runner.load.slot import RequestSlot
+from evalpact_runner.pacing.decision import History
+from evalpact_runner.pacing.slot import RequestSlot
 
 LONGEST_LINGER_S = 600.0
 _MOST_ROUNDS = 16

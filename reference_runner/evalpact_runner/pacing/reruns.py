@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from evalpact.resources import Json
 from evalpact.rig.retry import LONGEST_HINT_S
-from evalpact_runner.load.limiter import AdaptiveLimit
-from evalpact_runner.load.sender import UNSETTLED
+from evalpact_runner.pacing.limiter import AdaptiveLimit
+from evalpact_runner.pacing.sender import UNSETTLED
 from evalpact_runner.results import RoleUsage, Trial
+from evalpact_runner.shapes import Event
 
 ABANDONED = "abandoned-request"
 """The kind of note that says that an outside agent did not wait for a reply."""
@@ -37,7 +37,7 @@ class Reruns:
             return False
         return record.usage.seconds > self._limit_s / 5
 
-    def doubt(self, record: Trial, events: list[Json], concurrency: float) -> Doubt | None:
+    def doubt(self, record: Trial, events: list[Event], concurrency: float) -> Doubt | None:
         """Why load or an outage could explain this result, if either could."""
         if not (record.cause or self.outside):
             return None
@@ -53,7 +53,7 @@ class Reruns:
         worth_testing = self._no_faster < _MOST_TRIES or concurrency > self._limit.ceiling
         return "slow" if worth_testing else None
 
-    def left_a_request(self, record: Trial, events: list[Json]) -> bool:
+    def left_a_request(self, record: Trial, events: list[Event]) -> bool:
         """Whether the trial stopped waiting for a route that may have stopped working."""
         return self.waited_long(record) or _gave_up(record, events)
 
@@ -67,7 +67,7 @@ class Reruns:
         return concurrency > (self._limit.ceiling if doubt == "slow" else self._limit.now)
 
     def settle(
-        self, doubt: Doubt, first: Trial, alone: Trial, events: list[Json], concurrency: float
+        self, doubt: Doubt, first: Trial, alone: Trial, events: list[Event], concurrency: float
     ) -> Kept:
         """Say which result counts. `events` are those of the trial that ran alone."""
         if _noted(events, UNSETTLED):
@@ -100,11 +100,11 @@ class Reruns:
         return "first"
 
 
-def _noted(events: list[Json], kind: str) -> bool:
+def _noted(events: list[Event], kind: str) -> bool:
     return any(event["event"] == "note" and event["kind"] == kind for event in events)
 
 
-def _gave_up(record: Trial, events: list[Json]) -> bool:
+def _gave_up(record: Trial, events: list[Event]) -> bool:
     """When its trial's time runs out, it is the runner that stops waiting."""
     return record.cause != "budget.time" and _noted(events, ABANDONED)
 
