@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.page import run_page, stories
 from evalpact_runner.report.page.reading import Reading
 from evalpact_runner.report.page.trials import Ranking
@@ -18,7 +18,7 @@ def embedded(html):
 
 
 def test_an_error_that_repeats_comes_after_every_failure_that_differs(pages):
-    good, broken = (Bundle(pages[name].parent) for name in ("good", "broken"))
+    good, broken = (StoredBundle(pages[name].parent) for name in ("good", "broken"))
     ranking = Ranking(Reading(good))
     for trial in (*broken.trials(), *good.trials()):
         ranking.add(trial)
@@ -39,7 +39,7 @@ def test_a_text_that_trials_share_is_held_once(pages):
 def test_a_text_too_long_for_a_file_loses_whole_lines_from_its_middle(pages, monkeypatch):
     monkeypatch.setattr(stories, "MOST_ROOM", 0)
     monkeypatch.setattr(stories, "REASON_ROOM", 1000)
-    bundle = Bundle(pages["outside"].parent)
+    bundle = StoredBundle(pages["outside"].parent)
     values = embedded(run_page(bundle, bundle.summary()))["values"]
     lines = next(text for kind, _, text, _ in values[:-1] if kind == "fault").splitlines()[1:]
     (cut,) = [line for line in lines if not re.fullmatch(r"line (\d+) differs \.+ end \1", line)]
@@ -47,7 +47,7 @@ def test_a_text_too_long_for_a_file_loses_whole_lines_from_its_middle(pages, mon
 
 
 def test_throttling_is_told_beside_the_score(pages):
-    bundle = Bundle(pages["good"].parent)
+    bundle = StoredBundle(pages["good"].parent)
     summary = bundle.summary()
     summary["metrics"] |= {"throttled_requests": 12, "throttled_s": 3.5}
     assert "The route throttled 12 requests. Trials lost 3.5 s" in run_page(bundle, summary)

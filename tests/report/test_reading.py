@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.page import run_page, stories, trials
 from tests.support.browser import MARKUP, viewed, words
 
@@ -25,7 +25,7 @@ def listed(page):
 
 def rendered(page, folder):
     """A bundle's page, under the limits that a test has set."""
-    bundle = Bundle(page.parent)
+    bundle = StoredBundle(page.parent)
     (folder / "page.html").write_text(run_page(bundle, bundle.summary()), encoding="utf-8")
     return folder / "page.html"
 
@@ -169,7 +169,7 @@ def test_view_opens_a_trial_that_ends_while_the_page_is_open(visit, pages, tmp_p
     live = shutil.copytree(pages["good"].parent, tmp_path / "live")
     (live / "manifest.json").unlink()
     whole = (live / "trials.jsonl").read_bytes()
-    last = list(Bundle(live).trials())[-1].task
+    last = list(StoredBundle(live).trials())[-1].task
     (live / "trials.jsonl").write_bytes(whole[:-20])
     with viewed(live) as url:
         page = visit(url)

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.page import run_page
 from tests.run.test_execute import error
 from tests.support.bundles import asked, run
@@ -26,12 +26,12 @@ def play(body):
 
 
 def assert_derivable(folder):
-    bundle = Bundle(folder)
+    bundle = StoredBundle(folder)
     summary = bundle.summary()
     assert json.loads((folder / "summary.json").read_text()) == summary
     page = (folder / "report.html").read_text()
     (folder / "manifest.json").unlink()  # The page is written before it.
-    assert page == run_page(Bundle(folder), summary)
+    assert page == run_page(StoredBundle(folder), summary)
     return summary
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from evalpact_runner.bundle.manifest import manifest_for
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from tests.support.commands import ROOT, call_json, lines, write_contract
 from tests.support.servers import scripted_route
 
@@ -80,7 +80,7 @@ def rewrite(path, change):
 
 def reseal(folder, summary=True):
     """Do all that a careful forger would: recompute the summary and every hash."""
-    bundle = Bundle(folder)
+    bundle = StoredBundle(folder)
     if summary:
         (folder / "summary.json").write_text(json.dumps(bundle.summary()))
     (folder / "manifest.json").write_bytes(manifest_for(folder, bundle.run, bundle.run["started"]))

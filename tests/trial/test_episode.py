@@ -4,7 +4,7 @@ import json
 import pytest
 from aiohttp import web
 
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from tests.support.bundles import SHIP, SHIP_TASK, answering, asked, run, run_orders
 from tests.support.commands import call, call_json, questions, toml
 from tests.support.servers import script, scripted_route
@@ -163,7 +163,7 @@ def test_a_trace_rebuilds_every_request_and_grows_in_line_with_its_steps(tmp_pat
     sizes = {steps: (ran.bundle / "traces.jsonl").stat().st_size for steps, ran in runs.items()}
     assert sizes[250] < 10.5 * sizes[25]
     texts, conversation, rebuilt = {}, [], []
-    ((_, events),) = Bundle(runs[25].bundle).records.traced()
+    ((_, events),) = StoredBundle(runs[25].bundle).records.traced()
     for event in events:
         if event["event"] == "message":
             texts[event["number"]] = (event["role"], event["text"])

@@ -17,7 +17,7 @@ from evalpact.resources import Json
 from evalpact.rig.submit import SUBMIT
 from evalpact_runner.bundle import layout, provenance
 from evalpact_runner.bundle.encoding import Encoder
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.review import correction, item_name
 from evalpact_runner.bundle.submitted_files import write_submitted
 from evalpact_runner.bundle.verify import require_verified
@@ -41,7 +41,7 @@ class Selection:
     sample: int | None = None
 
 
-def export_review(bundles: Sequence[Bundle], selection: Selection, out: Path) -> int:
+def export_review(bundles: Sequence[StoredBundle], selection: Selection, out: Path) -> int:
     """Write one text file for each chosen trial, and a sheet to fill in. Return how many."""
     require_free(out)
     for bundle in bundles:
@@ -66,7 +66,7 @@ def export_review(bundles: Sequence[Bundle], selection: Selection, out: Path) ->
     return len(names)
 
 
-def _chosen(bundle: Bundle, selection: Selection) -> Iterator[Trial]:
+def _chosen(bundle: StoredBundle, selection: Selection) -> Iterator[Trial]:
     for trial in bundle.trials():
         named = not selection.tasks or trial.task in selection.tasks
         tagged = not selection.tags or any(tag in trial.tags for tag in selection.tags)
@@ -76,13 +76,13 @@ def _chosen(bundle: Bundle, selection: Selection) -> Iterator[Trial]:
 
 @frozen
 class _Item:
-    bundle: Bundle
+    bundle: StoredBundle
     page: str
     models: set[str]
     handed_in: list[Event]
 
 
-def _items(bundle: Bundle, names: set[str]) -> Iterator[tuple[str, _Item]]:
+def _items(bundle: StoredBundle, names: set[str]) -> Iterator[tuple[str, _Item]]:
     with bundle.loaded_contract() as contract:
         for trial, events in bundle.records.traced():
             if (name := item_name(bundle, trial)) in names:
@@ -159,7 +159,7 @@ def apply_rulings(folders: Sequence[Path], sheet: Path, reviewer: str | None) ->
         ]
 
 
-def _add(bundle: Bundle, writer: Writer, rulings: list[tuple[Trial, Json]]) -> Applied:
+def _add(bundle: StoredBundle, writer: Writer, rulings: list[tuple[Trial, Json]]) -> Applied:
     """A ruling that already stands is left out, so a sheet can be applied as it fills up."""
     standing, added = bundle.latest_rulings(), []
     for trial, ruling in rulings:

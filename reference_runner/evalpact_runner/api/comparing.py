@@ -99,7 +99,7 @@ def compare(
     return Comparison(document, all(system.summary["score"] is not None for system in systems))
 
 
-def comparison_of(bundles: Sequence[reader.Bundle]) -> shapes.Comparison:
+def comparison_of(bundles: Sequence[reader.StoredBundle]) -> shapes.Comparison:
     """Compare bundles that are open, for a viewer whose runs may still be going."""
     systems = list(map(system_in, bundles))
     return compare_systems(named_apart(systems, [bundle.path for bundle in bundles]))

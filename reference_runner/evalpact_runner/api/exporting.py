@@ -10,7 +10,7 @@ from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.reading import caveat_lines
 from evalpact_runner.api.wording import public
 from evalpact_runner.bundle.public import export_public
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.interchange.atif import atif_files
 from evalpact_runner.interchange.csv_export import csv_lines
 from evalpact_runner.interchange.destination import check_outside, write_file, write_folder
@@ -61,7 +61,7 @@ def export(
             console.notice(line)
 
 
-def _text(bundle: Bundle, summary: Summary, form: Form, console: Console) -> Iterator[str]:
+def _text(bundle: StoredBundle, summary: Summary, form: Form, console: Console) -> Iterator[str]:
     if form == "csv":
         table = Table(bundle, console.notice)
         return csv_lines(table.columns, table.rows())

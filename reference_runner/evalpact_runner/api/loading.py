@@ -52,7 +52,7 @@ def load_and_warn(contract: Source, overrides: Overrides, console: Console) -> C
 
 
 @contextmanager
-def stored_contract(bundle: reader.Bundle, overrides: Overrides) -> Iterator[Contract]:
+def stored_contract(bundle: reader.StoredBundle, overrides: Overrides) -> Iterator[Contract]:
     """A bundle's own contract, with overrides."""
     if isinstance(overrides, Mapping):
         with bundle.loaded_contract() as contract:

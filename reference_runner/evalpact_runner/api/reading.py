@@ -62,7 +62,7 @@ class Bundle(Printed):
         self._close()
 
     @property
-    def _opened(self) -> reader.Bundle:
+    def _opened(self) -> reader.StoredBundle:
         if not self._close.alive and self._reader.folder != self.path:
             raise InputError(f"{self.path} was closed by its with block", "open it again")
         return self._reader
@@ -143,7 +143,7 @@ def open_bundle(path: BundleSource) -> Bundle:
     return Bundle(path_of(path))
 
 
-def layer_lines(bundle: reader.Bundle) -> list[str]:
+def layer_lines(bundle: reader.StoredBundle) -> list[str]:
     return [
         f"{label}, beside the first pass: {with_interval(later['score'], later['interval'])}"
         for label, later in caveats.layers(bundle)

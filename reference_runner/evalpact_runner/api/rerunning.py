@@ -16,7 +16,7 @@ from evalpact_runner.api.printing import Printed
 from evalpact_runner.api.run_result import RunResult, result_of
 from evalpact_runner.api.running import run_options
 from evalpact_runner.api.wording import public, typed
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.trust import is_own
 from evalpact_runner.run.execute import execute
 
@@ -92,7 +92,7 @@ def rerun(
     return evolve(found, run=result_of(ended))
 
 
-def _failed(bundle: Bundle) -> tuple[list[str], int]:
+def _failed(bundle: StoredBundle) -> tuple[list[str], int]:
     """The tasks with a failed trial, and how many of the others have one still to be settled."""
     failed, settled = set(), defaultdict[str, int](int)
     for trial in bundle.trials():
@@ -104,7 +104,7 @@ def _failed(bundle: Bundle) -> tuple[list[str], int]:
     return [task for task in bundle.places if task in failed], unsettled
 
 
-def _source(bundle: Bundle) -> Path:
+def _source(bundle: StoredBundle) -> Path:
     """A bundle from elsewhere must not choose which file is run."""
     fix = f"name the contract: {typed('rerun', bundle.path, 'CONTRACT')}"
     if not (bundle.run["source"] and is_own(bundle)):
@@ -127,7 +127,7 @@ def _present(failed: list[str], contract: Contract, console: Console) -> tuple[s
     return tuple(task for task in failed if task in contract.gold)
 
 
-def _changes(bundle: Bundle, contract: Contract) -> str:
+def _changes(bundle: StoredBundle, contract: Contract) -> str:
     """A pass that a looser grader or a forgotten --set explains must not go unnoticed."""
     if not (before := bundle.run["digests"]):
         return f"{bundle.name} records no contract, so anything may have changed"

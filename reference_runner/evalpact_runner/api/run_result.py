@@ -84,7 +84,7 @@ class RunResult(Printed):
 def result_of(ended: Ended, changes: Sequence[Json] = (), preface: Sequence[str] = ()) -> RunResult:
     if ended.summary is None or ended.folder is None:
         return RunResult(preflight=ended.preflight)
-    bundle = reader.Bundle(ended.folder)
+    bundle = reader.StoredBundle(ended.folder)
     notes = [
         *layer_lines(bundle),
         *caveat_lines([*caveats.provenance(bundle), *caveats.of_audit(bundle)]),

@@ -8,7 +8,7 @@ from evalpact.contract.digests import digest
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import Encoder
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.writer import Page, Writer, new_bundle
 from evalpact_runner.results import CheckResult, Trial
 from evalpact_runner.shapes import Summary
@@ -17,7 +17,7 @@ WITHHELD = ("contract", "inputs", "gold", "traces", "diffs", "evidence", "host")
 _WITHHELD = "withheld"
 
 
-def export_public(bundle: Bundle, out: Path, page: Page) -> Summary:
+def export_public(bundle: StoredBundle, out: Path, page: Page) -> Summary:
     """Keep outcomes, counts and digests, and no free text."""
     bundle.require_intact()
     bundle.require_traces("withhold")
@@ -73,7 +73,7 @@ def _public_preflight(report: Json) -> Json:
     }
 
 
-def _public_head(bundle: Bundle) -> Json:
+def _public_head(bundle: StoredBundle) -> Json:
     run: Json = {**bundle.run}
     kept = ("format", "id", "name", "digest", "digests", "plan", "started")
     rules = (key for key in ("grading_rules", "trace_rules") if key in run)

@@ -35,7 +35,7 @@ from evalpact_runner.stats.system import system_of
 from evalpact_runner.stats.verdict import planned_verdict
 
 
-class Bundle:
+class StoredBundle:
     def __init__(self, folder: Path, path: Path | None = None) -> None:
         self.folder = folder
         self.path = path or folder
@@ -294,8 +294,8 @@ def _refuse_newer(folder: Path) -> None:
 
 
 @contextmanager
-def open_bundle(path: str | os.PathLike[str]) -> Iterator[Bundle]:
+def open_bundle(path: str | os.PathLike[str]) -> Iterator[StoredBundle]:
     """Open a bundle's folder, or a zip file of it."""
     given = Path(path)
     with bundle_folder(given) as folder:
-        yield Bundle(folder, given)
+        yield StoredBundle(folder, given)

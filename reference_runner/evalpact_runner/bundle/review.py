@@ -6,19 +6,19 @@ from itertools import takewhile
 from typing import cast
 
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.results import Trial
 from evalpact_runner.shapes import CorrectedScore
 from evalpact_runner.stats.correction import FEWEST_LABELS, Judged, corrected
 
 
-def item_name(bundle: Bundle, trial: Trial) -> str:
+def item_name(bundle: StoredBundle, trial: Trial) -> str:
     """It gives nothing away, and sorting by it shuffles. The letter keeps it text in a sheet."""
     named = json.dumps([bundle.run["id"], trial.task, trial.trial, trial.attempt])
     return f"t{hashlib.sha256(named.encode()).hexdigest()[:12]}"
 
 
-def correction(bundle: Bundle) -> CorrectedScore | None:
+def correction(bundle: StoredBundle) -> CorrectedScore | None:
     """None with no ruling or no score. Its own `score` is None if the sample is too small.
 
     The sample is the trials, in shuffled order, up to the first with no ruling. That is what

@@ -3,11 +3,11 @@
 from pathlib import Path, PurePosixPath
 
 from evalpact_runner.bundle.layout import DamagedBundle
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.shapes import Event
 
 
-def write_submitted(bundle: Bundle, events: list[Event], out: Path) -> list[Path]:
+def write_submitted(bundle: StoredBundle, events: list[Event], out: Path) -> list[Path]:
     """Write the files of a trial's last submission under `out`, and return their paths."""
     handed_in = [event for event in events if event["event"] == "work"]
     files = handed_in[-1].get("files", {}) if handed_in else {}

@@ -12,7 +12,7 @@ from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.manifest import file_digest
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 
 
 def remember(folder: Path) -> None:
@@ -24,7 +24,7 @@ def remember(folder: Path) -> None:
         note.touch()
 
 
-def is_own(bundle: Bundle) -> bool:
+def is_own(bundle: StoredBundle) -> bool:
     with contextlib.suppress(RuntimeError):
         return _note(bundle.folder).exists()
     return False
@@ -40,7 +40,9 @@ def _note(folder: Path) -> Path:
     return Path(state) / "evalpact" / "own-bundles" / digest.hexdigest()
 
 
-def require_trust(bundle: Bundle, contract: Json, *, live: tuple[str, ...], trust: bool) -> None:
+def require_trust(
+    bundle: StoredBundle, contract: Json, *, live: tuple[str, ...], trust: bool
+) -> None:
     """`live` names the roles whose routes the command will call."""
     used = permissions(_with_routes(contract, live))
     # A route without a key gets only the bundle's own text. An environment's host gets calls.
@@ -55,20 +57,20 @@ def require_trust(bundle: Bundle, contract: Json, *, live: tuple[str, ...], trus
         _require_own(bundle, listed, f"{layout.CONTRACT} and {layout.INPUTS}/")
 
 
-def require_trusted_work(bundle: Bundle, contract: Json, *, trust: bool) -> None:
+def require_trusted_work(bundle: StoredBundle, contract: Json, *, trust: bool) -> None:
     """The contract is the user's own, but a check of it may run what the bundle's model wrote."""
     notes = (notes for key, _, notes in annotated(contract) if key[:1] == ("grader",))
     if not trust and (runs := {each["x-runs"] for each in notes if "x-runs" in each}):
         _require_own(bundle, {"programs": sorted(runs)}, "the trials")
 
 
-def require_trusted_replies(bundle: Bundle, *, trust: bool) -> None:
+def require_trusted_replies(bundle: StoredBundle, *, trust: bool) -> None:
     """The contract is the user's own, but its agent and its tools act on the bundle's replies."""
     if not trust:
         _require_own(bundle, {"programs": ["your agent, on the bundle's replies"]}, "the trials")
 
 
-def _require_own(bundle: Bundle, listed: Mapping[str, Sequence[str]], to_read: str) -> None:
+def _require_own(bundle: StoredBundle, listed: Mapping[str, Sequence[str]], to_read: str) -> None:
     if not is_own(bundle):
         lines = [f"  {label}: {item}" for label, items in listed.items() for item in items]
         head = f"{bundle.name} was made elsewhere, moved or edited, and this command would use:"

@@ -17,7 +17,7 @@ from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.layout import DamagedBundle, read_json, validated
 from evalpact_runner.bundle.manifest import mismatches, read_manifest
 from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
-from evalpact_runner.bundle.reader import Bundle, bundle_folder
+from evalpact_runner.bundle.reader import StoredBundle, bundle_folder
 from evalpact_runner.bundle.rules import Countings, countings
 from evalpact_runner.results import Trial
 from evalpact_runner.stats.summary import Tally
@@ -45,23 +45,28 @@ def verify(path: Path, digest: str | None = None) -> Verification:
                 return Verification(problems=(unsealed,))
             if problems := tuple(mismatches(folder)):
                 return Verification(problems=problems)
-            return _verify_content(Bundle(folder), digest)
+            return _verify_content(StoredBundle(folder), digest)
     except DamagedBundle as damage:
         return Verification(problems=(damage.message,))
 
 
-def require_verified(bundle: Bundle) -> None:
+def require_verified(bundle: StoredBundle) -> None:
     """For a command that builds on a bundle's records. Some trials may be pending."""
     bundle.require_intact()
     if problems := _verify_content(bundle, None).problems:
         raise DamagedBundle(f"{bundle.name} fails verification: {problems[0]}")
 
 
-def _verify_content(bundle: Bundle, expected: str | None) -> Verification:
+def _verify_content(bundle: StoredBundle, expected: str | None) -> Verification:
     problems = []
     if expected and expected.strip().lower().removeprefix("sha256:") != bundle.digest:
         problems.append(f"the digest is {bundle.digest}, not {expected}")
-    checks: tuple[Callable[[Bundle], Iterator[str]], ...] = (_head, _contract, _records, _layers)
+    checks: tuple[Callable[[StoredBundle], Iterator[str]], ...] = (
+        _head,
+        _contract,
+        _records,
+        _layers,
+    )
     for check in checks:
         try:
             problems += list(dict.fromkeys(check(bundle)))[:20]
@@ -77,7 +82,7 @@ def _verify_content(bundle: Bundle, expected: str | None) -> Verification:
     )
 
 
-def _head(bundle: Bundle) -> Iterator[str]:
+def _head(bundle: StoredBundle) -> Iterator[str]:
     manifest = read_manifest(bundle.folder)
     for key in (*bundle.run, "grading_rules", "trace_rules"):
         if manifest.get(key) != bundle.run.get(key):
@@ -98,7 +103,7 @@ def _head(bundle: Bundle) -> Iterator[str]:
             yield f"{name} does not have the digest that is its name"
 
 
-def _contract(bundle: Bundle) -> Iterator[str]:
+def _contract(bundle: StoredBundle) -> Iterator[str]:
     if bundle.contract is None:
         return
     contract = load_stored(bundle.contract, bundle.folder / layout.INPUTS)
@@ -120,7 +125,7 @@ def _contract(bundle: Bundle) -> Iterator[str]:
         yield "tasks are left out as unsupported, which the contract does not allow"
 
 
-def _records(bundle: Bundle) -> Iterator[str]:
+def _records(bundle: StoredBundle) -> Iterator[str]:
     set_aside = bundle.preflight["set_aside"] if bundle.preflight else {}
     causes = countings(bundle.trace_rules, bundle.grading_rules)
     tally = Tally(bundle.plan, bundle.places)
@@ -190,7 +195,7 @@ def _inconsistency(trial: Trial, set_aside: bool, causes: Countings) -> str | No
     return None
 
 
-def _layers(bundle: Bundle) -> Iterator[str]:
+def _layers(bundle: StoredBundle) -> Iterator[str]:
     for _ in bundle.log():
         pass  # Reading holds each line to its schema.
     if (bundle.folder / layout.CHANGES).exists():

@@ -20,14 +20,14 @@ from evalpact.resources import Json
 from evalpact_runner.bundle import layout, provenance
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.manifest import file_digest, manifest_for
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trial_writer import PARTIAL, Appender, TrialWriter, write_whole
 from evalpact_runner.results import Trial
 from evalpact_runner.shapes import Event, RunHeader, Summary
 from evalpact_runner.stats.summary import Plan
 
-Page = Callable[[Bundle, Summary], str]
+Page = Callable[[StoredBundle, Summary], str]
 
 
 class Writer:
@@ -100,7 +100,7 @@ class Writer:
         """Write the manifest last. A summary that is not given is derived from what is on disk."""
         for trial_writer in self._ledgers:
             trial_writer.sync()
-        bundle = Bundle(self.folder)
+        bundle = StoredBundle(self.folder)
         summary = summary or bundle.summary()
         self.write(layout.SUMMARY, summary)
         write_whole(self.folder / layout.PAGE, page(bundle, summary).encode())

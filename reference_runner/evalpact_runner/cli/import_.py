@@ -7,7 +7,7 @@ from typing import Literal
 import click
 
 from evalpact_runner.api.importing import seal_imported
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli.import_suite import command_for
 from evalpact_runner.cli.next_step import after_summary
@@ -143,5 +143,5 @@ def _require_free(out: Path | None) -> None:
 def _seal(found: Imported, out: Path | None, as_json: bool) -> None:
     folder, report = seal_imported(found, out)
     print_report(report, as_json)
-    say_next(after_summary(Bundle(folder), report.summary))
+    say_next(after_summary(StoredBundle(folder), report.summary))
     exit_with(status_of(report.summary))

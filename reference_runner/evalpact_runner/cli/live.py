@@ -8,7 +8,7 @@ from typing import NoReturn
 from evalpact_runner.api.console import Console
 from evalpact_runner.api.progress import status
 from evalpact_runner.api.run_result import RunResult
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.cli.next_step import after_summary
 from evalpact_runner.cli.output import Exit, exit_with, say, say_headed, say_json, say_next, typed
 from evalpact_runner.cli.report import print_report, status_of
@@ -51,5 +51,5 @@ def report_and_exit(result: RunResult, as_json: bool) -> NoReturn:
     if result.halted:
         say_headed(halt, "red", err=True)
         exit_with(Exit.INCOMPLETE)
-    say_next(after_summary(Bundle(result.bundle_path()), result.report.summary))
+    say_next(after_summary(StoredBundle(result.bundle_path()), result.report.summary))
     exit_with(status_of(result.report.summary, result.verdict))

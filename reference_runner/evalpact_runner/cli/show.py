@@ -10,7 +10,7 @@ import click
 from evalpact.causes import causes
 from evalpact.errors import InputError
 from evalpact.phrases import plural
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.submitted_files import write_submitted
 from evalpact_runner.bundle.writer import require_free
 from evalpact_runner.cli.options import bundle_argument, option, path_option
@@ -68,7 +68,7 @@ def command(bundle: Path, task: str, number: int | None, files: Path | None, as_
     say_next(advice)
 
 
-def _trials_of(bundle: Bundle, task: str) -> list[Trial]:
+def _trials_of(bundle: StoredBundle, task: str) -> list[Trial]:
     if task not in bundle.places:
         known = list(islice(bundle.places, 10_000))
         near = get_close_matches(task, known, n=3) or known[:3]

@@ -8,7 +8,7 @@ import click
 
 from evalpact.errors import InputError
 from evalpact_runner.api.comparing import comparison_of
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.cli.options import PATH, option
 from evalpact_runner.cli.output import json_option, say, say_json, say_next
 from evalpact_runner.report.page.server import Viewer
@@ -44,7 +44,7 @@ def command(paths: tuple[Path, ...], port: int, as_json: bool) -> None:
             viewer.serve_forever()
 
 
-def _viewer(port: int, bundles: list[Bundle], compared: bool) -> Viewer:
+def _viewer(port: int, bundles: list[StoredBundle], compared: bool) -> Viewer:
     try:
         return Viewer(port, bundles, comparison_of if compared else None)
     except OSError as error:

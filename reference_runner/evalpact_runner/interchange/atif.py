@@ -10,7 +10,7 @@ import orjson
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact.rig import Message, ToolCall, Usage
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.interchange.transcripts import LoggedTurn, text_of
 from evalpact_runner.results import Trial
 from evalpact_runner.routes.wire import as_object
@@ -45,7 +45,7 @@ def turns_of(trajectory: Json) -> Iterator[LoggedTurn]:
             )
 
 
-def atif_files(bundle: Bundle) -> Iterator[tuple[Path, bytes]]:
+def atif_files(bundle: StoredBundle) -> Iterator[tuple[Path, bytes]]:
     """A file for each trial, and the images that they name."""
     if not bundle.has_transcripts:
         raise InputError(f"{bundle.name} holds no transcripts", "export a bundle that has them")
@@ -63,7 +63,7 @@ def atif_files(bundle: Bundle) -> Iterator[tuple[Path, bytes]]:
         yield from ((Path(path), bundle.blob(blob)) for path, blob in steps.images.items())
 
 
-def _trajectory(bundle: Bundle, trial: Trial, steps: "_Steps", events: list[Event]) -> Json:
+def _trajectory(bundle: StoredBundle, trial: Trial, steps: "_Steps", events: list[Event]) -> Json:
     source = bundle.run["imported"] or {}
     agent = {
         "name": f"evalpact {bundle.contract['scaffold']['kind']}"

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from evalpact.contract.digests import is_loopback
 from evalpact.errors import InputError
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.page import caveats
 from evalpact_runner.shapes import Figures, Summary
 
@@ -16,7 +16,7 @@ VERSION = "0.3.0"
 _SETTINGS = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"}
 
 
-def eee_lines(bundle: Bundle, summary: Summary) -> Iterator[str]:
+def eee_lines(bundle: StoredBundle, summary: Summary) -> Iterator[str]:
     if summary["score"] is None:
         message = f"the record needs a score, and {bundle.name} has none"
         raise InputError(f"{message}. {caveats.withheld_because(summary)}", "export a whole run")
@@ -69,7 +69,7 @@ def _model(id: str, contract: Json) -> Json:
     return {"name": id, "id": id, **known, "additional_details": details}
 
 
-def _result(name: str, scope: Figures, bundle: Bundle) -> Json:
+def _result(name: str, scope: Figures, bundle: StoredBundle) -> Json:
     low, high = scope["interval"] or (0, 1)
     interval = {"lower": low, "upper": high, "confidence_level": 0.95}
     result: Json = {

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from evalpact.phrases import plural
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.comparison_text import losses
 from evalpact_runner.report.page import caveats
 from evalpact_runner.report.page.figures import figure_groups
@@ -33,7 +33,7 @@ _TEXT = 200
 _ANSWER = 800
 
 
-def markdown_lines(bundle: Bundle, summary: Summary) -> Iterator[str]:
+def markdown_lines(bundle: StoredBundle, summary: Summary) -> Iterator[str]:
     verdict = bundle.verdict()
     blocks = [
         *(_against_baseline([verdict]) if verdict else ()),
@@ -81,7 +81,7 @@ def _code(text: object, length: int = _TEXT) -> str:
     return f"{fence}{pad}{line}{pad}{fence}" if line else ""
 
 
-def _headline(bundle: Bundle, summary: Summary) -> Iterator[str]:
+def _headline(bundle: StoredBundle, summary: Summary) -> Iterator[str]:
     counts, withheld = summary["counts"], caveats.withheld_because(summary)
     score = with_interval(summary["score"], summary["interval"])
     yield f"### {_code(bundle.run['name'])}: {'no score' if withheld else f'score {score}'}"
@@ -146,7 +146,7 @@ def _figures(summary: Summary) -> str:
     return _table(("Figure", "Value"), [(_code(name, 80), v) for name, v in rows], _FIGURES)
 
 
-def _questions(bundle: Bundle) -> str:
+def _questions(bundle: StoredBundle) -> str:
     return _bullets([f"{q} {_code(answer, _ANSWER)}" for q, answer in caveats.questions(bundle)])
 
 

@@ -12,7 +12,7 @@ from evalpact.contract.types import Contract, Gold
 from evalpact.errors import InputError
 from evalpact.rig.reference import answer_text
 from evalpact_runner.bundle import layout
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.story import transcript
 from evalpact_runner.report.tags import CREDIT
 from evalpact_runner.report.text import RERUN
@@ -32,7 +32,7 @@ _TYPED_BY = 100
 
 
 class Table:
-    def __init__(self, bundle: Bundle, notice: Callable[[str], None]) -> None:
+    def __init__(self, bundle: StoredBundle, notice: Callable[[str], None]) -> None:
         self._bundle, self._notice = bundle, notice
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from attrs import evolve, frozen
 
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.results import CheckResult, Trial
 from evalpact_runner.shapes import Event
 
@@ -29,7 +29,7 @@ class Entry:
 class Later:
     """What stands beside the first pass of a bundle's trials."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: StoredBundle) -> None:
         self._rulings, self._again = bundle.latest_rulings(), bundle.second_records
 
     def about(self, trial: Trial) -> Iterator[str]:

@@ -17,7 +17,7 @@ from evalpact.resources import Json
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout, trust
 from evalpact_runner.bundle.plan import chosen_tasks
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.records import Records
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trial_writer import TrialWriter
@@ -49,7 +49,7 @@ class Regraded:
 
 
 async def regrade(
-    parent: Bundle, contract: Contract, out: Path, concurrency: int, own: bool
+    parent: StoredBundle, contract: Contract, out: Path, concurrency: int, own: bool
 ) -> Regraded:
     """`own` says that the user made the parent, so the new bundle needs no --trust either."""
     _require_same_system(parent, contract)
@@ -59,7 +59,7 @@ async def regrade(
 
 async def regrade_into(
     out: Path,
-    parent: Bundle,
+    parent: StoredBundle,
     contract: Contract,
     concurrency: int,
     *,
@@ -110,7 +110,7 @@ async def regrade_into(
     return Regraded(Ended(report, summary, out, runner.run_budget.closed), tuple(changes))
 
 
-def _require_same_system(parent: Bundle, contract: Contract) -> None:
+def _require_same_system(parent: StoredBundle, contract: Contract) -> None:
     stored = parent.require_traces("regrade")
     require_verified(parent)
     changed = [c for c, digest in contract.digests.items() if parent.digests[c] != digest]
@@ -129,7 +129,7 @@ def _require_same_system(parent: Bundle, contract: Contract) -> None:
 
 @frozen
 class _Regrader:
-    parent: Bundle
+    parent: StoredBundle
     runner: TrialRunner
     found: PreflightReport
     concurrency: int

@@ -18,7 +18,7 @@ from evalpact.rig import Failure
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.layout import DamagedBundle
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trust import require_trust, require_trusted_replies
 from evalpact_runner.bundle.verify import verify
@@ -89,7 +89,7 @@ class Replayed:
 
 
 async def replay(
-    bundle: Bundle,
+    bundle: StoredBundle,
     concurrency: int = 8,
     trust: bool = False,
     progress: Progress | None = None,
@@ -135,7 +135,7 @@ async def replay(
     )
 
 
-def _require_same_run(bundle: Bundle, contract: Contract) -> None:
+def _require_same_run(bundle: StoredBundle, contract: Contract) -> None:
     digests = bundle.digests
     if other := [name for name in ("spec", "model") if digests[name] != contract.digests[name]]:
         raise InputError(
@@ -146,7 +146,7 @@ def _require_same_run(bundle: Bundle, contract: Contract) -> None:
 
 
 class _Replayer:
-    def __init__(self, bundle: Bundle, contract: Contract, runner: TrialRunner) -> None:
+    def __init__(self, bundle: StoredBundle, contract: Contract, runner: TrialRunner) -> None:
         self._bundle = bundle
         self._runner = runner
         self._apis = {role: each.route.api for role, each in contract.endpoints.items()}

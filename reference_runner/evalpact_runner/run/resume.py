@@ -21,7 +21,7 @@ from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.layout import DamagedBundle
 from evalpact_runner.bundle.plan import chosen_tasks
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.records import Records
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trust import require_trust
@@ -69,7 +69,7 @@ async def resume(
     with open_bundle(folder) as bundle, open_writer(folder, Encoder()) as writer:
         bundle.require_traces("resume")
         if finish_swap(folder):
-            bundle = Bundle(folder)
+            bundle = StoredBundle(folder)
         bundle.require_intact(allow_unsealed=True)
         with bundle.loaded_contract(asked.overrides) as contract:
             _require_unchanged(bundle, contract)
@@ -80,7 +80,7 @@ async def resume(
             return await _Resumer(bundle, contract, writer, asked, progress or Progress()).go()
 
 
-def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
+def _require_unchanged(bundle: StoredBundle, contract: Contract) -> None:
     if changed := [c for c, digest in contract.digests.items() if bundle.digests[c] != digest]:
         raise InputError(
             f"the contract's {' and '.join(changed)} changed since {bundle.name} was started",
@@ -95,7 +95,7 @@ def _require_unchanged(bundle: Bundle, contract: Contract) -> None:
             )
 
 
-def _going_on(bundle: Bundle, contract: Contract) -> Contract:
+def _going_on(bundle: StoredBundle, contract: Contract) -> Contract:
     if not is_own_program(contract.resolved):
         return contract
     # The start is stated in whole seconds, rounded down.
@@ -114,7 +114,7 @@ class _Remaining:
 class _Resumer:
     def __init__(
         self,
-        bundle: Bundle,
+        bundle: StoredBundle,
         contract: Contract,
         writer: Writer,
         asked: ResumeOptions,
@@ -152,7 +152,7 @@ class _Resumer:
         done = await regrade_in_place(bundle, contract, writer, self._options.concurrency)
         if done.result.summary is None:
             return done.result
-        rest = _Resumer(Bundle(bundle.folder), contract, writer, self._asked, self._progress)
+        rest = _Resumer(StoredBundle(bundle.folder), contract, writer, self._asked, self._progress)
         return evolve(await rest.go(), corrected=done.changes)
 
     async def _go_on(self, left: _Remaining, tasks: Sequence[Task]) -> Ended:

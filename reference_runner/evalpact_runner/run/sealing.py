@@ -1,7 +1,7 @@
 """A run's summary and page, gathered as its records are written."""
 
 from evalpact.contract.types import Contract
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.report.page.reading import Reading
 from evalpact_runner.report.page.render import reported
@@ -17,7 +17,7 @@ class Sealer:
     """It is given each current record once, as the bundle holds it."""
 
     def __init__(self, writer: Writer, contract: Contract) -> None:
-        self._writer, self._bundle = writer, Bundle(writer.folder)
+        self._writer, self._bundle = writer, StoredBundle(writer.folder)
         self._reading = Reading(self._bundle, contract.gold)
         self._tally = Tally(self._bundle.plan, self._bundle.places)
         self._ranking = Ranking(self._reading)
@@ -50,7 +50,7 @@ class Sealer:
         self._waiting.clear()
 
     def seal(self) -> Summary:
-        def page(_: Bundle, summary: Summary) -> str:
+        def page(_: StoredBundle, summary: Summary) -> str:
             return reported(self._reading, summary, ranking=self._ranking)
 
         self._catch_up()

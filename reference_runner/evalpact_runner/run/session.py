@@ -13,7 +13,7 @@ from evalpact.errors import InputError, missing_extra
 from evalpact.phrases import plural
 from evalpact.rig import Failure, Rig
 from evalpact_runner.bundle import provenance
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.trial_writer import TrialWriter
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.environments.mcp.options import Options as McpOptions
@@ -124,7 +124,7 @@ class RunSession:
             summary = (self.sealer or Sealer.from_disk(self.writer, contract)).seal()
         except OSError as error:
             halted = Failure("run.write-failed", f"{folder}: {error.strerror or error}")
-            summary = Bundle(folder).summary()
+            summary = StoredBundle(folder).summary()
         if (
             halted
             and halted.code.startswith(("budget.run-", STOPPED))

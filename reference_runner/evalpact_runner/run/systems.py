@@ -9,7 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from evalpact.errors import InputError
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.stats.system import Conditions, System, system_of
 
 _SAMPLED = 3
@@ -41,7 +41,7 @@ def read_system(path: Path) -> System:
         raise InputError(where + error.message, error.fix) from error
 
 
-def system_in(bundle: Bundle) -> System:
+def system_in(bundle: StoredBundle) -> System:
     system = system_of(bundle.name, bundle.trials(), bundle.plan, _conditions(bundle))
     return evolve(
         system,
@@ -51,7 +51,7 @@ def system_in(bundle: Bundle) -> System:
     )
 
 
-def _conditions(bundle: Bundle) -> Conditions | None:
+def _conditions(bundle: StoredBundle) -> Conditions | None:
     if bundle.preflight is None or bundle.run["digests"] is None:
         return None
     tools = {tool["name"]: tool for tool in bundle.preflight["tools"]}
@@ -73,7 +73,7 @@ def _conditions(bundle: Bundle) -> Conditions | None:
     )
 
 
-def _prompt_sizes(bundle: Bundle) -> Iterator[tuple[str, int]]:
+def _prompt_sizes(bundle: StoredBundle) -> Iterator[tuple[str, int]]:
     model = bundle.digests["model"]
     for _, events in bundle.traces({(task, 0) for task in islice(bundle.places, _SAMPLED)}):
         own = [event for event in events if event.get("to") == "model"]

@@ -8,7 +8,7 @@ from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact_runner.bundle import layout, trust
 from evalpact_runner.bundle.encoding import Encoder
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trial_writer import sync_file, write_whole
 from evalpact_runner.bundle.writer import Writer
@@ -24,7 +24,7 @@ _REGRADED = (
 
 
 async def regrade_in_place(
-    bundle: Bundle, contract: Contract, writer: Writer, concurrency: int
+    bundle: StoredBundle, contract: Contract, writer: Writer, concurrency: int
 ) -> Regraded:
     """The bundle keeps its verdicts until every trial has a new one."""
     torn = 0 if bundle.digest else _recover(bundle, writer)
@@ -51,7 +51,7 @@ async def regrade_in_place(
     return done
 
 
-def _recover(bundle: Bundle, writer: Writer) -> int:
+def _recover(bundle: StoredBundle, writer: Writer) -> int:
     writer.unseal()
     prefixes = _PASSES if bundle.second_records else _PASSES[:1]
     torn = sum(writer.trial_writer(prefix).recover() for prefix in prefixes)
@@ -59,7 +59,7 @@ def _recover(bundle: Bundle, writer: Writer) -> int:
     return torn
 
 
-def _stage(new: Path, bundle: Bundle, encoder: Encoder) -> None:
+def _stage(new: Path, bundle: StoredBundle, encoder: Encoder) -> None:
     """Put each new file beside the one that it replaces. `run.json` goes last, and commits them."""
     folder = bundle.folder
     if (new / layout.BLOBS).is_dir():

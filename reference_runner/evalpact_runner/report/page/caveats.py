@@ -11,7 +11,7 @@ from evalpact.contract.types import UNOBSERVED_MODEL
 from evalpact.diagnostics import quoted
 from evalpact.phrases import plural
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.review import correction
 from evalpact_runner.report.text import (
     RERUN,
@@ -108,7 +108,7 @@ def component_shares(summary: Summary) -> ComponentShare | None:
     return None
 
 
-def suspect(bundle: Bundle) -> Json | None:
+def suspect(bundle: StoredBundle) -> Json | None:
     """A fault that did not stop the run. Its failures would look like the model's."""
     for each in bundle.preflight["findings"] if bundle.preflight else ():
         warned = (each["role"], each["verdict"], each["required"]) == (
@@ -149,13 +149,13 @@ def gate_words(gate: JudgedGate) -> tuple[str, str]:
     return rule, "it is unknown" if value is None else f"it is {value:.6g}"
 
 
-def layers(bundle: Bundle) -> list[tuple[str, Summary]]:
+def layers(bundle: StoredBundle) -> list[tuple[str, Summary]]:
     """Later summaries of the same run. They stand beside the first pass, never in its place."""
     found = {"Adjudicated": bundle.adjudicated(), "With a second pass": bundle.second_pass()}
     return [(label, summary) for label, summary in found.items() if summary]
 
 
-def caveats(bundle: Bundle, summary: Summary) -> list[Caveat]:
+def caveats(bundle: StoredBundle, summary: Summary) -> list[Caveat]:
     """The gravest first."""
     found = [
         *provenance(bundle),
@@ -167,7 +167,7 @@ def caveats(bundle: Bundle, summary: Summary) -> list[Caveat]:
     return sorted(found, key=lambda caveat: levels.index(caveat.level))
 
 
-def provenance(bundle: Bundle) -> Iterator[Caveat]:
+def provenance(bundle: StoredBundle) -> Iterator[Caveat]:
     """How this bundle falls short of a whole run of its contract."""
     run = bundle.run
     if bundle.plan.rerun:
@@ -195,7 +195,7 @@ def provenance(bundle: Bundle) -> Iterator[Caveat]:
         yield Caveat("note", "Regraded: the trials are those of the bundle", run["parent"][:12])
 
 
-def of_audit(bundle: Bundle) -> Iterator[Caveat]:
+def of_audit(bundle: StoredBundle) -> Iterator[Caveat]:
     if audit := bundle.audit:
         claim = f"The floor is {share(audit['floor'])}: that much needs no understanding."
         strategy = f"({audit['floor_strategy']})" if audit["floor"] else ""
@@ -207,7 +207,7 @@ def of_audit(bundle: Bundle) -> Iterator[Caveat]:
         )
 
 
-def conditions(bundle: Bundle) -> Iterator[Caveat]:
+def conditions(bundle: StoredBundle) -> Iterator[Caveat]:
     """What the preflight could not confirm, and what the grader cannot see."""
     yield from of_audit(bundle)
     yield from _preflight(bundle.preflight)
@@ -218,7 +218,7 @@ def conditions(bundle: Bundle) -> Iterator[Caveat]:
             yield Caveat("note", "The contract does not say what its grader cannot see.")
 
 
-def questions(bundle: Bundle) -> list[tuple[str, str]]:
+def questions(bundle: StoredBundle) -> list[tuple[str, str]]:
     """The six questions. With no contract, each has only what the bundle itself records."""
     if bundle.contract:
         return six_questions(bundle.contract)
@@ -255,7 +255,7 @@ def _preflight(preflight: Json | None) -> Iterator[Caveat]:
         yield Caveat("fine", f"The preflight confirmed {supported:,} of {checked}.")
 
 
-def _of_decisions(bundle: Bundle, summary: Summary) -> Iterator[Caveat]:
+def _of_decisions(bundle: StoredBundle, summary: Summary) -> Iterator[Caveat]:
     if "clusters" in summary:
         yield Caveat("note", f"The interval counts {tasks_counted(summary)}.")
     if (corrected := correction(bundle)) and corrected["score"] is not None:

@@ -16,7 +16,7 @@ from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact.rig.reference import answer_text
 from evalpact_runner.bundle import layout
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.page.caveats import explained, on_page
 from evalpact_runner.report.page.pool import Pool
 from evalpact_runner.report.story import Entry, Later, story
@@ -51,7 +51,7 @@ class Row(NamedTuple):
 class Reading:
     """A bundle, with what its trials' rows and stories share."""
 
-    def __init__(self, bundle: Bundle, gold: Mapping[str, Gold] | None = None) -> None:
+    def __init__(self, bundle: StoredBundle, gold: Mapping[str, Gold] | None = None) -> None:
         """Unless `gold` is given, it is read from the bundle's own task file."""
         if gold is not None:
             self._golds = gold

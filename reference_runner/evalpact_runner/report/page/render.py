@@ -13,7 +13,7 @@ from attrs import frozen
 from evalpact.diagnostics import audit_findings
 from evalpact.phrases import plural
 from evalpact.resources import Json
-from evalpact_runner.bundle.reader import Bundle, open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.review import correction
 from evalpact_runner.report import audit_text, comparison_text, text
 from evalpact_runner.report.page import caveats, figures, trials
@@ -42,7 +42,7 @@ class Served:
     """Each with its path and its name."""
 
 
-def run_page(bundle: Bundle, summary: Summary) -> str:
+def run_page(bundle: StoredBundle, summary: Summary) -> str:
     return reported(Reading(bundle), summary)
 
 

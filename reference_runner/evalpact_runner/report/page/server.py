@@ -12,7 +12,7 @@ import orjson
 
 from evalpact.errors import InputError
 from evalpact_runner.bundle import layout
-from evalpact_runner.bundle.reader import Bundle
+from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.report.page import render, trials
 from evalpact_runner.report.page.reading import Reading
 from evalpact_runner.report.page.stories import listed
@@ -35,7 +35,7 @@ _HEADERS = {
 class _Run:
     """A bundle that may still be written to."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: StoredBundle) -> None:
         self.name = bundle.name
         self._lock = threading.Lock()
         self._version, self.reading = "", Reading(bundle)
@@ -49,7 +49,7 @@ class _Run:
         with self._lock:
             if (version := self.version()) != self._version:
                 old = self.reading.bundle
-                self._version, self.reading = version, Reading(Bundle(old.folder, old.path))
+                self._version, self.reading = version, Reading(StoredBundle(old.folder, old.path))
             return self.reading
 
     def trial(self, task: str, number: int) -> Answer:
@@ -69,8 +69,8 @@ class Viewer(ThreadingHTTPServer):
     def __init__(
         self,
         port: int,
-        bundles: Sequence[Bundle],
-        compare: Callable[[Sequence[Bundle]], Comparison] | None,
+        bundles: Sequence[StoredBundle],
+        compare: Callable[[Sequence[StoredBundle]], Comparison] | None,
     ) -> None:
         self._runs, self._compare = list(map(_Run, bundles)), compare
         super().__init__(("127.0.0.1", port), _Handler)
