@@ -78,6 +78,8 @@ class RunResult(Printed):
         if not self.halted:
             return []
         fix = [] if self.halted.code == "run.interrupted" else [f"  fix: {self.halted.cause.fix}"]
+        if self.halted.cause.component == "scaffold":  # To mend it is to start another run.
+            return [f"halted: {self.halted}", *fix]
         return [f"halted: {self.halted}", *fix, f"next: {resume}"]
 
 
