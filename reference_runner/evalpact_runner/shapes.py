@@ -174,6 +174,7 @@ class RunHeader(TypedDict):
     model: str | None
     source: str | None
     git: GitState | None
+    note: NotRequired[str | None]
     parent: str | None
     imported: Json | None
     plan: Json

@@ -3,6 +3,7 @@ import shutil
 import signal
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -16,7 +17,9 @@ pytestmark = pytest.mark.xdist_group("chromium")  # For the bundles that it shar
 
 def get(url, path, host=None):
     connection = HTTPConnection(urlsplit(url).netloc)
-    connection.request("GET", path, headers={"Host": host} if host else {})
+    connection.request(
+        "GET", urlsplit(url).path.rstrip("/") + path, headers={"Host": host} if host else {}
+    )
     with connection.getresponse() as response:
         return response.status, response.read().decode()
 
@@ -47,10 +50,27 @@ def test_another_host_and_any_other_path_are_refused(pages):
             assert json.loads(get(url, f"/1/trial?{query}")[1]) is None
 
 
+def test_every_path_needs_the_token_and_no_referrer_carries_it(pages):
+    with viewed(pages["good"].parent) as url, viewed(pages["good"].parent.parent) as history:
+        assert urlsplit(url).path != urlsplit(history).path
+        for served, paths in (
+            (url, ("/", "/alive", "/version", "/1/", "/1/rows", "/1/trial?task=q1&trial=0")),
+            (history, ("/", "/version", "/tasks?contract=test", "/task?contract=test&task=q1")),
+        ):
+            root = f"http://{urlsplit(served).netloc}"
+            for path in paths:
+                assert get(served, path)[0] == 200
+                for wrong in (root, served[:-2], f"{root}/{'0' * 32}"):
+                    status, said = get(wrong, path)
+                    assert status == 403 and urlsplit(served).path.strip("/") not in said
+            with urlopen(served) as response:
+                assert response.headers["Referrer-Policy"] == "no-referrer"
+
+
 def test_damage_found_later_is_told_and_the_server_goes_on(pages, tmp_path):
     copy = shutil.copytree(pages["good"].parent, tmp_path / "copy")
-    (copy / "traces.jsonl").write_text("")
     with viewed(copy) as url:
+        (copy / "traces.jsonl").write_text("")
         status, said = get(url, "/1/trial?task=q1&trial=0")
         assert status == 409 and "traces.jsonl has fewer lines" in said
         assert get(url, "/")[0] == 200

@@ -3,9 +3,7 @@
 import threading
 from contextlib import contextmanager
 
-from evalpact_runner.api.comparing import comparison_of
-from evalpact_runner.bundle.reader import StoredBundle
-from evalpact_runner.report.page.server import Viewer
+from evalpact_runner.api.viewing import viewer_of
 
 MARKUP = '</script></title><img src=x onerror="window.broken=1">\'"{{ 7 * 7 }}&#%'
 
@@ -15,11 +13,11 @@ def words(page, selector):
 
 
 @contextmanager
-def viewed(*folders):
+def viewed(*folders, port=0):
     """The address at which `evalpact view` serves them."""
-    with Viewer(
-        0, list(map(StoredBundle, folders)), comparison_of if folders[1:] else None
-    ) as viewer:
+    with viewer_of(folders, port, print) as viewer:
         threading.Thread(target=viewer.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{viewer.server_port}/"
-        viewer.shutdown()
+        try:
+            yield viewer.url
+        finally:
+            viewer.shutdown()

@@ -14,7 +14,7 @@ from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.loading import Overrides, Source, load_and_warn
 from evalpact_runner.api.printing import Printed
 from evalpact_runner.api.run_result import RunResult, result_of
-from evalpact_runner.api.running import run_options
+from evalpact_runner.api.running import checked_note, run_options
 from evalpact_runner.api.wording import public, typed
 from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.trust import is_own
@@ -64,6 +64,7 @@ def rerun(
     *,
     set: Overrides = (),
     concurrency: int = 8,
+    note: str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     progress: bool | Console = True,
@@ -73,6 +74,7 @@ def rerun(
     Without `contract`, the file that the bundle was run from is read, as it is now.
     """
     options, path = run_options(concurrency, None, (), workers, cluster), path_of(bundle)
+    note = checked_note(note)
     with console_for(progress) as console:
         with open_bundle(path) as earlier:
             earlier.require_intact(allow_unsealed=True)
@@ -88,7 +90,9 @@ def rerun(
             options = evolve(options, tasks=tasks, rerun_of=earlier.run["id"])
             console.notice(_changes(earlier, loaded))
         folder = optional_path(out)
-        ended = console.wait_for("preflight", lambda shown: execute(loaded, folder, options, shown))
+        ended = console.wait_for(
+            "preflight", lambda shown: execute(loaded, folder, options, shown, note=note)
+        )
     return evolve(found, run=result_of(ended))
 
 

@@ -29,6 +29,8 @@ from evalpact_runner.run.against import plan_against
 from evalpact_runner.run.execute import execute
 from evalpact_runner.run.options import Ended, Progress, RunOptions
 
+_LONGEST_NOTE = 10_000
+
 
 @public
 def run_contract(
@@ -43,6 +45,7 @@ def run_contract(
     margin: float | None = None,
     seed: int | None = None,
     audit: bool = False,
+    note: str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     trust: bool = False,
@@ -61,6 +64,7 @@ def run_contract(
         margin: Pass only if a fall of more than this, such as 0.05, is ruled out.
         seed: Of the order of tasks under `against`.
         audit: Audit the grader first, and keep the audit in the bundle.
+        note: A few words on this run, such as what you changed. `evalpact view` lists them.
         workers: Run the trials in so many local processes.
         cluster: Run the trials on the workers of the Dask scheduler at this address.
         trust: Let a bundle made elsewhere run its code and use its keys.
@@ -70,7 +74,8 @@ def run_contract(
     for `resume`, and then raises KeyboardInterrupt.
     """
     options = run_options(concurrency, limit, tasks, workers, cluster)
-    asked = _Asked(contract, out, set, options, _Baseline(against, margin, seed), audit, trust)
+    baseline = _Baseline(against, margin, seed)
+    asked = _Asked(contract, out, set, options, baseline, audit, trust, checked_note(note))
     with console_for(progress) as console, _prepared(asked, console) as work:
         return result_of(console.wait_for("audit" if audit else "preflight", work))
 
@@ -87,6 +92,7 @@ async def run_contract_async(
     margin: float | None = None,
     seed: int | None = None,
     audit: bool = False,
+    note: str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     trust: bool = False,
@@ -95,7 +101,8 @@ async def run_contract_async(
     """As `run_contract`, on the running event loop. Cancelling it leaves a bundle that resumes."""
     with python_errors():
         options = run_options(concurrency, limit, tasks, workers, cluster)
-        asked = _Asked(contract, out, set, options, _Baseline(against, margin, seed), audit, trust)
+        baseline = _Baseline(against, margin, seed)
+        asked = _Asked(contract, out, set, options, baseline, audit, trust, checked_note(note))
         with console_for(progress) as console, _prepared(asked, console) as work:
             return result_of(await console.carry_out("audit" if audit else "preflight", work))
 
@@ -115,6 +122,17 @@ def run_options(
         workers=workers,
         cluster=cluster,
     )
+
+
+def checked_note(note: str | None) -> str | None:
+    """The note as it is stored. Bytes of a command line that are not UTF-8 are spelled out."""
+    if note is None:
+        return None
+    if not isinstance(note, str) or len(note) > _LONGEST_NOTE:
+        raise InputError(
+            f"the note is not a text of at most {_LONGEST_NOTE:,} characters", "give a few words"
+        )
+    return note.encode(errors="backslashreplace").decode()
 
 
 @frozen
@@ -138,6 +156,7 @@ class _Asked:
     baseline: _Baseline
     audit: bool
     trust: bool
+    note: str | None
 
 
 @contextmanager
@@ -165,7 +184,7 @@ def _prepared(asked: _Asked, console: Console) -> Iterator[Work[Ended]]:
                 chosen = AuditOptions(limit=options.limit, tasks=options.tasks)
                 found = await audit(contract, chosen, progress.advance)
             out = optional_path(asked.out)
-            return await execute(contract, out, options, progress, found, against)
+            return await execute(contract, out, options, progress, found, against, asked.note)
 
         yield work
 

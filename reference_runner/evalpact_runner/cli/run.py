@@ -24,6 +24,8 @@ from evalpact_runner.cli.options import (
 )
 from evalpact_runner.cli.output import json_option
 
+note_option = option("--note", "TEXT", "A few words on this run, which evalpact view lists.")
+
 
 @click.command("run")
 @click.argument("contract", type=PATH)
@@ -37,6 +39,7 @@ from evalpact_runner.cli.output import json_option
 @margin_option
 @option("--seed", "N", "Of the order of tasks under --against.  [default: 0]", type=int)
 @flag("--audit", help="Audit the grader first, and keep the audit in the bundle.")
+@note_option
 @set_option
 @workers_option
 @cluster_option

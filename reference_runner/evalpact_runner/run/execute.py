@@ -37,11 +37,14 @@ async def execute(
     progress: Progress | None = None,
     audit: Json | None = None,
     against: Against | None = None,
+    note: str | None = None,
 ) -> Ended:
     """Without `out`, the bundle goes to the first free `runs/NAME-0001`."""
     options, progress = options or RunOptions(), progress or Progress()
     tasks = chosen_tasks(contract, options.limit, options.tasks)
     head = run_header(contract, tasks, asdict(options))
+    if note:
+        head["note"] = note
     require_distributable(contract, options)
     require_free(out or free_folder(contract.name))
     async with assemble(contract) as rig:
