@@ -28,7 +28,7 @@ def make_week(folder):
     with scripted_route(lambda body: (n := asked(body)) and ("7" if n in wrong else "42")) as route:
         tasks = [*questions(3), questions(4)[3] | {"id": MARKUP}]
         prices = {"price": {"input": 1000, "output": 2000}}
-        contract = write_contract(folder / "source", route.url, tasks, model=prices)
+        contract = write_contract(folder / "source", route.url, tasks, route=prices)
         git = ["git", "-C", contract.parent, "-c", "user.name=a", "-c", "user.email=a@a.test"]
         subprocess.run([*git, "init", "-q"], check=True)
         subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Start"], check=True)

@@ -40,7 +40,7 @@ def names_apart(paths: Sequence[Path], least: int = 1) -> list[str]:
 
     It has `least` parts or more, where the path does.
     """
-    whole = [Path(os.path.abspath(path)).parts for path in paths]
+    whole = [Path(os.path.normpath(path.absolute())).parts for path in paths]
     distinct = set(whole)
     ends = Counter(parts[n:] for parts in distinct for n in range(len(parts)))
     names = []

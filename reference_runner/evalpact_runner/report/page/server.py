@@ -55,8 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
             return _refusal(HTTPStatus.FORBIDDEN, "Open this page at 127.0.0.1 or localhost.")
         address, _, query = self.path.partition("?")
-        token, _, path = address.removeprefix("/").partition("/")
-        if not secrets.compare_digest(token.encode(), self.server.token.encode()):
+        token, slash, path = address.removeprefix("/").partition("/")
+        if not (slash and secrets.compare_digest(token.encode(), self.server.token.encode())):
             return _refusal(HTTPStatus.FORBIDDEN, _WRONG_TOKEN)
         if path == "alive":
             return as_json("true")

@@ -6,7 +6,7 @@
   const send = fetch.bind(window);
 
   // A page's script asks for "/version" or "/1/trial", which lie under the token.
-  window.fetch = (path) => send(path.startsWith(root) ? path : base + path.replace(/^\//, ""));
+  window.fetch = (path) => send(path.startsWith("/") && !path.startsWith(root) ? base + path.slice(1) : path);
 
   const prompt = Object.assign(document.createElement("p"), { id: "stale", role: "alert" });
   prompt.style.cssText = "position: fixed; inset: 0 0 auto; z-index: 99; padding: 12px 16px;"
