@@ -21,7 +21,6 @@ from evalpact_runner.report.page.answers import (
     asset,
     source_hash,
 )
-from evalpact_runner.report.page.caveats import withheld_because
 from evalpact_runner.report.page.figures import amount
 from evalpact_runner.report.page.history import Listed, Step, by_contract
 from evalpact_runner.report.page.run_site import Compare, RunSite
@@ -178,6 +177,5 @@ def _environment() -> jinja2.Environment:
         "short": lambda words, length: printable(shortened(words, length)),
         "printable": printable,
         "kinds": _kinds,
-        "withheld": withheld_because,
     }
     return environment
