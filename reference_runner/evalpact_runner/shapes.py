@@ -116,6 +116,51 @@ class WordingCounts(TypedDict):
     judge_passed: int
 
 
+class FlippedTask(TypedDict):
+    task: str
+    first: float
+    second: float
+    cause: NotRequired[str]
+
+
+class ChangedTask(TypedDict):
+    task: str
+    change: Literal["added", "edited", "removed"]
+    first: float | None
+    second: float | None
+
+
+class Edit(TypedDict):
+    component: str
+    name: str
+    change: Literal["added", "edited", "removed"]
+    diff: str | None
+
+
+class TagScores(TypedDict):
+    tag: str
+    tasks: int
+    first: float
+    second: float
+    p_value: float
+
+
+class TagFall(TagScores):
+    level: float
+
+
+class TagDifference(TagScores):
+    difference: float
+    interval: list[float]
+    significant: bool
+
+
+class TagFigures(TypedDict):
+    score: float | None
+    interval: list[float] | None
+    tasks: int
+
+
 class Decision(TypedDict):
     """The verdict on one run against a baseline."""
 
@@ -133,6 +178,13 @@ class Decision(TypedDict):
     bounds: list[float] | None
     p_value: float | None
     more_tasks: int | None
+    gain: Literal["proven", "seen"] | None
+    newly_failing: list[FlippedTask]
+    fallen_tags: list[TagFall]
+    changed_tasks: list[ChangedTask]
+    renamed: dict[str, str]
+    differing_components: NotRequired[list[str]]
+    edits: NotRequired[list[Edit]]
 
 
 class Summary(Figures):
@@ -211,14 +263,8 @@ class ComparedSystem(TypedDict):
     counts: Counts
     cost_per_trial: float | None
     score_without_route_failures: float | None
+    tags: dict[str, TagFigures]
     causes: dict[str, int]
-
-
-class FlippedTask(TypedDict):
-    task: str
-    first: float
-    second: float
-    cause: NotRequired[str]
 
 
 class Pair(TypedDict):
@@ -238,6 +284,12 @@ class Pair(TypedDict):
     order_flips: bool
     gained: list[FlippedTask]
     lost: list[FlippedTask]
+    attribution: str
+    route_failures: list[int]
+    tags: list[TagDifference]
+    changed_tasks: list[ChangedTask]
+    renamed: dict[str, str]
+    edits: list[Edit]
 
 
 class SaturatedTag(TypedDict):

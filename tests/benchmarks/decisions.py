@@ -14,6 +14,7 @@ from itertools import repeat
 import numpy as np
 from attrs import evolve, frozen
 
+from evalpact_runner.stats.baseline import baseline_of
 from evalpact_runner.stats.betting import FINAL_LEVEL, Against, Bettor, shuffled
 from evalpact_runner.stats.clusters import sample_of
 from evalpact_runner.stats.correction import Judged, corrected
@@ -22,7 +23,7 @@ from evalpact_runner.stats.intervals import difference_interval, score_interval
 from evalpact_runner.stats.power import smallest_gap
 from evalpact_runner.stats.system import System
 from evalpact_runner.stats.tasks import TaskTally
-from evalpact_runner.stats.verdict import baseline_of, verdict, verdicts
+from evalpact_runner.stats.verdict import verdict, verdicts
 from tests.benchmarks.simulations import chances
 
 SIZES = (20, 100, 500)
@@ -38,6 +39,8 @@ class Design:
     clusters: tuple[int, ...] = ()
     """Their sizes, repeated. Four in five of a cluster's trials copy one draw."""
     rewards: bool = False
+    tags: int = 0
+    """Each task has one of so many, and every other task has one more."""
 
     def names(self, tasks):
         sizes = np.resize(self.clusters or 1, tasks)
@@ -59,10 +62,16 @@ class Design:
     def systems(self, random, tasks, fall=0.0):
         clusters = self.named(tasks)
         for means, trials in zip(self.draw(random, tasks, fall), self.trials, strict=True):
-            tallies = map(tally, means, repeat(trials), clusters.values())
+            tallies = map(tally, means, repeat(trials), clusters.values(), self.tagged(tasks))
             yield System(
                 "run", dict(zip(clusters, tallies, strict=True)), {"score": np.mean(means)}
             )
+
+    @cache  # noqa: B019
+    def tagged(self, tasks):
+        if not self.tags:
+            return [()] * tasks
+        return [(f"g{n * self.tags // tasks}", "odd")[: 1 + n % 2] for n in range(tasks)]
 
     @cache  # noqa: B019
     def named(self, tasks):
@@ -72,8 +81,8 @@ class Design:
 
 
 @lru_cache(4096)
-def tally(mean, trials, cluster):
-    return TaskTally(scored=trials, total=units(mean * trials), cluster=cluster)
+def tally(mean, trials, cluster, tags):
+    return TaskTally(scored=trials, total=units(mean * trials), cluster=cluster, tags=tags)
 
 
 DESIGNS = {
@@ -181,6 +190,24 @@ def false_verdicts(draws):
     return np.max([*rates.values()]) <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / draws)
 
 
+def tags(draws):
+    """False alarms over the whole and every tag together."""
+    designs = {
+        "3 tags": Design(score=0.5, correlation=0, tags=2),
+        "11 tags": Design(score=0.5, correlation=0, tags=10),
+        "11 tags, 4 trials": Design(trials=(4, 4), tags=10),
+        "11 tags, 1 trial against 8": evolve(DESIGNS["1 trial against 8"], tags=10),
+        "6 tags, clusters of 5": Design(clusters=(5,), tags=5),
+    }
+    rates = {
+        name: (share_of("fail", design, 300, draws), stopping(design, 300, draws)[0].mean())
+        for name, design in designs.items()
+    }
+    rows = ([name, *(f"{100 * rate:.1f}" for rate in cells)] for name, cells in rates.items())
+    table(["% at 300 tasks", "Fail, with no fall", "The same with `--against`"], rows)
+    return np.max([*rates.values()]) <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / draws)
+
+
 def savings(draws):
     cases = [("1 trial", fall) for fall in (0, 0.1, 0.2, 0.25)]
     cases += [(name, 0.25) for name in ("4 trials", "fractional rewards", "clusters of 5")]
@@ -245,7 +272,7 @@ def detectable(draws):
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (false_verdicts, savings, clusters, judges, detectable)}
+    parts = {f.__name__: f for f in (false_verdicts, tags, savings, clusters, judges, detectable)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=2000, help="for each cell")
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}")

@@ -69,7 +69,7 @@ def test_a_gap_is_put_down_to_the_one_component_that_differs(runs):
 
 def test_the_headline_says_what_the_losses_were(runs):
     before, _ = call("compare", runs / "strong", runs / "weak").stdout.split("score 0.90")
-    assert "Against strong, weak lost 10 tasks: 10 answer.wrong." in before
+    assert re.search(r"10 tasks newly fail: q10, .* \(10 answer.wrong\)", before)
 
 
 def test_every_server_is_named(runs):
@@ -105,11 +105,11 @@ def test_the_verdict_comes_first_and_reaches_junit_and_markdown(runs, tmp_path):
     three = runs / "strong", runs / "moved", runs / "weak"
     said = call("compare", *three, "--margin", 0.05, *files, status=1).stdout.splitlines()
     assert said[0].startswith("Fail: weak is worse than strong by more than 0.05")
-    assert re.fullmatch(r"Undecided: moved .* about \d+ more tasks would settle it\.", said[1])
-    cases = ElementTree.parse(tmp_path / "v.xml").iter("testcase")
+    assert re.fullmatch(r"Undecided: moved .* about \d+ more tasks would settle it\.", said[2])
+    cases = ElementTree.parse(tmp_path / "v.xml").getroot()[-1]
     assert [(case[0].tag, case[0].get("message")) for case in cases] == [
         ("failure", said[0]),
-        ("error", said[1]),
+        ("error", said[2]),
     ]
     assert (tmp_path / "v.md").read_text().startswith("### Verdict: fail\n\nFail: `weak` is worse")
 
@@ -135,9 +135,8 @@ def test_what_undermines_a_comparison_is_said_first(runs, other, code, differing
     assert (codes(result), result["differing_components"]) == ([code], differing)
     assert result["pairs"][0]["tasks"] == tasks
     assert len({system["name"] for system in result["systems"]}) == 2
-    assert (
-        call("compare", runs / "strong", runs / other).stdout.split("\n")[2].startswith("warning")
-    )
+    _, after_verdict, *_ = call("compare", runs / "strong", runs / other).stdout.split("\n\n")
+    assert after_verdict.startswith("warning")
 
 
 def test_an_incomplete_run_is_compared_provisionally_and_exits_4(runs):

@@ -38,7 +38,7 @@ def test_a_proven_fall_stops_the_run_with_no_score_and_it_can_be_resumed(here, t
     out = tmp_path / "new"
     said = call(*against(here, "weak", out), status=1).stdout
     assert re.match(
-        r"Fail: new is worse than base, as its first \d+ tasks proved\.\n\nno score", said
+        r"Fail: new is worse than base, as its first \d+ tasks proved\.\n\d+ tasks newly fail", said
     )
     stopped = call_json("report", out, status=1)
     assert (stopped["score"], stopped["verdict"]["reason"]) == (None, "stopped")

@@ -56,13 +56,14 @@ def test_only_a_task_that_crosses_one_half_has_flipped():
 
 def test_an_order_that_rests_on_route_failures_is_flagged():
     steady = system("steady", passing(8, 10))
-    flaky = system("flaky", [1] * 7 + ["route.timeout"] * 3)
+    flaky = system("flaky", ["route.timeout"] * 3 + [1] * 7)
     result = compare(steady, flaky, system("imported", [1] * 7 + ["imported.failed"] * 3))
     flipped, unknown, _ = result["pairs"]
-    assert (flipped["difference"], flipped["difference_without_route_failures"]) == (-0.1, 0.2)
+    assert flipped["difference"] == -0.1
+    assert flipped["difference_without_route_failures"] == pytest.approx(2 / 7)
     assert (flipped["order_flips"], unknown["order_flips"]) == (True, False)
     assert unknown["difference_without_route_failures"] is None
-    assert "the order flips if route failures are left out: +0.20" in comparison_text(result)
+    assert "the order flips if route failures are left out: +0.29" in comparison_text(result)
 
 
 def test_a_tag_is_saturated_only_if_every_system_is_at_the_same_end():
@@ -149,3 +150,21 @@ def test_the_cause_that_differs_the_most_comes_first():
     result = compare(system("a", [0, 0, 0, 1, 1]), system("b", [0] * 3 + ["route.timeout"] * 2))
     table = comparison_text(result).partition("trials by cause")[2].split()
     assert table == ["a", "b", "route.timeout", "0", "2", "answer.wrong", "3", "3"]
+
+
+def test_each_pair_sets_route_failures_apart_before_it_names_a_component():
+    def run(name, results, scaffold):
+        digests = dict.fromkeys(COMPONENTS, "a") | {"scaffold": scaffold}
+        return system(name, results, Conditions(digest=scaffold, digests=digests))
+
+    result = compare(
+        run("base", [1] * 40, "a"),
+        run("prompt", [0] * 10 + [1] * 30, "b"),
+        run("outage", [1] * 20 + ["route.timeout"] * 20, "b"),
+        run("both", [0] * 5 + [1] * 15 + ["route.timeout"] * 20, "b"),
+    )
+    prompt, outage, both = result["pairs"][:3]
+    blamed = [each["attributable_to"] for each in (prompt, outage, both, result)]
+    assert blamed == ["scaffold", "route", None, None]
+    assert outage["attribution"].startswith("The route failed 20 trials of outage")
+    assert [each["difference_without_route_failures"] for each in (outage, both)] == [0, -0.25]

@@ -2,11 +2,12 @@ import pytest
 from attrs import evolve
 
 from evalpact_runner.report.comparison_text import comparison_text
+from evalpact_runner.stats.baseline import baseline_of
 from evalpact_runner.stats.betting import Against, Bettor
 from evalpact_runner.stats.comparison import compare
 from evalpact_runner.stats.correction import Judged, corrected
 from evalpact_runner.stats.system import system_of
-from evalpact_runner.stats.verdict import baseline_of, verdicts
+from evalpact_runner.stats.verdict import verdicts
 from tests.benchmarks import decisions
 from tests.benchmarks.decisions import DESIGNS
 from tests.stats.records import plan_for, system, trial, trials
@@ -155,3 +156,18 @@ def test_intervals_cover_only_if_clusters_and_a_judges_errors_are_counted():
     assert decisions.cluster_coverage(design, 200, 50, counted=False).max() < 0.8
     held, _, uncorrected = decisions.judge_coverage(DESIGNS["1 trial"], 50, 100)
     assert (held >= 0.93, uncorrected < 0.8) == (True, True)
+
+
+def test_tags_raise_few_false_alarms_together_with_the_whole():
+    design = decisions.Design(score=0.5, correlation=0, tags=5)
+    assert decisions.share_of("fail", design, 100, 400) <= 0.05
+
+
+def test_a_gain_is_called_a_gain():
+    assert judged(*changed(2, 18, 100))["sentence"].startswith("Pass: new is better than old")
+    assert judged(*changed(1, 3, 100))["sentence"].startswith("Pass: new gained on old")
+
+
+def test_a_few_route_failures_in_the_baseline_hide_no_fall():
+    found = judged([1] * 18 + ["route.timeout"] * 2, [0] * 2 + [1] * 16 + [0] * 2)
+    assert found["reason"] == "route-failed-baseline"

@@ -18,7 +18,7 @@ from evalpact_runner.interchange.junit import comparison_junit
 from evalpact_runner.interchange.markdown import comparison_markdown
 from evalpact_runner.report.comparison_text import comparison_text
 from evalpact_runner.report.page import comparison_page
-from evalpact_runner.run.systems import named_apart, read_systems, system_in
+from evalpact_runner.run.systems import read_systems, systems_in
 from evalpact_runner.shapes import Pair
 from evalpact_runner.stats.comparison import compare as compare_systems
 from evalpact_runner.stats.system import System
@@ -101,8 +101,7 @@ def compare(
 
 def comparison_of(bundles: Sequence[reader.StoredBundle]) -> shapes.Comparison:
     """Compare bundles that are open, for a viewer whose runs may still be going."""
-    systems = list(map(system_in, bundles))
-    return compare_systems(named_apart(systems, [bundle.path for bundle in bundles]))
+    return compare_systems(systems_in(bundles))
 
 
 def _require_shared_tasks(systems: list[System], pairs: list[Pair], gating: bool) -> None:

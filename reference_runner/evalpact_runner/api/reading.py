@@ -21,6 +21,7 @@ from evalpact_runner.interchange.destination import write_file
 from evalpact_runner.interchange.rows import Row, Table
 from evalpact_runner.report.page import caveats, run_page
 from evalpact_runner.report.text import correction_text, shortened, summary_text, with_interval
+from evalpact_runner.report.verdict_text import verdict_text
 from evalpact_runner.results import Trial
 from evalpact_runner.shapes import Decision, Event, Summary
 
@@ -38,7 +39,7 @@ class Report(Printed):
         return {**self.summary, "verdict": self.verdict} if self.verdict else {**self.summary}
 
     def text(self) -> str:
-        verdict = [f"{self.verdict['sentence']}\n"] if self.verdict else []
+        verdict = [f"{verdict_text(self.verdict)}\n"] if self.verdict else []
         return "\n".join([*verdict, summary_text(self.summary), *self.notes])
 
 

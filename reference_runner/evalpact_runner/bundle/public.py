@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from evalpact.contract.digests import digest
 from evalpact.resources import Json
@@ -12,6 +12,7 @@ from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.writer import Page, Writer, new_bundle
 from evalpact_runner.results import CheckResult, Trial
 from evalpact_runner.shapes import Summary
+from evalpact_runner.stats.betting import Against
 
 WITHHELD = ("contract", "inputs", "gold", "traces", "diffs", "evidence", "host")
 _WITHHELD = "withheld"
@@ -32,6 +33,8 @@ def export_public(bundle: StoredBundle, out: Path, page: Page) -> Summary:
             writer.append(layout.RULINGS, rulings)
         writer.append(layout.PLANNED, bundle.lines(layout.PLANNED, "planned"))
         writer.write(layout.PREFLIGHT, _public_preflight(bundle.preflight or {}))
+        if bundle.against:
+            writer.write(layout.BASELINE, asdict(_public_against(bundle.against)))
         writer.write(layout.RUN, _public_head(bundle))
 
     with new_bundle(out, Encoder(), begin) as writer:
@@ -48,15 +51,29 @@ def _public_trial(trial: Trial) -> Trial:
     # The reasons name the calls and arguments of the reference solution.
     diagnosis = trial.diagnosis and evolve(trial.diagnosis, reasons=())
     names = tuple(sorted({each.partition(" = ")[0] for each in trial.overridden}))
-    cluster = trial.cluster and digest(trial.cluster)[:16]  # Its name may be a task's text.
     return evolve(
         trial,
-        cluster=cluster,
+        cluster=trial.cluster and _unnamed(trial.cluster),
         detail="",
         checks=tuple(checks),
         diagnosis=diagnosis,
         overridden=names,
     )
+
+
+def _unnamed(cluster: str) -> str:
+    """A cluster's name may be a task's text."""
+    return digest(cluster)[:16]
+
+
+def _public_against(against: Against) -> Against:
+    old = against.baseline
+    baseline = evolve(
+        old,
+        clusters={task: _unnamed(name) for task, name in old.clusters.items()},
+        gone=[evolve(each, cluster=each.cluster and _unnamed(each.cluster)) for each in old.gone],
+    )
+    return evolve(against, baseline=baseline, edits=())
 
 
 def _public_preflight(report: Json) -> Json:

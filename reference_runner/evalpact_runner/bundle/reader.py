@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from sys import intern
 from typing import cast
@@ -102,7 +103,8 @@ class StoredBundle:
             return None
         against = cattrs.structure(self._document(layout.BASELINE, "baseline"), Against)
         scores, trials = against.baseline.scores, against.baseline.trials
-        if scores.keys() != trials.keys() or any(t not in scores for g in against.order for t in g):
+        named = chain(*against.order, against.baseline.passing or (), against.baseline.route_failed)
+        if scores.keys() != trials.keys() or any(task not in scores for task in named):
             raise DamagedBundle(f"{layout.BASELINE} lacks a task's score or trials")
         return against
 

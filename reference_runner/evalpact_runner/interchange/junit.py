@@ -6,6 +6,7 @@ from xml.sax.saxutils import escape, quoteattr
 from evalpact_runner.report.page.caveats import gate_words, withheld_because
 from evalpact_runner.report.printable import printable
 from evalpact_runner.report.text import shortened, with_interval
+from evalpact_runner.report.verdict_text import verdict_lines
 from evalpact_runner.results import Trial
 from evalpact_runner.shapes import Comparison, Decision, Summary
 
@@ -19,6 +20,8 @@ def junit_lines(
     counts = summary["counts"]
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     yield f"<testsuites{_attributes(name=name)}>\n"
+    if verdict:
+        yield from _newly_failing(verdict)
     yield _suite(
         name,
         tests=counts["planned"] - counts["pending"],
@@ -37,8 +40,27 @@ def junit_lines(
 
 def comparison_junit(comparison: Comparison) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="comparison">\n'
+    for verdict in comparison["verdicts"]:
+        yield from _newly_failing(verdict)
     yield from _against_baseline("verdict", comparison["verdicts"])
     yield "</testsuites>\n"
+
+
+def _newly_failing(verdict: Decision) -> Iterator[str]:
+    """Under a pass they are named but are no failures, so that the report agrees with the gate."""
+    if not (tasks := verdict["newly_failing"]):
+        return
+    name = f"newly failing in {verdict['candidate']}"
+    counts = verdict["verdict"] != "pass"
+    yield _suite(name, tests=len(tasks), failures=len(tasks) if counts else 0, errors=0)
+    for each in tasks:
+        cause = each.get("cause", "failed")
+        message = f"newly fails with {cause}: from {each['first']:.2f} to {each['second']:.2f}"
+        inside = f"<system-out>{escape(printable(message))}</system-out>"
+        if counts:
+            inside = f"<failure{_attributes(message=message, type=cause)}/>"
+        yield _case(name, each["task"], inside)
+    yield "</testsuite>\n"
 
 
 def _against_baseline(name: str, verdicts: list[Decision]) -> Iterator[str]:
@@ -48,9 +70,11 @@ def _against_baseline(name: str, verdicts: list[Decision]) -> Iterator[str]:
         name, tests=len(found), failures=found.count("fail"), errors=found.count("undecided")
     )
     for each in verdicts:
-        inside = f"<system-out>{escape(printable(each['sentence']))}</system-out>"
+        said = "\n".join(map(printable, [each["sentence"], *verdict_lines(each)]))
+        inside = f"<system-out>{escape(said)}</system-out>"
         if element := {"fail": "failure", "undecided": "error"}.get(each["verdict"]):
-            inside = f"<{element}{_attributes(message=each['sentence'], type=each['verdict'])}/>"
+            head = _attributes(message=each["sentence"], type=each["verdict"])
+            inside = f"<{element}{head}/>{inside}"
         yield _case(name, f"{each['candidate']} against {each['baseline']}", inside)
     yield "</testsuite>\n"
 

@@ -1,6 +1,6 @@
 """A run as Markdown for a pull request.
 
-Text from a bundle appears only in code spans, where no markup, link or mention takes effect.
+Text from a bundle appears only as code, where no markup, link or mention takes effect.
 """
 
 import re
@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evalpact.phrases import plural
 from evalpact_runner.bundle.reader import StoredBundle
-from evalpact_runner.report.comparison_text import losses
 from evalpact_runner.report.page import caveats
 from evalpact_runner.report.page.figures import figure_groups
 from evalpact_runner.report.printable import printable
@@ -23,30 +22,44 @@ from evalpact_runner.report.text import (
     tasks_counted,
     with_interval,
 )
-from evalpact_runner.shapes import Comparison, Decision, Summary
-from evalpact_runner.stats.verdict import sentence
+from evalpact_runner.report.verdict_text import shown_diff, verdict_lines
+from evalpact_runner.shapes import Comparison, Decision, Edit, Pair, Summary
+from evalpact_runner.stats.verdict_words import sentence
 
 # With these, the whole stays far below the 65,536 characters that a comment on GitHub may have.
 _ROWS = 15
+_IN_VIEW = 3
 _FIGURES = 30
 _TEXT = 200
 _ANSWER = 800
 
 
 def markdown_lines(bundle: StoredBundle, summary: Summary) -> Iterator[str]:
-    verdict = bundle.verdict()
-    blocks = [
-        *(_against_baseline([verdict]) if verdict else ()),
-        f"**{beside}**" if verdict and (beside := caveats.beside_verdict(verdict, summary)) else "",
-        *_headline(bundle, summary),
-        "**How far to trust it**",
-        _bullets([_caveat(each) for each in caveats.caveats(bundle, summary)]),
-        *_failures(summary),
-        _folded("By tag", _tags(summary)),
-        _folded("Figures", _figures(summary)),
-        _folded("Six questions", _questions(bundle)),
-        f"Contract {_code(bundle.run['digest'][:12])}" if bundle.run["digest"] else "",
-    ]
+    """With a verdict, only what bears on it is in view, so that it fits on one screen."""
+    verdict, doubts = bundle.verdict(), caveats.caveats(bundle, summary)
+    if verdict:
+        beside = caveats.beside_verdict(verdict, summary)
+        blocks = [
+            *_against_baseline([verdict]),
+            f"**{beside}**" if beside else "",
+            *_headline(bundle, summary),
+            _bullets([_caveat(each) for each in doubts if each.level != "note"], _IN_VIEW),
+            _folded("What changed", _diffs(verdict.get("edits", []))),
+            _folded("What to fix", "\n\n".join(_failures(summary))),
+            _folded("By tag", _tags(summary)),
+        ]
+    else:
+        blocks = [
+            *_headline(bundle, summary),
+            "**How far to trust it**",
+            _bullets([_caveat(each) for each in doubts]),
+            *_failures(summary),
+            _folded("By tag", _tags(summary)),
+            _folded("Figures", _figures(summary)),
+            _folded("Six questions", _questions(bundle)),
+        ]
+    if digest := bundle.run["digest"]:
+        blocks.append(f"Contract {_code(digest[:12])}")
     yield "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -56,21 +69,56 @@ def comparison_markdown(comparison: Comparison) -> Iterator[str]:
         for each in comparison["systems"]
     ]
     notes = [each["message"] for each in (*comparison["warnings"], *comparison["clues"])]
-    pairs = comparison["pairs"][: min(len(rows) - 1, _ROWS)]
+    pairs = comparison["pairs"][: min(len(rows) - 1, _IN_VIEW)]
     blocks = [
         *_against_baseline(comparison["verdicts"]),
-        *filter(None, (losses(pair, _code) for pair in pairs)),
         _table(("Run", "Score", "Tasks"), rows),
-        _bullets([_code(note, _ANSWER) for note in (comparison["attribution"], *notes)]),
+        _bullets([*map(_gap, pairs), *(_code(note, _ANSWER) for note in notes)], 2 * _IN_VIEW),
+        *(_folded("What changed", _diffs(pair["edits"], pair["second"])) for pair in pairs),
+        _folded("By tag", _tag_differences(pairs)),
     ]
-    yield "\n\n".join(blocks) + "\n"
+    yield "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _against_baseline(verdicts: list[Decision]) -> Iterator[str]:
     yield f"### Verdict: {verdicts[0]['verdict']}"
     for each in verdicts[:_ROWS]:
-        names = {key: _code(each[key]) for key in ("baseline", "candidate")}
-        yield sentence(each | names)
+        names = {"baseline": _code(each["baseline"]), "candidate": _code(each["candidate"])}
+        yield sentence({**each, **names})
+        yield _bullets(verdict_lines(each, lambda text: _code(text, 60)))
+
+
+def _gap(pair: Pair) -> str:
+    gap = with_interval(pair["difference"], pair["interval"], "+")
+    names = f"{_code(pair['second'])} − {_code(pair['first'])}"
+    return f"{names}: {gap}. {_code(pair['attribution'], _ANSWER)}"
+
+
+def _tag_differences(pairs: Sequence[Pair]) -> str:
+    rows = [
+        (
+            _code(each["tag"], 60),
+            _code(pair["second"]),
+            f"{share(each['first'])} → {share(each['second'])}",
+            with_interval(each["difference"], each["interval"], "+"),
+            f"{each['tasks']:,}",
+        )
+        for pair in pairs
+        for each in pair["tags"]
+    ]
+    return _table(("Tag", "Run", "Score", "Difference", "Tasks"), rows)
+
+
+def _diffs(edits: Sequence[Edit], run: str = "") -> str:
+    blocks = []
+    for edit in edits[:_IN_VIEW]:
+        diff = "\n".join(line[:_TEXT] for line in shown_diff(edit, _ROWS))
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", diff)), default=0))
+        where = f" in {_code(run)}" if run else ""
+        blocks.append(f"{_code(edit['name'])} was {edit['change']}{where}")
+        blocks.append(f"{fence}diff\n{diff}\n{fence}")
+    rest = [f"{_code(edit['name'])} was {edit['change']}" for edit in edits[_IN_VIEW:]]
+    return "\n\n".join(filter(None, [*blocks, _bullets(rest)]))
 
 
 def _code(text: object, length: int = _TEXT) -> str:
@@ -150,9 +198,9 @@ def _questions(bundle: StoredBundle) -> str:
     return _bullets([f"{q} {_code(answer, _ANSWER)}" for q, answer in caveats.questions(bundle)])
 
 
-def _bullets(lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _ROWS:,} more"] if len(lines) > _ROWS else []
-    return "\n".join(f"- {line}" for line in [*lines[:_ROWS], *more])
+def _bullets(lines: Sequence[str], most: int = _ROWS) -> str:
+    more = [f"and {len(lines) - most:,} more"] if len(lines) > most else []
+    return "\n".join(f"- {line}" for line in [*lines[:most], *more])
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]], most: int = _ROWS) -> str:

@@ -16,21 +16,26 @@ from evalpact_runner.report.text import (
     table,
     with_interval,
 )
+from evalpact_runner.report.verdict_text import changed_lines, diff_lines, plain, verdict_lines
 from evalpact_runner.shapes import ComparedSystem, Comparison, Decision, KeyDifference, Pair
 
 _KEYS = 20
 _TASKS = 8
+_TAGS = 12
 
 
 def comparison_text(comparison: Comparison) -> str:
     pairs = comparison["pairs"]
-    lines = [each["sentence"] for each in comparison["verdicts"]]
-    lines += [*filter(None, map(losses, pairs[: len(lines)])), ""]
+    lines = []
+    for verdict in comparison["verdicts"]:
+        lines += [verdict["sentence"], *verdict_lines(verdict)]
+    lines.append("")
     lines += [f"warning: {warning['message']}" for warning in comparison["warnings"]]
     lines += _what_differs(comparison)
     lines += ["", *table([_system(system) for system in comparison["systems"]], indent=""), ""]
     for pair in pairs:
-        lines += _pair(pair, if_open(pair, comparison["verdicts"]), alone=len(pairs) == 1)
+        advice = if_open(pair, comparison["verdicts"])
+        lines += _pair(pair, advice, pairs[0]["first"], alone=len(pairs) == 1)
     lines += _adjustment(pairs, "comparison")
     if len(pairs) > 1:
         lines += ["", "groups, highest first (the data cannot tell apart the systems on one line)"]
@@ -159,7 +164,9 @@ def _standing(arm: Json) -> str:
 
 
 def _what_differs(comparison: Comparison) -> Iterator[str]:
-    differences = comparison["differences"]
+    # A digest says nothing more where the files behind it are shown.
+    edited = {edit["component"] for pair in comparison["pairs"] for edit in pair["edits"]}
+    differences = [each for each in comparison["differences"] if each["key"] not in edited]
     rows = [
         (
             each["key"] + (" (digest)" if each["key"] == each["component"] else ""),
@@ -188,21 +195,45 @@ def _system(system: ComparedSystem) -> tuple[str, ...]:
     )
 
 
-def _pair(pair: Pair, advice: str, alone: bool) -> Iterator[str]:
+def _pair(pair: Pair, advice: str, baseline: str, alone: bool) -> Iterator[str]:
     yield _tested(pair, f"{pair['second']} − {pair['first']}")
     if advice:
         yield f"  {advice}"
-    if not alone and pair["attributable_to"]:
-        yield f"  only the {pair['attributable_to']} differs between these two"
+    if not alone:
+        yield f"  {pair['attribution']}"
     if pair["order_flips"]:
         flattered = share(pair["difference_without_route_failures"] or 0, "+")
         yield f"  the order flips if route failures are left out: {flattered}"
+    elif any(pair["route_failures"]) and pair["difference_without_route_failures"] is not None:
+        yield f"  without route failures: {share(pair['difference_without_route_failures'], '+')}"
     for how in ("gained", "lost"):
         if flipped := pair[how]:
             ids = [shortened(each["task"], ID_LENGTH) for each in flipped[:_TASKS]]
             names = (", " if sum(map(len, ids)) < 100 else "\n    ").join(ids)
             more = f" and {len(flipped) - _TASKS:,} more" if len(flipped) > _TASKS else ""
             yield f"  {how} {len(flipped):,}: {names}{more}"
+    yield from _tags(pair)
+    if pair["first"] != baseline:  # The others are under their verdicts.
+        yield from (f"  {line}" for line in changed_lines(pair["changed_tasks"], pair["renamed"]))
+    else:
+        yield from (f"  {line}" for line in diff_lines(pair["edits"]))
+
+
+def _tags(pair: Pair) -> Iterator[str]:
+    shown = sorted(pair["tags"], key=lambda each: not each["significant"])[:_TAGS]
+    rows = [
+        (
+            f"tag {plain(each['tag'])}",
+            f"{share(each['first'])} → {share(each['second'])}",
+            with_interval(each["difference"], each["interval"], "+"),
+            plural(each["tasks"], "task"),
+            "significant" if each["significant"] else "",
+        )
+        for each in shown
+    ]
+    yield from table(rows, indent="  ") if rows else ()
+    if len(pair["tags"]) > _TAGS:
+        yield f"  and {len(pair['tags']) - _TAGS:,} more tags: see --json"
 
 
 def _tested(result: Mapping[str, Any], label: str) -> str:

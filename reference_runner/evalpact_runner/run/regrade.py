@@ -4,7 +4,7 @@ import shutil
 from contextlib import aclosing
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from evalpact.contract.agent_files import is_own_program
 from evalpact.contract.masking import MASK
@@ -25,6 +25,7 @@ from evalpact_runner.bundle.verify import require_verified
 from evalpact_runner.bundle.writer import Writer, new_bundle, require_free
 from evalpact_runner.report.page import run_page
 from evalpact_runner.results import Trial
+from evalpact_runner.run.against import after_regrade
 from evalpact_runner.run.differences import verdict_of
 from evalpact_runner.run.execute import encoder_for, run_header, write_first_files
 from evalpact_runner.run.executor import in_parallel
@@ -87,6 +88,8 @@ async def regrade_into(
 
         def begin(writer: Writer) -> None:
             write_first_files(writer, contract, tasks, report, head)
+            if against := after_regrade(parent, contract):
+                writer.write(layout.BASELINE, asdict(against))
             if (parent.folder / layout.BLOBS).is_dir():
                 shutil.copytree(parent.folder / layout.BLOBS, writer.folder / layout.BLOBS)
             # Half a regrade must not pass for a run whose other trials are still to be paid for.

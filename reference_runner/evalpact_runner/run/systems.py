@@ -2,21 +2,53 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 from attrs import evolve
 
+from evalpact.contract.load import load_stored
+from evalpact.diagnostics import ContractError
 from evalpact.errors import InputError
+from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.reader import StoredBundle, open_bundle
+from evalpact_runner.run.contents import contents_of, have_other
 from evalpact_runner.stats.system import Conditions, System, system_of
 
 _SAMPLED = 3
 
 
 def read_systems(paths: Sequence[Path]) -> list[System]:
-    return named_apart([read_system(path) for path in paths], paths)
+    with ExitStack() as stack:
+        return systems_in([stack.enter_context(intact(path)) for path in paths])
+
+
+def systems_in(bundles: Sequence[StoredBundle]) -> list[System]:
+    """Each with what is needed to say how its tasks and files differ from the others'."""
+    digests = [each.digests for each in bundles if each.run["digests"]]
+    systems = []
+    for bundle in bundles:
+        with _naming(bundle.path):
+            systems.append(with_contents(system_in(bundle), bundle, digests))
+        bundle.forget()
+    return named_apart(systems, [bundle.path for bundle in bundles])
+
+
+def with_contents(
+    system: System, bundle: StoredBundle, others: Sequence[Mapping[str, str]]
+) -> System:
+    """`others` has the digests of the contracts that it will be set against."""
+    if system.conditions is None or bundle.contract is None:
+        return system
+    if have_other([bundle.digests, *others], "spec", "scaffold", "environment", "grader"):
+        # Tasks that cannot be read here are known by their digests, as a public export's are.
+        with suppress(ContractError):
+            contract = load_stored(bundle.contract, bundle.folder / layout.INPUTS)
+            contents = contents_of(contract, others)
+            return evolve(system, conditions=evolve(system.conditions, contents=contents))
+    return system
 
 
 def named_apart(systems: Sequence[System], paths: Sequence[Path]) -> list[System]:
@@ -32,10 +64,23 @@ def named_apart(systems: Sequence[System], paths: Sequence[Path]) -> list[System
 
 
 def read_system(path: Path) -> System:
-    try:
-        with open_bundle(path) as bundle:
+    with intact(path) as bundle, _naming(path):
+        return system_in(bundle)
+
+
+@contextmanager
+def intact(path: Path) -> Iterator[StoredBundle]:
+    with ExitStack() as stack:
+        with _naming(path):
+            bundle = stack.enter_context(open_bundle(path))
             bundle.require_intact(allow_unsealed=True)
-            return system_in(bundle)
+        yield bundle
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         where = "" if error.message.startswith(str(path)) else f"{path}: "
         raise InputError(where + error.message, error.fix) from error

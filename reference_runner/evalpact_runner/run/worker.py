@@ -55,7 +55,7 @@ class RunPlugin(WorkerPlugin):
             name: ((contract.root / name).read_bytes(), (contract.root / name).stat().st_mode)
             for name in contract.inputs
         }
-        self._contract = evolve(contract, tasks=(), gold={}, task_digests=())
+        self._contract = evolve(contract, tasks=(), gold={}, task_digests=(), gold_digests=())
         self._report = evolve(report, exchanges=(), set_aside={}, findings=())
         self._version = metadata.version("evalpact")
 

@@ -2,40 +2,96 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from evalpact.contract.digests import COMPONENTS, comparable
-from evalpact.phrases import listed
+from evalpact.phrases import listed, plural
 from evalpact.preflight.fingerprint import told_apart
 from evalpact.resources import Json
+from evalpact_runner.shapes import Pair
+from evalpact_runner.stats.matching import matched
 from evalpact_runner.stats.system import Conditions, System
 
 # Between them, these decide which tools are offered.
 _OFFERING = ("scaffold", "environment", "budget")
+_LITTLE = 0.1
+"""Of a gap."""
 _BEHIND_A_SERVICE = ("model", "route")
 
 
-def between(first: System, second: System) -> Json:
-    if found := _of_imports([first, second]):
-        return {key: found[key] for key in ("differing_components", "attributable_to")}
-    differing = _differing(first.conditions, second.conditions)
-    sole = differing[0] if len(differing) == 1 and not _services([first, second]) else None
-    return {"differing_components": differing, "attributable_to": sole}
+class RouteFailures(NamedTuple):
+    trials: tuple[int, int]
+    gap_without: float | None
+    are_known: bool = True
+    """An import does not say which of its failures were the route's."""
+
+    def part_of(self, gap: float | None) -> Literal["all", "some"] | None:
+        """How much of a gap they make up."""
+        if gap is None or not (self.are_known and any(self.trials)) or gap == self.gap_without:
+            return None
+        if self.gap_without is None or abs(self.gap_without) <= _LITTLE * abs(gap):
+            return "all"
+        return "some" if abs(gap - self.gap_without) > _LITTLE * abs(gap) else None
 
 
-def attribution(systems: Sequence[System]) -> Json:
-    if of_imports := _of_imports(systems):
-        return of_imports
-    found = {c for a, b in combinations(systems, 2) for c in _differing(a.conditions, b.conditions)}
+def between(first: System, second: System, gap: float | None, route: RouteFailures) -> Json:
+    """What one pair's gap can be put down to. Route failures are set apart before the rest."""
+    found = _of_imports([first, second]) or _of_contracts([first, second])
+    component, sentence = found["attributable_to"], found["attribution"]
+    if part := route.part_of(gap):
+        counts = zip((first, second), route.trials, strict=True)
+        where = listed([f"{plural(n, 'trial')} of {each.name}" for each, n in counts if n])
+        left = "No task is left without them"
+        if route.gap_without is not None:
+            left = f"Without them the difference is {route.gap_without:+.2f}"
+        if part == "all":
+            component = "route"
+            sentence = f"The route failed {where}, and the gap is attributable to that. {left}."
+        else:
+            component, rest = None, sentence.replace("a gap", "the rest")
+            sentence = f"The route failed {where}, which moves the gap. {left}. {rest}"
+    return {
+        "differing_components": found["differing_components"],
+        "attributable_to": component,
+        "attribution": sentence,
+    }
+
+
+def attribution(systems: Sequence[System], pairs: Sequence[Pair]) -> Json:
+    """What differs among all the systems. It names a cause only if that holds for every gap."""
+    found = _of_imports(systems) or _of_contracts(systems)
+    if len(pairs) == 1:
+        component, sentence = pairs[0]["attributable_to"], pairs[0]["attribution"]
+        return found | {"attributable_to": component, "attribution": sentence}
+    sole = found["attributable_to"]
+    has_route_gap = any(
+        pair["attributable_to"] != sole and pair["difference"] and any(pair["route_failures"])
+        for pair in pairs
+    )
+    if has_route_gap and not found["unknown_components"]:
+        sentence = "The route failed some trials, so each pair has its own attribution."
+        return found | {"attributable_to": None, "attribution": sentence}
+    return found
+
+
+def _of_contracts(systems: Sequence[System]) -> Json:
+    found = {
+        c
+        for a, b in combinations(systems, 2)
+        for c in differing_components(a.conditions, b.conditions)
+    }
     differing = [component for component in COMPONENTS if component in found]
     imported = [system.name for system in systems if system.conditions is None]
     services = _services(systems)
     unknown = COMPONENTS if imported else _BEHIND_A_SERVICE if services else ()
+    sentence = _sentence(differing, imported, services)
+    if not differing and len({s.conditions.digests["spec"] for s in systems if s.conditions}) > 1:
+        sentence = sentence.replace("are the same", "are the same but for their tasks")
     return {
         "differing_components": differing,
         "unknown_components": list(unknown),
         "attributable_to": differing[0] if len(differing) == 1 and not unknown else None,
-        "attribution": _sentence(differing, imported, services),
+        "attribution": sentence,
         "differences": [each for name in differing for each in _differences(systems, name)],
         "separating_runs": list(_separating_runs(systems)),
     }
@@ -92,10 +148,14 @@ def fingerprints_differ(a: Conditions, b: Conditions) -> bool:
     return a.has_model_of(b) and told_apart(a.fingerprint, b.fingerprint)
 
 
-def _differing(a: Conditions | None, b: Conditions | None) -> list[str]:
+def differing_components(a: Conditions | None, b: Conditions | None) -> list[str]:
+    """Tasks that were added, edited or removed are not compared, so they do not count."""
     if a is None or b is None:
         return []
     differing = {name for name in COMPONENTS if a.components[name] != b.components[name]}
+    matching = matched(a, b)
+    if any(map(matching.later_id, a.task_digests)):
+        differing -= matching.alike - ({"grader"} if a.grading_rules != b.grading_rules else set())
     if a.has_model_of(b):
         differing.discard("model")
     if None not in (a.tools, b.tools) and a.tools != b.tools and differing.isdisjoint(_OFFERING):
@@ -180,7 +240,7 @@ def _separating_runs(systems: Sequence[System]) -> Iterator[Json]:
     present = [conditions.components for _, conditions in known]
     for name, other in known[1:]:
         base_name, base = known[0]
-        differing = _differing(base, other)
+        differing = differing_components(base, other)
         separable = len(differing) > 1 and not (base.hides_model or other.hides_model)
         for component in differing if separable else ():
             mixed = {**base.components, component: other.components[component]}

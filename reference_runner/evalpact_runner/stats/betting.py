@@ -7,16 +7,29 @@ their wealth ever grows to 1 / level is at most the level (Ville's inequality).
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from attrs import field, frozen
 
 from evalpact_runner.results import Trial
+from evalpact_runner.shapes import Edit
 from evalpact_runner.stats.clusters import Names, related
 from evalpact_runner.stats.fixed_point import ONE
 from evalpact_runner.stats.tasks import NO_TRIALS, TaskTally, joined, tally_of
 
 EARLY_LEVEL, FINAL_LEVEL = 0.01, 0.04
 STAKES = (0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.95)
+
+
+@frozen(kw_only=True)
+class Gone:
+    """A task of the baseline that the later run does not have as it was."""
+
+    task: str
+    change: Literal["edited", "removed"]
+    score: float
+    tags: Sequence[str] = ()
+    cluster: str | None = None
 
 
 @frozen(kw_only=True)
@@ -31,6 +44,16 @@ class Baseline:
     clusters: Mapping[str, str] = field(factory=dict)
     at_best: Mapping[str, float] = field(factory=dict)
     """For each task with unscored trials, its mean had they passed."""
+    tags: Mapping[str, Sequence[str]] = field(factory=dict)
+    passing: Sequence[str] | None = None
+    """The tasks that passed in most trials, if that was recorded."""
+    route_failed: Mapping[str, float] = field(factory=dict)
+    """For each task with route failures, their share of its trials."""
+    gone: Sequence[Gone] = ()
+    added: Sequence[str] = ()
+    renamed: Mapping[str, str] = field(factory=dict)
+    """The id that a task had, by the one that it has in the later run."""
+    other_grader: bool = False
 
 
 @frozen(kw_only=True)
@@ -41,6 +64,8 @@ class Against:
     margin: float | None = None
     order: Sequence[Sequence[str]]
     """The shared tasks as they are to run, a cluster at a time."""
+    differing_components: Sequence[str] | None = None
+    edits: Sequence[Edit] = ()
 
 
 def shuffled(baseline: Baseline, clusters: Names, seed: int) -> list[list[str]]:

@@ -7,6 +7,7 @@ from evalpact.phrases import listed
 from evalpact.preflight.fingerprint import allowance, distance
 from evalpact.resources import Json
 from evalpact_runner.stats.attribution import fingerprints_differ, prompts_differ
+from evalpact_runner.stats.matching import matched
 from evalpact_runner.stats.system import Conditions, System
 
 Cautions = Iterator[tuple[str, str]]
@@ -29,7 +30,7 @@ def _written(*found: tuple[str, str]) -> list[Json]:
 
 
 def _graders(known: list[Conditions]) -> Cautions:
-    if len({each.digests["grader"] for each in known}) > 1:
+    if any("grader" not in matched(known[0], each).alike for each in known[1:]):
         message = "The graders differ, in their keys or their gold, so the scores measure "
         yield "different-graders", message + "different things. Regrade the runs with one grader."
     if len(versions := sorted({each.grading_rules for each in known})) > 1:
@@ -42,21 +43,18 @@ def _graders(known: list[Conditions]) -> Cautions:
 
 
 def _tasks(systems: Sequence[System], known: list[Conditions]) -> Cautions:
-    shared = set(systems[0].tasks).intersection(*(system.tasks for system in systems))
+    shared = set(systems[0].tasks)
+    for system in systems[1:]:
+        found = matched(systems[0].conditions, system.conditions)
+        shared = {t for t in shared - found.removed if found.renamed.get(t, t) in system.tasks}
     if any(len(system.tasks) > len(shared) for system in systems):
         sizes = ", ".join(f"{len(system.tasks):,} in {system.name}" for system in systems)
         message = f"The scored tasks differ: {sizes}, {len(shared):,} in all of them. "
         yield "different-tasks", message + "A difference is taken over shared tasks alone."
-    seen: dict[str, str] = {}
-    changed = {
-        task
-        for each in known
-        for task, digest in each.task_digests.items()
-        if seen.setdefault(task, digest) != digest
-    }
+    changed = {task for each in known[1:] for task in matched(known[0], each).edited}
     if changed:
-        message = f"Under the same id, the content differs for {len(changed):,} of the tasks, "
-        yield "changed-tasks", message + f"such as {min(changed)!r}. They are paired by id."
+        message = f"Under the same id, the question or gold differs for {len(changed):,} of the "
+        yield "changed-tasks", message + f"tasks, such as {min(changed)!r}."
 
 
 def _runs(systems: Sequence[System]) -> Cautions:

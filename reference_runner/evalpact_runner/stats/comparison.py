@@ -3,37 +3,33 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from statistics import mode
 from typing import cast
 
-from evalpact.resources import Json
-from evalpact_runner.shapes import ComparedSystem, Comparison, FlippedTask, Pair, SaturatedTag
-from evalpact_runner.stats.attribution import attribution, between
+from evalpact_runner.shapes import ComparedSystem, Comparison, Pair, SaturatedTag
+from evalpact_runner.stats.attribution import attribution
 from evalpact_runner.stats.cautions import cautions
 from evalpact_runner.stats.clues import clues
-from evalpact_runner.stats.clusters import sample_of
-from evalpact_runner.stats.paired import Differences, are_alike, tested
+from evalpact_runner.stats.paired import tested
+from evalpact_runner.stats.pairs import Couple
 from evalpact_runner.stats.system import System
-from evalpact_runner.stats.tasks import Tasks, TaskTally, score, score_without_route_failures
+from evalpact_runner.stats.tasks import Tasks, score
 from evalpact_runner.stats.verdict import verdicts, worst_first
 
 SATURATED_WITHIN = 0.05
 SATURATED_TASKS = 3
 
-Shared = dict[str, tuple[TaskTally, TaskTally]]
-
 
 def compare(systems: Sequence[System], margin: float | None = None) -> Comparison:
     """Set each system against each later one. Names must be unique."""
-    couples = list(combinations(systems, 2))
-    unlike = [n for n, couple in enumerate(couples) if not _are_alike(_shared(*couple))]
-    results = tested([_differences(*couple) for couple in couples], unlike)
-    pairs = [_pair(*couple, result) for couple, result in zip(couples, results, strict=True)]
+    couples = [Couple(*two) for two in combinations(systems, 2)]
+    unlike = [n for n, couple in enumerate(couples) if not couple.are_alike()]
+    results = tested([couple.differences() for couple in couples], unlike)
+    pairs = [couple.described(result) for couple, result in zip(couples, results, strict=True)]
     found = worst_first(verdicts(systems, margin))
     comparison = {
         "verdict": found[0]["verdict"],
         "verdicts": found,
-        **attribution(systems),
+        **attribution(systems, pairs),
         "warnings": cautions(systems),
         "clues": clues(systems),
         "systems": [_described(system) for system in systems],
@@ -43,19 +39,6 @@ def compare(systems: Sequence[System], margin: float | None = None) -> Compariso
         "regressions": [each["candidate"] for each in found if each["verdict"] == "fail"],
     }
     return cast(Comparison, comparison)
-
-
-def _differences(first: System, second: System) -> Differences:
-    changes = {task: y.mean - x.mean for task, (x, y) in _shared(first, second).items()}
-    return sample_of(changes, first.clusters, second.clusters)
-
-
-def _are_alike(shared: Shared) -> bool:
-    return are_alike([(x.scored, y.scored) for x, y in shared.values() if x.mean != y.mean])
-
-
-def _shared(first: System, second: System) -> Shared:
-    return {task: (x, y) for task, x in first.tasks.items() if (y := second.tasks.get(task))}
 
 
 def _described(system: System) -> ComparedSystem:
@@ -68,40 +51,13 @@ def _described(system: System) -> ComparedSystem:
         "tasks": summary["tasks"],
         "counts": summary["counts"],
         "causes": summary["causes"],
+        "tags": {
+            tag: {"score": each["score"], "interval": each["interval"], "tasks": each["tasks"]}
+            for tag, each in summary["tags"].items()
+        },
         "cost_per_trial": summary["metrics"]["cost_per_trial"],
         "score_without_route_failures": summary["metrics"]["score_without_route_failures"],
     }
-
-
-def _pair(first: System, second: System, result: Json) -> Pair:
-    shared = _shared(first, second)
-    before, after = (
-        score_without_route_failures(Counter(system.tasks[task] for task in shared))
-        if system.summary["metrics"]["route_failure_rate"] is not None
-        else None
-        for system in (first, second)
-    )
-    flattered = None if before is None or after is None else round(after - before, 12) + 0.0
-    flips: dict[int, list[FlippedTask]] = {1: [], -1: []}
-    for task, (x, y) in sorted(shared.items()):
-        was, now = 2 * x.passed - x.scored, 2 * y.passed - y.scored
-        if was * now < 0:
-            causes = sorted((first if now > 0 else second).causes.get(task, ()))
-            flip: FlippedTask = {"task": task, "first": x.mean, "second": y.mean}
-            if causes:
-                flip["cause"] = mode(causes)
-            flips[1 if now > 0 else -1].append(flip)
-    pair = {
-        "first": first.name,
-        "second": second.name,
-        **result,
-        **between(first, second),
-        "difference_without_route_failures": flattered,
-        "order_flips": flattered is not None and flattered * result["difference"] < 0,
-        "gained": flips[1],
-        "lost": flips[-1],
-    }
-    return cast(Pair, pair)
 
 
 def _groups(systems: Sequence[System], pairs: list[Pair]) -> list[list[str]]:

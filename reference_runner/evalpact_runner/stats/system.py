@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from attrs import evolve, field, frozen
 
@@ -19,6 +20,36 @@ from evalpact_runner.stats.tasks import TaskTally, clusters_of
 UNOBSERVED_DIGEST = digest(NOT_OBSERVED)
 
 
+class Identity(NamedTuple):
+    """The digests of one task."""
+
+    content: bytes
+    """Of its question and gold alone."""
+    visible: bytes
+    gold: bytes
+    """These two are what the contract's digests cover."""
+
+
+class Source(NamedTuple):
+    """A file that a contract names, or a text that it holds."""
+
+    component: str
+    digest: str
+    text: str | None
+    is_short: bool = False
+    """A value of one line, which is shown with its key and needs no diff."""
+
+
+@frozen(kw_only=True)
+class Contents:
+    """What a contract holds, as far as it differs from those that it is set against."""
+
+    keys: Json
+    """Of the spec and the grader, without the tasks."""
+    tasks: Mapping[str, Identity]
+    sources: Mapping[str, Source]
+
+
 @frozen(kw_only=True)
 class Conditions:
     """What a bundle records of how its trials came about."""
@@ -28,6 +59,7 @@ class Conditions:
     grading_rules: int = 1
     contract: Json | None = None
     """Resolved. A public export withholds it."""
+    contents: Contents | None = None
     task_digests: Mapping[str, str] = field(factory=dict)
     tools: Json | None = None
     """As the preflight found them, by name."""

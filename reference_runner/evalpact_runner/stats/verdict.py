@@ -3,22 +3,31 @@
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
-from decimal import Decimal
 from statistics import NormalDist
-from typing import cast
 
 from attrs import evolve
 
-from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.shapes import Decision
 from evalpact_runner.stats.attribution import recorded_components
+from evalpact_runner.stats.baseline import (
+    MOST_ROUTE_LOSS,
+    aligned,
+    baseline_of,
+    changed_tasks,
+    newly_failing,
+    route_loss,
+)
 from evalpact_runner.stats.betting import EARLY_LEVEL, FINAL_LEVEL, Against, Baseline, Bettor
-from evalpact_runner.stats.clusters import Sample, sample_of, size_of
+from evalpact_runner.stats.clusters import Sample, size_of
+from evalpact_runner.stats.falls import Change, Changes, Falls, falls
 from evalpact_runner.stats.fixed_point import tidy
 from evalpact_runner.stats.intervals import difference_bound, spread
-from evalpact_runner.stats.paired import ALPHA, POWER, are_alike, sign_flip
+from evalpact_runner.stats.matching import Matching, matched, same_grader
+from evalpact_runner.stats.paired import ALPHA, POWER
 from evalpact_runner.stats.system import System
+from evalpact_runner.stats.tasks import NO_TRIALS
+from evalpact_runner.stats.verdict_words import worded
 
 LARGE_FALL = 0.1
 """With no margin, a larger fall than this does not pass, proven or not."""
@@ -27,35 +36,37 @@ _MOST_TASKS = 10_000_000
 _quantile = NormalDist().inv_cdf
 
 
-def baseline_of(system: System) -> Baseline:
-    return Baseline(
-        name=system.name,
-        run_id=system.run_id,
-        scores={task: each.mean for task, each in system.tasks.items()},
-        trials={task: each.scored for task, each in system.tasks.items()},
-        clusters=system.clusters,
-        at_best={
-            task: each.assuming(1).mean
-            for task, each in {**system.tasks, **system.left_out}.items()
-            if each.unscored
-        },
-    )
-
-
 def verdicts(systems: Sequence[System], margin: float | None = None) -> list[Decision]:
     """One for each system after the first. Together they raise a false alarm at most ALPHA."""
     first, *later = systems
-    baseline, level = baseline_of(first), ALPHA / len(later)
-    if len(later) == 1 and (plan := later[0].against) and not obstacle(first, later[0]):
-        same = evolve(plan.baseline, name=first.name) == baseline and plan.margin == margin
-        if same:
+    if len(later) == 1 and (plan := later[0].against) and _was_planned(plan, first, margin):
+        baseline = evolve(plan.baseline, name=first.name)
+        if len({each.conditions.grading_rules for each in systems if each.conditions}) < 2:
             return [planned_verdict(evolve(plan, baseline=baseline), later[0])]
-    return [verdict(baseline, each, margin, level, obstacle(first, each)) for each in later]
+    whole, found = baseline_of(first), []
+    for each in later:
+        matching = matched(first.conditions, each.conditions)
+        baseline, barred = aligned(whole, matching), _obstacle(first, each, matching)
+        found.append(verdict(baseline, each, margin, ALPHA / len(later), barred))
+    return found
+
+
+def _was_planned(plan: Against, first: System, margin: float | None) -> bool:
+    """Whether this is the baseline, and the margin, that the run was made against."""
+    kept = plan.baseline
+    scores = {kept.renamed.get(task, task): score for task, score in kept.scores.items()}
+    scores |= {each.task: each.score for each in kept.gone}
+    same_scores = scores == {task: each.mean for task, each in first.tasks.items()}
+    return same_scores and (kept.run_id, plan.margin) == (first.run_id, margin)
 
 
 def planned_verdict(against: Against, run: System) -> Decision:
     """That of a run which could stop early, and so has spent part of ALPHA on it."""
-    found = verdict(against.baseline, run, against.margin, FINAL_LEVEL)
+    barred = "different-graders" if against.baseline.other_grader else None
+    found = verdict(against.baseline, run, against.margin, FINAL_LEVEL, barred)
+    if against.differing_components is not None:
+        found["differing_components"] = list(against.differing_components)
+        found["edits"] = list(against.edits)
     if run.summary["score"] is not None:
         return found
     bettor = Bettor(against, run.summary["trials_per_task"], {**run.tasks, **run.left_out})
@@ -63,12 +74,11 @@ def planned_verdict(against: Against, run: System) -> Decision:
     return worded({**found, **seen}, "stopped") if bettor.proven else found
 
 
-def obstacle(first: System, second: System) -> str | None:
+def _obstacle(first: System, second: System, matching: Matching) -> str | None:
     """What rules out a pass, whatever the scores."""
-    a, b = first.conditions, second.conditions
     if first.summary["score"] is None:
         return "incomplete-baseline"
-    if a and b and a.components["grader"] != b.components["grader"]:
+    if not same_grader(first.conditions, second.conditions, matching):
         return "different-graders"
     if len({repr(each.get("grader")) for each in recorded_components([first, second])}) > 1:
         return "different-graders"
@@ -78,43 +88,71 @@ def obstacle(first: System, second: System) -> str | None:
 def verdict(
     baseline: Baseline, run: System, margin: float | None, level: float, barred: str | None = None
 ) -> Decision:
-    shared = {task: each for task, each in run.tasks.items() if task in baseline.scores}
-    changes = {task: each.mean - baseline.scores[task] for task, each in shared.items()}
-    seen = sample_of(changes, baseline.clusters, run.clusters)
+    shared = {
+        task: _change(baseline, run, task, each.mean)
+        for task, each in run.tasks.items()
+        if task in baseline.scores
+    }
     figures: Json = {
         "baseline": baseline.name,
         "candidate": run.name,
         "margin": margin,
         "level": tidy(level),
         "tasks": len(shared),
-        "baseline_tasks": len(baseline.scores),
-        "clusters": seen.total(),
-        **dict.fromkeys(("difference", "bounds", "p_value", "more_tasks")),
+        "baseline_tasks": len(baseline.scores) + len(baseline.gone),
+        "clusters": 0,
+        **dict.fromkeys(("difference", "bounds", "p_value", "more_tasks", "gain")),
+        "newly_failing": newly_failing(baseline, run),
+        "fallen_tags": [],
+        "changed_tasks": changed_tasks(baseline, run),
+        "renamed": dict(baseline.renamed),
     }
+    changes = Changes(shared, (baseline.clusters, run.clusters)) if shared else None
+    figures["clusters"] = changes.sample.total() if changes else 0
     if run.summary["score"] is None or barred == "incomplete-baseline":
         return worded(figures, "incomplete" if run.summary["score"] is None else str(barred))
-    if not shared:
-        return worded(figures, "few-shared")
-    z, gap = _quantile(1 - level), _mean(seen)
-    bounds = [difference_bound(seen, z, side) for side in (-1, 1)]
-    p = tidy(sign_flip(seen)[1] / 2) if gap < 0 else None
-    figures |= {"difference": gap, "bounds": bounds, "p_value": p}
-    counts = [(baseline.trials[t], each.scored) for t, each in shared.items() if changes[t]]
-    alike = not margin and are_alike(counts)
-    if p is not None and p < level and (alike or bounds[1] < -(margin or 0)):
-        return worded(figures, "fall-proven")
-    if barred:
-        return worded(figures, barred)
+    if changes is None:
+        return worded(figures, barred or ("changed-tasks" if baseline.gone else "few-shared"))
+    fallen = falls(changes, margin, level)
+    figures |= _measured(changes, fallen, level)
+    if fallen.whole or fallen.tags:
+        return worded(figures, "fall-proven" if fallen.whole else "tag-fall-proven")
+    if barred or route_loss(baseline) > MOST_ROUTE_LOSS:
+        return worded(figures, barred or "route-baseline")
     # A run's subset was asked for. An import may lack just the tasks on which it broke down.
     absent = baseline.scores.keys() - shared.keys() - run.left_out.keys() if run.imported else ()
     if not margin and not absent and 2 * len(shared) < len(baseline.scores):
         return worded(figures, "few-shared")
-    if reason := _doubt(seen, margin, level):
-        return worded(figures | {"more_tasks": _more_tasks(seen, reason, margin, level)}, reason)
+    if reason := _doubt(changes.sample, margin, level):
+        more = _more_tasks(changes.sample, reason, margin, level)
+        return worded(figures | {"more_tasks": more}, reason)
     for reason, worst in _at_worst(baseline, run, changes, absent):
-        if _doubt(sample_of(worst, baseline.clusters, run.clusters), margin, level):
+        would = falls(worst, margin, level)
+        # A task that was edited or removed could have been kept, so it gets no benefit of doubt.
+        would_fail = would.tags or (would.whole and reason == "changed-tasks")
+        if would_fail or _doubt(worst.sample, margin, level):
             return worded(figures, reason)
     return worded(figures, "fall-ruled-out" if margin else "no-large-fall")
+
+
+def _change(baseline: Baseline, run: System, task: str, after: float) -> Change:
+    """The tags are the baseline's, so that changing them hides no fall. Without any, the run's."""
+    now, trials = run.tasks.get(task, NO_TRIALS), baseline.trials.get(task, 0)
+    tags = baseline.tags.get(task, ()) if baseline.tags else now.tags
+    return Change(baseline.scores.get(task, 0.0), after, (trials, now.scored or trials), tags)
+
+
+def _measured(changes: Changes, fallen: Falls, level: float) -> Json:
+    z, gap = _quantile(1 - fallen.level), changes.mean
+    gain = "proven" if changes.proves(1, None, level / 2) else "seen"
+    return {
+        "level": tidy(fallen.level),
+        "difference": gap,
+        "bounds": [difference_bound(changes.sample, z, side) for side in (-1, 1)],
+        "p_value": changes.p_value() if gap < 0 else None,
+        "gain": gain if gap > 0 else None,
+        "fallen_tags": fallen.tags,
+    }
 
 
 def _mean(differences: Sample) -> float:
@@ -136,27 +174,49 @@ def _doubt(differences: Sample, margin: float | None, level: float) -> str | Non
 
 
 def _at_worst(
-    baseline: Baseline, run: System, changes: dict[str, float], absent: Collection[str]
-) -> Iterator[tuple[str, dict[str, float]]]:
-    """The differences as each kind of unknown goes against the run: they are seldom typical."""
+    baseline: Baseline, run: System, changes: Changes, absent: Collection[str]
+) -> Iterator[tuple[str, Changes]]:
+    """The changes as each kind of unknown goes against the run: they are seldom typical."""
     lowest = {
         task: each._replace(scored=each.scored + each.unscored + each.unsupported).mean
         for task, each in {**run.tasks, **run.left_out}.items()
         if each.unscored or each.unsupported
     }
-    before = baseline.scores
+
+    def had_scored(task: str, before: float) -> Change:
+        after = lowest.get(task, run.tasks[task].mean)
+        return _change(baseline, run, task, after)._replace(before=min(before, 1.0))
+
+    # A removed task's id may now be another task's.
+    gone = {f"\0{each.task}": each for each in baseline.gone}
+    clusters = {
+        **baseline.clusters,
+        **{t: each.cluster for t, each in gone.items() if each.cluster},
+    }
     unknowns = {
-        "unscored": {task: lowest[task] - before[task] for task in lowest if task in before},
-        "absent-tasks": {task: -before[task] for task in absent},
+        "unscored": {
+            task: _change(baseline, run, task, score)
+            for task, score in lowest.items()
+            if task in baseline.scores
+        },
+        "absent-tasks": {task: _change(baseline, run, task, 0.0) for task in absent},
         "unscored-baseline": {
-            task: lowest.get(task, run.tasks[task].mean) - highest
+            task: had_scored(task, highest)
             for task, highest in baseline.at_best.items()
             if task in run.tasks
+        },
+        "route-failed-baseline": {
+            task: had_scored(task, baseline.at_best.get(task, baseline.scores[task]) + lost)
+            for task, lost in baseline.route_failed.items()
+            if task in run.tasks
+        },
+        "changed-tasks": {
+            t: Change(each.score, 0.0, (1, 1), each.tags) for t, each in gone.items()
         },
     }
     for reason, worse in unknowns.items():
         if worse:
-            changes = changes | worse
+            changes = Changes({**changes.tasks, **worse}, (clusters, run.clusters))
             yield reason, changes
 
 
@@ -177,71 +237,6 @@ def _more_tasks(seen: Sample, reason: str, margin: float | None, level: float) -
         reach = z * math.sqrt(if_equal) + z_power * math.sqrt(variance)
         needed = max(needed, (reach / gap) ** 2)
     return max(math.ceil(needed) - tasks, 1) if needed < _MOST_TASKS else None
-
-
-_SENTENCES = {
-    "fall-proven": "Fail: {candidate} is worse than {baseline}{beyond}: {seen}",
-    "stopped": "Fail: {candidate} is worse than {baseline}{beyond}, as its first {count} proved",
-    "no-large-fall": "Pass: {candidate} is not shown to be worse than {baseline}: {seen}{open}",
-    "fall-ruled-out": "Pass: {candidate} is at most {margin:g} worse than {baseline}: {seen}",
-    "fall-seen": "Undecided: {candidate} may be worse than {baseline}: {seen}, "
-    "which could be chance{more}",
-    "margin-open": "Undecided: {candidate} may or may not be more than {margin:g} worse than "
-    "{baseline}: {seen}{more}",
-    "few-tasks": "Undecided: {candidate} cannot be judged against {baseline}: {seen}, "
-    "too few to prove any fall{more}",
-    "few-shared": "Undecided: {candidate} scored only {tasks:,} of the {whole} of {baseline}; "
-    "run at least half, or give --margin to judge by these alone",
-    "absent-tasks": "Undecided: {candidate} has scores for {tasks:,} of the {whole} of {baseline}, "
-    "and passes only if the rest are left out; import the same tasks on both sides",
-    "unscored-baseline": "Undecided: {candidate} passes only if the unscored trials of {baseline} "
-    "are left out; mend those, or run the baseline again",
-    "unscored": "Undecided: {candidate} passes against {baseline} only if its unscored and "
-    "unsupported trials are left out; mend those",
-    "incomplete": "Undecided: {candidate} is incomplete, so it cannot be judged against {baseline}",
-    "incomplete-baseline": "Undecided: {baseline} is incomplete, so {candidate} cannot be judged "
-    "against it",
-    "different-graders": "Undecided: {candidate} and {baseline} had different graders or gold; "
-    "regrade one of them, or run the baseline again",
-    "same-run": "Undecided: {candidate} and {baseline} are the same run",
-}
-
-
-def worded(figures: Json, reason: str) -> Decision:
-    text = sentence(figures | {"reason": reason})
-    head = {"verdict": text.split(":")[0].lower(), "reason": reason, "sentence": text}
-    return cast(Decision, head | figures | head)
-
-
-def sentence(figures: Json) -> str:
-    gap, more, margin = figures["difference"] or 0, figures["more_tasks"], figures["margin"]
-    count = plural(figures["tasks"], "task")
-    whole = plural(figures["baseline_tasks"], "task")
-    part = f"{figures['tasks']:,} of {whole}" if whole != count else count
-    groups = settles = ""
-    if figures["clusters"] < figures["tasks"]:
-        groups = f" in {plural(figures['clusters'], 'cluster')}"
-    if more:
-        new = ", in new clusters," if groups else ""
-        settles = f"; about {plural(more, 'more task')}{new} would settle it"
-    elif figures["reason"] == "margin-open":
-        settles = "; that is so near the margin that more tasks may never settle it"
-    moved = f"{'fell' if gap < 0 else 'rose'} by {_size(gap)}" if gap else "did not move"
-    lowest = (figures["bounds"] or [0])[0]
-    return f"{_SENTENCES[figures['reason']]}.".format(
-        **figures,
-        count=count + groups,
-        whole=whole,
-        seen=f"the score {moved} on {part}{groups}",
-        beyond=f" by more than {margin:g}" if margin else "",
-        open=f", and a fall of up to {_size(lowest)} is not ruled out" if lowest < 0 else "",
-        more=settles,
-    )
-
-
-def _size(change: float) -> str:
-    """Two significant digits, with no exponent."""
-    return format(Decimal(f"{abs(change):.2g}"), "f")
 
 
 def worst_first(found: Sequence[Decision]) -> list[Decision]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import ipaddress
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -98,8 +98,16 @@ def _portless(url: str) -> str:
 
 def component_digests(tables: Json, tasks: str, gold: str) -> dict[str, str]:
     """`tables` is what `comparable` gives, with each path replaced by its content."""
-    added: Mapping[str, Json] = {"spec": {"tasks": tasks}, "grader": {"gold": gold}}
-    return {name: digest(tables[name] | added.get(name, {})) for name in COMPONENTS}
+    sets = {"spec": tasks, "grader": gold}
+    return {
+        name: with_tasks(name, tables[name], sets[name]) if name in sets else digest(tables[name])
+        for name in COMPONENTS
+    }
+
+
+def with_tasks(component: str, keys: Json, tasks: str) -> str:
+    """The digest of the spec or the grader, from its keys and the digest of its set of tasks."""
+    return digest(keys | {"tasks" if component == "spec" else "gold": tasks})
 
 
 def task_digests(contract: Contract) -> Iterator[tuple[str, str]]:

@@ -196,6 +196,7 @@ def _contract(
         **found.store.for_contract(chosen),
         digest=digest(digests),
         digests=digests,
+        task_keys={name: tables[name] for name in ("spec", "grader")},
         resolved=resolved,
         source=source,
         root=root,

@@ -314,6 +314,10 @@ class Contract:
     """Each file or folder that lies in a named folder and is not taken, with the reason."""
     task_digests: Sequence[bytes] = field(default=(), repr=False)
     """The SHA-256 of what is visible of each task, in the order of `tasks`."""
+    gold_digests: Sequence[bytes] = field(default=(), repr=False)
+    """The same of each task's id and gold."""
+    task_keys: Json = field(factory=dict, repr=False)
+    """What the digests of the spec and the grader cover, beside the tasks."""
     warnings: tuple[Diagnostic, ...] = field(default=(), repr=False)
     origin: object = field(default=None, repr=False)
     """What it was loaded from, for `with_overrides`."""

@@ -76,11 +76,15 @@ class TaskStore:
 
     def for_contract(self, chosen: Sequence[int]) -> dict[str, Any]:
         """The fields of a `Contract` that has the tasks at these positions."""
-        tasks, digests = View(self.task, chosen), View(self.visible_digest, chosen)
+        views: dict[str, Sequence[Any]] = {
+            "tasks": View(self.task, chosen),
+            "task_digests": View(self.visible_digest, chosen),
+            "gold_digests": View(self.hidden_digest, chosen),
+        }
         if self._spool:
-            return {"tasks": tasks, "gold": _Golds(self, chosen), "task_digests": digests}
+            return {**views, "gold": _Golds(self, chosen)}
         gold = {task.id: gold for task, gold in map(self.both, chosen)}
-        return {"tasks": tuple(tasks), "gold": gold, "task_digests": tuple(digests)}
+        return {name: tuple(view) for name, view in views.items()} | {"gold": gold}
 
 
 class _Golds(Mapping[str, Gold]):
