@@ -121,6 +121,7 @@ class FlippedTask(TypedDict):
     first: float
     second: float
     cause: NotRequired[str]
+    first_task: NotRequired[str]
 
 
 class ChangedTask(TypedDict):

@@ -38,7 +38,7 @@ def runs(tmp_path_factory):
         run("lenient", "--set", "grader.checks[0].kind=contains")
         run("subset", "--limit", 5)
         run("reworded", tasks=REWORDED)
-        run("renamed", tasks=RENAMED)
+        run("renamed", tasks=[task | {"prompt": "And so? " + task["prompt"]} for task in RENAMED])
         run("open", tasks=OPEN, status=4)
         run("moved", url=other.url)
         with scripted_route(play) as third:

@@ -101,7 +101,8 @@ def test_it_regrades_into_a_bundle_of_todays_rules(rules, name, tmp_path):
     old, new = runnable(name, rules), tmp_path / "new"
     with scripted_route(judge) as route:
         port = ["--set", f"grader.judge.route.base_url={route.url}"] if name == "judged" else []
-        done("regrade", old, "--out", new, "--trust", *port)
+        statuses = (1,) if name == "against" else (0, 4)  # It keeps its verdict.
+        done("regrade", old, "--out", new, "--trust", *port, statuses=statuses)
     found = call_json("verify", new)
     assert (found["verified"], found["grading_rules"]) == (True, GRADING_RULES)
     changed = {each["task"] for each in lines(new / "changes.jsonl")}

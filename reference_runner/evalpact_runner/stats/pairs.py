@@ -86,6 +86,9 @@ class Couple:
                 gained.append(flip(task, x.mean, y.mean, causes))
             elif now < 0 < was:
                 lost.append(flip(task, x.mean, y.mean, self._second.causes.get(task, [])))
+        for each in (*gained, *lost):
+            if each["task"] in self._baseline.renamed:
+                each["first_task"] = self._first_id(each["task"])
         return gained, lost
 
     def _tags(self) -> list[TagDifference]:
