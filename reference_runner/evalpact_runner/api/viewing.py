@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalpact.errors import InputError
 from evalpact_runner.api.comparing import comparison_of
-from evalpact_runner.bundle.finding import find_bundles, names_apart
+from evalpact_runner.bundle.finding import first_bundle, names_apart
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.report.page.answers import Site
 from evalpact_runner.report.page.history_site import HistorySite
@@ -21,8 +21,8 @@ def viewer_of(paths: Sequence[Path], port: int, notice: Callable[[str], None]) -
     """A server that is ready to serve. If any path is a folder of runs, it shows a history."""
     with ExitStack() as stack:
         site: Site
-        found = {path: find_bundles([path]) for path in paths}
-        if any(inside and inside != [path] for path, inside in found.items()):
+        found = {path: first_bundle(path) for path in paths}
+        if any(inside and inside != path for path, inside in found.items()):
             for path in (path for path, inside in found.items() if not inside):
                 stack.enter_context(open_bundle(path))  # It says what the path is instead.
             site = HistorySite(Shelf(paths, stack), comparison_of)

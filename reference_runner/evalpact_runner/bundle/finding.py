@@ -25,12 +25,18 @@ def find_bundles(paths: Iterable[Path]) -> list[Path]:
     return sorted(found.values())
 
 
+def first_bundle(path: Path) -> Path | None:
+    """Any bundle at or under a path, without a search for the rest."""
+    return next(_under(path), None)
+
+
 def roots_in(names: Iterable[str]) -> list[str]:
     """The folders that are bundles, among the names of a zip's files."""
     folders: defaultdict[PurePosixPath, set[str]] = defaultdict(set)
     for name in names:
-        path = PurePosixPath(name)
-        folders[path.parent].add(path.name)
+        folder, _, file = name.rpartition("/")
+        if file in _MARKS:
+            folders[PurePosixPath(folder)].add(file)
     roots = {folder for folder, files in folders.items() if _is_bundle(files)}
     return sorted(str(root) for root in roots if roots.isdisjoint(root.parents))
 
