@@ -181,3 +181,10 @@ def test_an_edited_file_is_shown_by_name_with_its_diff(team, tmp_path):
     assert "+PROMPT = 'Be kind.'" in call("export", team.out, "--markdown").stdout
     call("export", team.out, "--public", "--out", tmp_path / "public")
     assert not any("Be kind" in file.read_text() for file in (tmp_path / "public").iterdir())
+
+
+def test_new_tasks_that_push_others_past_a_limit_earn_no_pass(team):
+    tasks = [NEW | {"id": f"n{n}", "prompt": f"Question 9{n}?"} for n in range(8)] + TASKS
+    limits = "--limit", 24, "--against", team.folder / "base"
+    result = call_json(*team.command(tasks, "wrong-17-24"), *limits, status=5)
+    assert result["verdict"]["reason"] == "changed-tasks"

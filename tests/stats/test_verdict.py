@@ -171,3 +171,9 @@ def test_a_gain_is_called_a_gain():
 def test_a_few_route_failures_in_the_baseline_hide_no_fall():
     found = judged([1] * 18 + ["route.timeout"] * 2, [0] * 2 + [1] * 16 + [0] * 2)
     assert found["reason"] == "route-failed-baseline"
+
+
+def test_putting_the_lost_tasks_in_one_cluster_earns_no_pass():
+    before, after = changed(6, 0, 120)
+    found = verdicts([system("old", before), clustered("new", after, 6)])[0]
+    assert (found["verdict"], found["reason"]) == ("undecided", "changed-tasks")

@@ -29,6 +29,7 @@ from evalpact_runner.stats.verdict_words import sentence
 # With these, the whole stays far below the 65,536 characters that a comment on GitHub may have.
 _ROWS = 15
 _IN_VIEW = 3
+_DOUBTS = ("bad", "doubt")
 _FIGURES = 30
 _TEXT = 200
 _ANSWER = 800
@@ -43,7 +44,8 @@ def markdown_lines(bundle: StoredBundle, summary: Summary) -> Iterator[str]:
             *_against_baseline([verdict]),
             f"**{beside}**" if beside else "",
             *_headline(bundle, summary),
-            _bullets([_caveat(each) for each in doubts if each.level != "note"], _IN_VIEW),
+            _bullets([_caveat(each) for each in doubts if each.level in _DOUBTS], _IN_VIEW),
+            _folded("How far to trust it", _bullets([_caveat(each) for each in doubts])),
             _folded("What changed", _diffs(verdict.get("edits", []))),
             _folded("What to fix", "\n\n".join(_failures(summary))),
             _folded("By tag", _tags(summary)),

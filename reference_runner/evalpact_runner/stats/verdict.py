@@ -193,6 +193,10 @@ def _at_worst(
         **baseline.clusters,
         **{t: each.cluster for t, each in gone.items() if each.cluster},
     }
+    failed = {t: Change(each.score, 0.0, (1, 1), each.tags) for t, each in gone.items()}
+    if any(task in run.tasks for task in baseline.added):  # They may have pushed some past a limit.
+        not_run = baseline.scores.keys() - run.tasks.keys() - run.left_out.keys()
+        failed |= {task: _change(baseline, run, task, 0.0) for task in not_run}
     unknowns = {
         "unscored": {
             task: _change(baseline, run, task, score)
@@ -210,14 +214,15 @@ def _at_worst(
             for task, lost in baseline.route_failed.items()
             if task in run.tasks
         },
-        "changed-tasks": {
-            t: Change(each.score, 0.0, (1, 1), each.tags) for t, each in gone.items()
-        },
+        "changed-tasks": failed,
     }
     for reason, worse in unknowns.items():
         if worse:
             changes = Changes({**changes.tasks, **worse}, (clusters, run.clusters))
             yield reason, changes
+    # Lost tasks that the run puts in one cluster would otherwise count as one.
+    if run.clusters and (apart := Changes(changes.tasks, (clusters,))).sample != changes.sample:
+        yield "changed-tasks", apart
 
 
 def _more_tasks(seen: Sample, reason: str, margin: float | None, level: float) -> int | None:
