@@ -88,7 +88,7 @@ class JudgedText:
             f", and did not {'pass' if first.is_right else 'fail'} {quoted(first.reply)} "
             f"where the gold is {quoted(accepted(first.gold)[0])}"
         )
-        fix = "name a stronger model in grader.judge. To grade by the rules alone, remove that table"
+        fix = "name a stronger model in grader.judge, or remove it to grade by the rules alone"
         return (Finding("grader", "judge-answers", "unsupported", evidence, fix),)
 
 
