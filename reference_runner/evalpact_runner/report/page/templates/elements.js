@@ -50,19 +50,22 @@ function table(columns, items) {
 
 // A text in a cell. What does not fit shows under the pointer, and in the opened trial.
 function line(text, className = "") {
-  return text && Object.assign(make("bdi", className, text), { title: printable(text) });
+  return text && Object.assign(make("bdi", className, text), { title: printable(text.slice(0, FOLD_CHARACTERS)) });
 }
 
 // A long text shows its first whole lines, and a button for the rest.
-function folded(text, lines = FOLD_LINES) {
+// A reply ends with its answer, so `keepsEnd` shows the last lines too.
+function folded(text, lines = FOLD_LINES, keepsEnd = false) {
   const all = text.split("\n");
   const most = FOLD_CHARACTERS * lines / FOLD_LINES;
   if (all.length <= lines * 1.3 && text.length <= most * 1.3) return make("pre", "", text);
-  let start = all.slice(0, lines).join("\n");
-  if (start.length > most) {
-    const end = start.lastIndexOf("\n", most);
-    start = end > 0 ? start.slice(0, end) : `${start.slice(0, most)}…`;
+  const [count, room] = keepsEnd ? [Math.ceil(lines / 2), most / 2] : [lines, most];
+  let start = all.slice(0, count).join("\n");
+  if (start.length > room) {
+    const end = start.lastIndexOf("\n", room);
+    start = end > 0 ? start.slice(0, end) : `${start.slice(0, room)}…`;
   }
+  if (keepsEnd) start += `\n[…]\n${text.trimEnd().split("\n").slice(-count).join("\n").slice(-room)}`;
   const more = `Show all ${all.length > 1 ? plural(all.length, "line") : plural(text.length, "character")}`;
   const [shown, button] = [make("pre", "", start), make("button", "link small", more)];
   button.ariaExpanded = "false";

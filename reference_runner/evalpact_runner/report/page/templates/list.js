@@ -5,14 +5,25 @@
 //   layout(items, state)  { groups, size, noun, draw }: a page draws `size` groups of items
 //   keys(item)            what names the item in an address
 //   open(item, state)     the promise of { title, parts }; `item` is missing if it is not listed
+//   tally(name, state)    how many items each choice of a filter would list, or null if unknown
+//   chosen(name, state)   optional: the state to go to, once that filter has been set
+//   wider(state)          for an empty list: { state, label } of one that is not, if there is one
 
-const OPENING_KEYS = ["task", "trial"];
+// `near` is the listed trial from which an unlisted one was opened. `left` and `right` choose
+// the trials of a comparison, and `via` says that the reader came from one.
+const OPENING_KEYS = ["task", "trial", "near", "left", "right", "via"];
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, k: -1, j: 1 };
 
 const without = (state, keys) => Object.fromEntries(Object.entries(state).filter(([k]) => !keys.includes(k)));
 const closed = (state) => without(state, OPENING_KEYS);
 const filterOf = (state) => without(closed(state), ["page"]);
 const hasWords = (words, query = "") => query.toLowerCase().split(/\s+/).every((word) => words.includes(word));
+
+function tallied(items, valuesOf) {
+  const counts = new Map();
+  for (const value of items.flatMap(valuesOf)) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return counts;
+}
 
 class List {
   constructor(kind) {
@@ -39,6 +50,7 @@ class List {
         this.arrange(found, state);
       }
       this.at = this.items.findIndex((item) => this.isNamed(item, state));
+      this.place = this.at < 0 ? this.nearest(state) : this.at;
       this.showPage(state);
       const opened = "task" in state && await this.kind.open(this.items[this.at], state);
       if (turn !== this.turn) return;
@@ -55,10 +67,31 @@ class List {
     return Object.entries(this.kind.keys(item)).every(([key, value]) => String(value) === { trial: "0", ...state }[key]);
   }
 
+  // A trial that the filter leaves out keeps the place of one of its task.
+  nearest(state) {
+    const from = this.items.findIndex((item) => this.isNamed(item, { ...state, trial: state.near }));
+    return from < 0 ? this.items.findIndex((item) => item.task === state.task) : from;
+  }
+
   arrange({ items, total }, state) {
     this.layout = this.kind.layout(items, state);
     this.items = this.layout.groups.flatMap((group) => group.items);
     [this.total, this.filter, this.page] = [total, hashOf(filterOf(state)), null];
+    this.showCounts(filterOf(state));
+  }
+
+  // Each choice counts what it would list beside the other filters.
+  showCounts(state) {
+    const wider = !this.total && this.kind.wider(state);
+    byId("matching").replaceChildren(`${counted(this.total)} matching`, ...wider ? [" · ", link(wider.state, "", wider.label)] : []);
+    for (const control of this.controls.filter((each) => each.options && each.name !== "view")) {
+      const counts = this.kind.tally(control.name, state);
+      for (const option of control.options) {
+        const label = option.dataset.label ??= option.text;
+        const isCounted = counts && (option.value || counts.has(""));
+        option.text = isCounted ? `${label} (${counted(counts.get(option.value) ?? 0)})` : label;
+      }
+    }
   }
 
   showControls(state) {
@@ -78,7 +111,7 @@ class List {
   showPage(state) {
     const { groups, size, noun, draw } = this.layout;
     const last = Math.max(1, Math.ceil(groups.length / size));
-    const holder = this.at < 0 ? -1 : groups.findIndex((group) => group.items.includes(this.items[this.at]));
+    const holder = groups.findIndex((group) => group.items.includes(this.items[this.place]));
     const asked = holder < 0 ? parseInt(state.page) || 1 : Math.floor(holder / size) + 1;
     const page = Math.min(Math.max(asked, 1), last);
     if (page === this.page) return;
@@ -100,17 +133,20 @@ class List {
 
   showPanel({ title, parts }) {
     if (!this.panel.open) this.opener = document.activeElement;
-    this.last = this.items?.[this.at];
+    this.last = this.items?.[this.place];
     byId("trial-title").textContent = printable(title);
     byId("trial").replaceChildren(...parts);
-    byId("place").textContent = this.last ? `${counted(this.at + 1)} of ${counted(this.items.length)}` : "not in the list";
+    const place = this.last && `${this.at < 0 ? "beside " : ""}${counted(this.place + 1)} of ${counted(this.items.length)}`;
+    byId("place").textContent = place || "not in the list";
+    byId("back").hidden = !addressed().via || history.length < 2;
     enable(byId("previous"), this.neighbour(-1));
     enable(byId("next"), this.neighbour(1));
     const keepsFocus = this.panel.open && this.panel.contains(document.activeElement);
     if (!this.panel.open) this.panel.showModal();
     this.panel.scrollTop = 0;
     if (!keepsFocus) byId("trial-title").focus();
-    this.panel.querySelector(".parting")?.scrollIntoView({ block: "nearest" });
+    const isChosen = ["left", "right"].some((key) => key in addressed());
+    if (!isChosen) this.panel.querySelector(".parting")?.scrollIntoView({ block: "nearest" });
   }
 
   hidePanel() {
@@ -124,12 +160,13 @@ class List {
   }
 
   neighbour(step) {
-    return this.at < 0 ? undefined : this.items?.[this.at + step];
+    return this.place < 0 ? undefined : this.items?.[this.place + step];
   }
 
+  // An open panel is one place in the history, so that Back returns to the list.
   step(step) {
     const item = this.neighbour(step);
-    if (item) go({ ...this.here(), ...this.kind.keys(item) });
+    if (item) go({ ...this.here(), ...this.kind.keys(item), via: addressed().via }, { replace: true });
   }
 
   // A click on a row is one on its link. With a key held, a link is left to the browser.
@@ -140,7 +177,7 @@ class List {
     event.preventDefault();
     const state = addressed(anchor.hash);
     anchor.focus({ preventScroll: true });
-    go(state);
+    go(state, { replace: this.panel.contains(anchor) });
     if (!("task" in state)) {
       byId("list-title").focus({ preventScroll: true });
       byId("list").scrollIntoView();
@@ -152,12 +189,18 @@ class List {
       control.oninput = () => {
         // A search is one place in the history, however many keys it took.
         const replace = control.type === "search" && this.typed === location.hash;
-        go({ ...filterOf(addressed()), [control.name]: control.value }, { replace });
+        const state = addressed(hashOf({ ...filterOf(addressed()), [control.name]: control.value }));
+        go(this.kind.chosen?.(control.name, state) ?? state, { replace });
         this.typed = control.type === "search" ? location.hash : null;
       };
     }
     for (const [id, step] of [["earlier", -1], ["later", 1]]) {
-      byId(id).onclick = () => byId(id).ariaDisabled === "false" && go(this.here(this.page + step));
+      byId(id).onclick = () => {
+        if (byId(id).ariaDisabled !== "false") return;
+        go(this.here(this.page + step));
+        byId("list-title").focus({ preventScroll: true });
+        byId("list").scrollIntoView();
+      };
     }
   }
 
@@ -165,6 +208,7 @@ class List {
     const close = () => go(this.here());
     byId("previous").onclick = () => this.step(-1);
     byId("next").onclick = () => this.step(1);
+    byId("back").onclick = () => history.back();
     byId("close").onclick = close;
     this.panel.onclose = () => !this.panel.open && "task" in addressed() && this.opener && close();
     this.panel.onmousedown = (event) => {

@@ -3,6 +3,7 @@
 const ROWS_AT_ONCE = 25;
 const TASKS_AT_ONCE = 90;
 const CELLS_AT_ONCE = 2000;
+const SIBLINGS = 100;
 const OUTCOMES = Object.keys(SIGNS);
 
 const passed = (trial) => trial.outcome === "passed";
@@ -14,22 +15,46 @@ const trials = trialsIn(data);
 const isWhole = trials.length === data.total;
 const usuallyShown = trials.every(passed) ? "all" : "failures";
 
-function isWanted(trial, { show, component, cause, tag, q }) {
-  return (show === "all" || passed(trial) === (show === "passed"))
-    && (!component || trial.component === component)
-    && (!cause || trial.cause === cause)
-    && (!tag || trial.tags.includes(tag))
-    && (!q || hasWords(trial.words ??= wordsOf(trial), q));
+const isNamedBy = (trial, query) => nameOf(trial).toLowerCase() === query.trim().toLowerCase();
+const CHOICES = {
+  show: (trial) => ["all", passed(trial) ? "passed" : "failures"],
+  component: (trial) => [trial.component],
+  cause: (trial) => [trial.cause],
+  tag: (trial) => trial.tags,
+};
+
+// A search for a trial's name, as in `q7 #1`, finds that trial alone.
+function filtered(wanted) {
+  const { q } = wanted;
+  const named = q ? trials.filter((trial) => isNamedBy(trial, q)) : [];
+  const found = named.length ? named : trials.filter((trial) => !q || hasWords(trial.words ??= wordsOf(trial), q));
+  const chosen = Object.keys(CHOICES).filter((key) => wanted[key]);
+  return found.filter((trial) => chosen.every((key) => CHOICES[key](trial).includes(wanted[key])));
+}
+
+// A trial that is asked for by name is listed whatever its outcome.
+const wantedBy = (state) => ({ show: / #\d+\s*$/.test(state.q ?? "") ? "all" : usuallyShown, ...filterOf(state) });
+
+function tally(name, state) {
+  if (!isWhole) return null;
+  const counts = tallied(filtered({ ...wantedBy(state), [name]: "" }), CHOICES[name]);
+  return name === "show" ? counts.set("", counts.get(usuallyShown) ?? 0) : counts;
+}
+
+function wider(state) {
+  const all = { ...state, show: "all" };
+  const { length } = filtered(all);
+  return length && { state: all, label: `${plural(length, "trial")} of another outcome` };
 }
 
 async function matching(state) {
-  const wanted = { show: usuallyShown, ...filterOf(state) };
+  const wanted = wantedBy(state);
   if (served && !isWhole) {
     byId("shown").textContent = "Reading the bundle…";
     const found = await ask(byId("main").dataset.path + "rows", wanted);
     return { items: trialsIn(found), total: found.total };
   }
-  const items = trials.filter((trial) => isWanted(trial, wanted));
+  const items = filtered(wanted);
   return { items, total: items.length };
 }
 
@@ -43,6 +68,7 @@ function columns(items, here) {
   const text = (key, title) => items.some((t) => t[key]) && { title, className: "text", cell: (t) => line(t[key]) };
   return [
     { title: "Task", className: "name", cell: (t) => [square(t), name(t)] },
+    items.some((t) => t.question) && { title: "Question", className: "question", cell: (t) => line(t.question) },
     text("answer", "Read as the answer"),
     text("gold", "Gold"),
     { title: "Cause", className: "", cell: cause },
@@ -68,7 +94,7 @@ function taskRow({ task, all, items }, here) {
   });
   const pending = data.pending && isWhole ? Math.min(data.trials - all.length, CELLS_AT_ONCE) : 0;
   for (let n = 0; n < pending; n++) cells.push(square({ outcome: "pending" }));
-  return make("div", "task", make("bdi", "", task), make("div", "", ...cells));
+  return make("div", "task", make("div", "", ...cells), make("bdi", "", task));
 }
 
 function legend() {
@@ -102,22 +128,17 @@ function asGrid(items) {
   };
 }
 
-function siblings(trial, state) {
+function othersOf(trial, state) {
   const own = trials.filter(({ task }) => task === trial.task).sort((a, b) => a.number - b.number);
-  const cells = own.slice(0, 100).map((each) => {
-    const cell = link({ ...state, ...keysOf(each) }, `cell ${each.outcome}`, signOf(each));
-    cell.title = cell.ariaLabel = `Trial ${each.number}: ${each.cause ?? "passed"}`;
-    cell.ariaCurrent = String(each.number === trial.number);
-    return cell;
-  });
-  return own.length > 1 ? [make("p", "siblings small", make("span", "", "Trials of this task"), ...cells)] : [];
+  const near = state.near ?? trial.number;
+  return siblings(own.slice(0, SIBLINGS), trial, (each) => ({ ...state, ...keysOf(each), near }));
 }
 
 async function openTrial(item, state) {
   const named = { task: state.task, number: state.trial ?? "0" };
   const held = item ?? trials.find((trial) => nameOf(trial) === nameOf(named));
   const story = await told(0, held ?? named);
-  if (story) return { title: nameOf(story.trial), parts: [...siblings(story.trial, state), ...account(story)] };
+  if (story) return { title: nameOf(story.trial), parts: [othersOf(story.trial, state), ...account(story)].filter(Boolean) };
   const why = served || isWhole
     ? "The run has no record of this trial."
     : "This file does not hold this trial. evalpact view shows every one.";
@@ -130,5 +151,7 @@ if (trials.length) {
     layout: (items, state) => state.view === "grid" ? asGrid(items) : asTable(items),
     keys: keysOf,
     open: openTrial,
+    tally,
+    wider,
   });
 }

@@ -3,24 +3,28 @@
 const SIGNS = { passed: "✓", failed: "✕", unscored: "?", unsupported: "–", pending: "" };
 const LETTERED = ["route", "scaffold", "budget"];
 const ANSWERS = ["read", "gold"];
+const REPLIES = ["assistant", "answer", "read"];
 const REASONS = ["ruling", "fault", "diagnosis"];
 
 const data = JSON.parse(byId("data").textContent);
 let embedded = null; // Parsed when the first trial is opened, so that the page opens quickly.
 
 function trialOf([number, ...places], values) {
-  const [task, kind, credit, answer, gold, detail, tags] = places.map((place) => values[place]);
-  return { task, number, ...kind, credit, answer, gold, detail, tags };
+  const [task, kind, credit, answer, gold, detail, tags, question] = places.map((place) => values[place]);
+  return { task, number, ...kind, credit, answer, gold, detail, tags, question };
 }
 
-const entryOf = ([kind, title, text, step]) => ({ kind, title, text, step });
+const entryOf = ([kind, title, text, step, calls]) => ({ kind, title, text, step, calls });
 const nameOf = (trial) => `${trial.task} #${trial.number}`;
-const wordsOf = (t) => [t.task, t.cause, t.answer, t.gold, t.detail, ...t.tags].join("\n").toLowerCase();
+const wordsOf = (t) => [nameOf(t), t.question, t.cause, t.answer, t.gold, t.detail, ...t.tags].join("\n").toLowerCase();
+
+// From a served comparison to one of its runs.
+const runPath = (run) => `${run + 1}/`;
 
 // Gives { trial, entries }. The entries are null if the page leaves them out.
 async function told(run, trial) {
   if (served) {
-    const path = data.names ? `/${run + 1}/trial` : byId("main").dataset.path + "trial";
+    const path = (data.names ? runPath(run) : byId("main").dataset.path) + "trial";
     const found = await ask(path, { task: trial.task, trial: trial.number });
     return found && { trial: trialOf(found.rows[0], found.values), entries: found.entries.map(entryOf) };
   }
@@ -40,6 +44,17 @@ function square(trial) {
   return element;
 }
 
+// The squares of a task's trials. `addressOf` gives the address that opens one.
+function siblings(own, trial, addressOf) {
+  const cells = own.map((each) => {
+    const cell = link(addressOf(each), `cell ${each.outcome}`, signOf(each));
+    cell.title = cell.ariaLabel = `Trial ${each.number}: ${each.cause ?? "passed"}`;
+    cell.ariaCurrent = String(each.number === trial.number);
+    return cell;
+  });
+  return own.length > 1 && make("p", "siblings small", make("span", "", "Trials of this task"), ...cells);
+}
+
 function verdict(trial) {
   const about = [trial.component && `component ${trial.component}`, trial.credit];
   return make(
@@ -49,8 +64,8 @@ function verdict(trial) {
 }
 
 function block({ kind, title, text }, lines) {
-  const nothing = ["assistant", "answer", "read"].includes(kind) && make("p", "soft", "(nothing)");
-  const [heading, body] = [make("h4", "", title), text ? folded(text, lines) : nothing];
+  const nothing = REPLIES.includes(kind) && make("p", "soft", "(nothing)");
+  const [heading, body] = [make("h4", "", title), text ? folded(text, lines, REPLIES.includes(kind) || kind === "user") : nothing];
   const element = make("div", "entry", heading, body);
   if (title.length > 300) heading.replaceWith(make("h4", "", title.split(" ")[0]), folded(title, 3));
   element.dataset.kind = kind;
