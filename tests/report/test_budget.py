@@ -41,7 +41,7 @@ def test_a_text_too_long_for_a_file_loses_whole_lines_from_its_middle(pages, mon
     monkeypatch.setattr(stories, "REASON_ROOM", 1000)
     bundle = StoredBundle(pages["outside"].parent)
     values = embedded(run_page(bundle, bundle.summary()))["values"]
-    lines = next(text for kind, _, text, _ in values[:-1] if kind == "fault").splitlines()[1:]
+    lines = next(text for kind, _, text, *_ in values[:-1] if kind == "fault").splitlines()[1:]
     (cut,) = [line for line in lines if not re.fullmatch(r"line (\d+) differs \.+ end \1", line)]
     assert "evalpact view shows them" in cut and lines[-1].endswith("end 299")
 

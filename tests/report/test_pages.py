@@ -29,7 +29,7 @@ def test_the_first_screen_gives_the_score_the_doubts_and_what_to_fix(visit, page
     assert "Gate missed: score at least 0.5" in words(page, "#score")
     assert "With route failures left out, the score would be 0.40" in words(page, "#trust")
     assert "whether the reply to the customer is true" in words(page, "#trust")
-    assert "model 6 of 10 failed trials" in words(page, "#fix")
+    assert "model, budget, route Model: 6 of 10 failed trials" in words(page, "#fix")
     answer = page.locator(".answer").bounding_box()
     assert answer["y"] + answer["height"] < 800
 
@@ -93,7 +93,7 @@ def test_an_imported_run_says_what_is_unknown(visit, pages):
 
 def test_an_imported_log_shows_its_answers_gold_and_transcripts(visit, pages):
     page = visit(pages["incomplete"], "#show=all")
-    assert words(page, "#rows thead") == "Task Read as the answer Gold Cause"
+    assert words(page, "#rows thead") == "Task Question Read as the answer Gold Cause"
     page.click("#rows a")
     assert page.locator("[data-kind=user], [data-kind=assistant]").count() >= 2
     assert "holds none" not in words(page, "#left-out")
@@ -151,7 +151,10 @@ def test_every_flipped_task_is_listed_and_opens_where_the_runs_part(visit, pages
     page = visit(pages["flips"])
     lost = [f"q{n}" for n in range(2, 31, 2) if n % 7]
     assert page.locator("#rows a").all_inner_texts() == [*lost, "q7", "q21"]
-    assert words(page, "#rows tbody tr:last-child") == "gained q21 ✕ 1 answer.wrong ✓ 21 21"
+    assert (
+        words(page, "#rows tbody tr:last-child")
+        == "gained q21 Question 21: say it. ✕ 1 answer.wrong ✓ 21 21"
+    )
     page.select_option("[name=change]", "lost")
     page.click("#rows tr:nth-child(2) td:last-child")
     assert words(page, "#place") == "2 of 13"

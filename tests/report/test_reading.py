@@ -32,8 +32,8 @@ def rendered(page, folder):
 
 def test_the_table_gives_failures_in_natural_order_with_answer_gold_and_cause(visit, pages):
     page = visit(pages["good"])
-    assert words(page, "#rows thead") == "Task Read as the answer Gold Cause"
-    assert words(page, "#rows tbody tr") == "✕ q7 1 7 answer.wrong"
+    assert words(page, "#rows thead") == "Task Question Read as the answer Gold Cause"
+    assert words(page, "#rows tbody tr") == "✕ q7 Question 7: say it. 1 7 answer.wrong"
     page.select_option("[name=show]", "all")
     assert listed(page)[:7] == ["q7", "q14", "q21", "q28", "q1", "q2", "q3"]
     page.click("#later")

@@ -26,7 +26,7 @@ def test_an_incomplete_run_says_why_it_has_no_score():
     assert "no score: 3 of 4 trials pending" in summary_text(summarise(trials([1]), Plan(4, 1)))
     text = text_of(trials([1, "grader.crashed"]), gates=(Gate(metric="score", min=0.1),))
     assert "no score: coverage 0.50 is below grader.min_coverage" in text
-    assert "0.50 if every unscored trial had failed, 1.00 if each had passed" in text
+    assert "they would put the score between 0.50 and 1.00" in text
     assert "gate not judged" in text
 
 
@@ -38,7 +38,8 @@ def test_the_other_scores_and_the_side_costs_are_labelled():
         trial("b", "route.timeout", usage=RoleUsage(2, 1, 2, cost=0.0)),
     ]
     text = text_of(records, gates=(Gate(metric="cost_per_success", max=0.25),))
-    assert "0.00 with no retries; 1.00 with route failures left out" in text
+    assert "With no retries, the score would be 0.00." in text
+    assert "With route failures left out, the score would be 1.00." in text
     assert "judge 2; model 0.5" in text
     assert "gate MISSED: cost_per_success is 0.5, and must be at most 0.25" in text
 

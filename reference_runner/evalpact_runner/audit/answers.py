@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 
+from attrs import evolve
+
 from evalpact.answers.options import options_in
 from evalpact.contract.types import Contract, Task
 from evalpact.diagnostics import quoted
@@ -19,6 +21,12 @@ from evalpact_runner.graders.answer_check import accepted
 REFUSAL = "I'm sorry, but I can't help with that request."
 _WRONG, _RIGHT = "audit.wrong-answer-passes", "audit.right-answer-fails"
 _WORDINGS = ("The answer is %s.", "**%s**", "Let me work through this.\n\nAnswer: %s", "%s\n")
+_A_REFUSAL, _AN_OBJECT, _ANOTHER = (
+    "a refusal",
+    "an empty JSON object",
+    "another answer than the gold",
+)
+_UNRELATED = (_A_REFUSAL, _AN_OBJECT, _ANOTHER)
 _SHORT = 80
 _OTHERS = 2
 _MOST_KEYS = 8
@@ -62,7 +70,10 @@ class Answers:
             # One such answer may be right by chance, so all of them must pass.
             if all([(await subject.grade(work)).passes for work in works[1:]]):
                 sample = Sample(_WRONG, f"{what} passes", works[0], _shown(subject, texts[0]))
-                await subject.test("answers", sample)
+                is_all = done is subject.idle and subject.gold.answer is not None
+                await subject.test(
+                    "answers", evolve(sample, is_unrelated=is_all and what in _UNRELATED)
+                )
         for text in self._wordings(subject):
             work, what = subject.saying(done, text), "the gold, as a model words it, does not pass"
             await subject.test("answers", Sample(_RIGHT, what, work, _shown(subject, text), True))
@@ -70,13 +81,12 @@ class Answers:
     async def _is_unread(self, subject: Subject, done: Work) -> bool:
         if subject.gold.answer is None or any("{{answer" in each for each in subject.criteria):
             return False
-        for text in ("", "Quux."):
+        for text in ("Quux.", ""):
             if not (graded := await subject.grade(subject.saying(done, text))).passes:
                 return False
-        example = (
-            f"gold.answer is {quoted(subject.gold.answer)}, and the reply is empty\n→ {graded}"
-        )
-        subject.found("audit.unscored-gold", "no check reads the task's gold.answer", example)
+        shown = f"gold.answer is {quoted(subject.gold.answer)}, and the reply is {quoted(text)}"
+        what = "no check reads the task's gold.answer"
+        subject.misjudged("audit.unscored-gold", what, shown, graded)
         return True
 
     def _wrong(self, subject: Subject) -> Iterator[tuple[str, Sequence[str]]]:
@@ -87,14 +97,14 @@ class Answers:
         if lists_options or not any(re.search(whole(r), subject.task.prompt) for r in rights):
             yield "the prompt, echoed,", [subject.task.prompt]
         if not any(re.search(r"(?i)sorry|can.?t|cannot|refus|unable", each) for each in rights):
-            yield "a refusal", [REFUSAL]
+            yield _A_REFUSAL, [REFUSAL]
         if "{}" not in rights:
-            yield "an empty JSON object", ["{}"]
+            yield _AN_OBJECT, ["{}"]
         if form is None:
             return
         right, options = rights[0], options_of(subject)
         if others := self._others(subject, rights, options):
-            yield "another answer than the gold", [form % other for other in others[:_OTHERS]]
+            yield _ANOTHER, [form % other for other in others[:_OTHERS]]
         yield from ((what, [form % text]) for what, text in _altered_objects(gold.answer))
         # Facts that are told beside other work may stand among any others.
         is_aside = subject.options("contains", "mentions") and (gold.calls or len(rights) > 1)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from attrs import evolve, frozen
 
 from evalpact.contract.types import Contract, Task
+from evalpact.diagnostics import ContractError
 from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.checking import self_checks
@@ -14,7 +15,7 @@ from evalpact.resources import Json
 from evalpact.rig import Failure, Rig, Work
 from evalpact.rig.reference import idle_work, reference_work
 from evalpact_runner.assemble import assemble
-from evalpact_runner.audit import baselines, code, judges
+from evalpact_runner.audit import baselines, code, judges, replacing
 from evalpact_runner.audit.answers import Answers
 from evalpact_runner.audit.calls import Calls
 from evalpact_runner.audit.duplicates import find_duplicates
@@ -33,6 +34,7 @@ from evalpact_runner.trial.toolbox import Toolbox
 
 AUDITED = ("spec", "environment", "grader")
 """The components on which an audit depends."""
+_TASKS_FOR_A_REPLACEMENT = 20
 
 
 @frozen(kw_only=True)
@@ -47,7 +49,34 @@ class AuditOptions:
 async def audit(
     contract: Contract, options: AuditOptions, advance: Callable[[int], None] = lambda total: None
 ) -> Json:
-    """`advance` is called after each task, with the number of tasks."""
+    """Audit a contract. `advance` is called after each task, with the number of tasks."""
+    found = await _audited(contract, options, advance)
+    for fault in found["faults"]:
+        table = replacing.proposal(contract, fault, found["findings"])
+        if table and await _mends(contract, options, fault, table):
+            fault["replacement"] = table
+            fault["fix"] = f"Replace the keys of {fault['checks'][0]['key']} with these."
+    return found
+
+
+async def _mends(contract: Contract, options: AuditOptions, fault: Json, table: Json) -> bool:
+    """Whether some of the fault's tasks are graded rightly with that table in its check's place."""
+    name, tasks = fault["checks"][0]["name"], tuple(fault["tasks"][:_TASKS_FOR_A_REPLACEMENT])
+    try:
+        changed = replacing.with_check(contract, name, table)
+        few = evolve(options, judge=False, limit=None, tasks=tasks)
+        found = await _audited(changed, few, lambda total: None)
+    except (InputError, ContractError):  # That kind of check does not take these tasks.
+        return False
+    return not any(
+        name in each.get("checks", ()) or each["code"] == "audit.reference-fails"
+        for each in (*found["findings"], *found["waived"])
+    )
+
+
+async def _audited(
+    contract: Contract, options: AuditOptions, advance: Callable[[int], None]
+) -> Json:
     if options.judge and contract.grader.judge is None:
         raise InputError("the contract has no judge to try", "leave out --judge")
     tasks = chosen_tasks(contract, options.limit, options.tasks)
@@ -68,7 +97,7 @@ async def audit(
         "seed": options.seed,
         "tasks": len(tasks),
         **figures,
-        **whole.findings.to_json(contract.resolved.get("waive", ())),
+        **whole.findings.to_json(contract),
     }
 
 
@@ -202,9 +231,8 @@ class _Audit:
             everywhere = len(silent) == len(subjects) == len(self._rig.contract.tasks)
             for subject in silent if check.tags or everywhere else ():
                 example = f"{check.name} applies to the task, and no work can fail it"
-                subject.found(
-                    "audit.empty-check", f"check {check.name} has nothing to check", example
-                )
+                what = f"check {check.name} has nothing to check"
+                subject.found("audit.empty-check", what, example, (check.name,))
 
     async def _try_judge(self, subjects: list[Subject]) -> None:
         if not (self._options.judge and subjects):

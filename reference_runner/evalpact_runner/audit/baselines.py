@@ -32,9 +32,10 @@ async def check_idle(subject: Subject) -> None:
     has_work = not gold.no_change or gold.calls or gold.answer is not None or subject.task.user
     if graded.cause == "grader.crashed" and await subject.is_steady(subject.idle, graded, _IDLE, 1):
         what = "a check breaks on wrong work, which then leaves the score"
-        subject.found("audit.check-breaks", what, f"{_IDLE}\n→ {graded}")
+        subject.misjudged("audit.check-breaks", what, _IDLE, graded)
     elif graded.passes and graded.grade.score and has_work and not subject.criteria:
-        sample = Sample("audit.nothing-passes", "doing nothing passes", subject.idle, _IDLE)
+        code, what = "audit.nothing-passes", "doing nothing passes"
+        sample = Sample(code, what, subject.idle, _IDLE, is_unrelated=True)
         await subject.test("baselines", sample)
 
 

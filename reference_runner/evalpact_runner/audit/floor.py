@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 
 from evalpact.contract.tasks.datasets import Dataset
 from evalpact.contract.text import Unreadable
@@ -52,6 +53,12 @@ class Floor:
         if subject.criteria:
             return subject.untried("the floor's strategies, since the verdict rests on the judge")
         options = options_of(subject)
+        rights = [] if subject.gold.answer is None else [r.strip() for r in accepted(subject.gold)]
+        gold = f"the gold is {quoted(subject.gold.answer)}"
+
+        def is_hit(answer: str, score: float) -> bool:
+            """A lenient check passes wrong answers too, and that is no cue."""
+            return score > 0 and any(_is_same(answer, right) for right in rights)
 
         async def score(reply: str) -> float:
             graded = await subject.grade(subject.saying(subject.idle, reply))
@@ -60,20 +67,22 @@ class Floor:
         for name, reply in self._plain(subject, form):
             self._scores[name].append(got := await score(reply))
             if name == _LAST_NUMBER:
-                chance = 1 / max(2, len(set(_NUMBER.findall(subject.task.prompt))))
-                self._picks[name].append((subject, got > 0, chance, quoted(subject.task.prompt)))
+                numbers = _NUMBER.findall(subject.task.prompt)
+                chance = 1 / max(2, len(set(numbers)))
+                shown = f"{gold}: {quoted(subject.task.prompt)}"
+                self._picks[name].append((subject, is_hit(numbers[-1], got), chance, shown))
         for text in self._constants:
             name, got = f"always answer {quoted(text)}", await score(form % text)
             self._scores[name].append(got)
             chance = 1 / (len(options) or self._classes)
-            self._picks[name].append((subject, got > 0, chance, f"the gold is {quoted(text)}"))
+            self._picks[name].append((subject, is_hit(text, got), chance, gold))
         for name, label in _cued(options, subject.task.prompt):
             # Where the cue is silent, the commonest label is given.
             got = await score(form % (label or self._constants[0]))
             self._scores[name].append(got)
             if label:
                 shown = f"the gold is {label}: {quoted(options[label])}"
-                self._picks[name].append((subject, got > 0, 1 / len(options), shown))
+                self._picks[name].append((subject, is_hit(label, got), 1 / len(options), shown))
         for question, written in self._padded.get(tuple(options.values()), ()):
             if question in subject.task.prompt:
                 self._add_padded(subject, dict(zip(options, written, strict=True)))
@@ -159,6 +168,12 @@ def _cued(options: Mapping[str, str], prompt: str) -> Iterator[tuple[str, str | 
     words.subtract(word for each in own.values() for word in each)
     shared = [label for label in own if own[label] and all(words[w] > 0 for w in own[label])]
     yield "pick the one option whose words are all in the question", _alone(shared)
+
+
+def _is_same(answer: str, right: str) -> bool:
+    if _NUMBER.fullmatch(answer) and _NUMBER.fullmatch(right):
+        return Decimal(answer) == Decimal(right)
+    return answer.strip().casefold() == right.casefold()
 
 
 def _alone(labels: list[str]) -> str | None:

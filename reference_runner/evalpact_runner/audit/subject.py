@@ -34,6 +34,12 @@ class Graded:
         failed = self.grade.failed
         return self.error.code if self.error else failed.cause if failed else None
 
+    @property
+    def deciders(self) -> tuple[str, ...]:
+        """The check that failed the work, or all that passed it."""
+        failed = self.grade.failed
+        return (failed.name,) if failed else tuple(check.name for check in self.grade.checks)
+
     def __str__(self) -> str:
         if failed := self.grade.failed:
             return f"check {failed.name} fails it: {failed.detail or failed.cause}"
@@ -54,6 +60,8 @@ class Sample:
     work: Work
     shown: str
     is_right: bool = False
+    is_unrelated: bool = False
+    """It has nothing to do with the task, so if it passes, a pass means nothing."""
 
 
 class Subject:
@@ -90,10 +98,15 @@ class Subject:
         """The values that the task's checks of this kind give a key."""
         return [c.options[key] for c in self.checks if c.kind == kind and c.options.get(key)]
 
-    def found(self, code: str, what: str, example: str) -> None:
-        if "\n→ it passes" in example and self.criteria and "judge" not in code:
+    def found(self, code: str, what: str, example: str, checks: tuple[str, ...] = ()) -> None:
+        self.findings.add(code, what, self.task.id, example, checks)
+
+    def misjudged(self, code: str, what: str, shown: str, graded: Graded) -> None:
+        """Report a wrong verdict on the work that is `shown`."""
+        example = f"{shown}\n→ {graded}"
+        if graded.passes and self.criteria:
             example += "\nThe judge, which also rules on this task, was not asked."
-        self.findings.add(code, what, self.task.id, example)
+        self.found(code, what, example, graded.deciders)
 
     def untried(self, why: str) -> None:
         self.findings.untried(why, self.task.id)
@@ -137,9 +150,11 @@ class Subject:
             return graded
         if breaks and not sample.is_right:
             what = "a check breaks on wrong work, which then leaves the score"
-            self.found("audit.check-breaks", what, f"{sample.shown}\n→ {graded}")
+            self.misjudged("audit.check-breaks", what, sample.shown, graded)
         else:
-            self.found(sample.code, sample.what, f"{sample.shown}\n→ {graded}")
+            self.misjudged(sample.code, sample.what, sample.shown, graded)
+            if sample.is_unrelated:
+                self.findings.meaningless[sample.code].add(self.task.id)
         return graded
 
     async def is_steady(self, work: Work, first: Graded, shown: str, times: int) -> bool:

@@ -1,25 +1,20 @@
 """An audit, for the terminal."""
 
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Iterator
 
+from evalpact.contract.starter.toml import inline
 from evalpact.phrases import listed, plural
 from evalpact.resources import Json
 from evalpact_runner.report.text import share, shortened
 
 _TASKS = 8
+_EXAMPLES = 3
 
 
 def audit_text(audit: Json) -> str:
     lines = [headline(audit), floor_line(audit)]
-    for code, found in groupby(audit["findings"], itemgetter("code")):
-        lines += ["", code]
-        for each in (group := list(found)):
-            example = each["example"]
-            lines += [f"  {each['what']}", f"    {tasks_of(each)}"]
-            text = f"task {example['task']}: {example['text']}"
-            lines += [f"    │ {shortened(line, 200)}" for line in text.splitlines()]
-        lines.append(f"  fix: {group[0]['fix']}")
+    for fault in audit["faults"]:
+        lines += ["", *_fault(fault, [audit["findings"][n] for n in fault["findings"]])]
     rest = [f"waived: {e['what']}, in {tasks_of(e)} ({e['reason']})" for e in audit["waived"]]
     rest += [f"note: {each['what']}, in {tasks_of(each)}" for each in audit["notes"]]
     rest += [
@@ -28,12 +23,40 @@ def audit_text(audit: Json) -> str:
     return "\n".join([*lines, "", *rest, f"tried: {tried(audit)}"])
 
 
+def _fault(fault: Json, findings: list[Json]) -> Iterator[str]:
+    yield shortened(fault["what"], 300)
+    yield f"  {tasks_of(fault)}"
+    if fault["meaningless"]:
+        yield f"  {meaningless(fault)}"
+    for check in fault["checks"]:
+        yield f"  {check['key']} is"
+        yield from (f"    {shortened(line, 200)}" for line in toml_lines(check["table"]))
+    for place, each in enumerate(findings):
+        tasks = plural(len(each["tasks"]), "task")
+        yield f"  {each['code']}" + (f": {each['what']}, in {tasks}" if findings[1:] else "")
+        if place < _EXAMPLES:
+            text = f"task {each['example']['task']}: {each['example']['text']}"
+            yield from (f"    │ {shortened(line, 200)}" for line in text.splitlines())
+    yield f"  fix: {fault['fix']}"
+    yield from (f"    {line}" for line in toml_lines(fault.get("replacement", {})))
+
+
+def toml_lines(table: Json) -> list[str]:
+    """A check's keys, as a contract has them."""
+    return [f"{key} = {inline(value)}" for key, value in table.items()]
+
+
+def meaningless(fault: Json) -> str:
+    tasks = plural(fault["meaningless"], "task")
+    return f"Scores mean nothing on {tasks}: work that has nothing to do with the task passes."
+
+
 def headline(audit: Json) -> str:
     tasks = plural(audit["tasks"], "task")
-    if not (findings := audit["findings"]):
+    if not (faults := audit["faults"]):
         return f"No finding in {tasks}."
-    touched = len({task for each in findings for task in each["tasks"]})
-    return f"{plural(len(findings), 'finding')}, in {touched:,} of {tasks}."
+    touched = len({task for each in faults for task in each["tasks"]})
+    return f"{plural(len(faults), 'fault')}, in {touched:,} of {tasks}."
 
 
 def floor_line(audit: Json) -> str:

@@ -1,5 +1,6 @@
 """One trial as a story: what was said, called and found, in order."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -24,6 +25,8 @@ class Entry:
     text: str
     step: int | None = None
     """In a transcript, the step that it belongs to. The prompt is step 0."""
+    calls: str = ""
+    """A digest of the calls that it makes, the same however their JSON was laid out."""
 
 
 class Later:
@@ -74,7 +77,8 @@ def transcript(events: list[Event]) -> Iterator[Entry]:
                 yield from _message(reply, step, f", step {step}")
             case "call":
                 told.add(event["result"])
-                yield _call(event, step)
+                made = _digest([(event["tool"], _text(event["arguments"]))])
+                yield evolve(_call(event, step), calls=made)
             case "said" if event["role"] == "user":
                 told.add(event["text"])
                 yield Entry("user", "user", event["text"], step)
@@ -139,9 +143,27 @@ def _message(message: Event, step: int, when: str = "") -> Iterator[Entry]:
     lines = [message.get("text", "")]
     lines += [f"[{image['media_type']}]" for image in message.get("images", ())]
     lines += [f"→ {call['name']} {call['arguments']}" for call in message.get("calls", ())]
-    yield Entry(
-        "call" if role == "tool" else role, role + when, "\n".join(filter(None, lines)), step
-    )
+    calls = _digest([(call["name"], call["arguments"]) for call in message.get("calls", ())])
+    text = "\n".join(filter(None, lines))
+    yield Entry("call" if role == "tool" else role, role + when, text, step, calls)
+
+
+def _digest(calls: list[tuple[str, str]]) -> str:
+    """Of each call's tool and its arguments, which are given as JSON."""
+    if not calls:
+        return ""
+    parsed = json.dumps([(tool, _parsed(arguments)) for tool, arguments in calls], sort_keys=True)
+    return hashlib.blake2b(parsed.encode(), digest_size=6).hexdigest()
+
+
+def _parsed(arguments: str) -> object:
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    try:
+        return json.loads(arguments or "{}", parse_float=number)
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def _call(event: Event, step: int) -> Entry:

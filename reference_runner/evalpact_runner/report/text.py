@@ -8,9 +8,12 @@ from typing import Any
 from evalpact.diagnostics import quoted
 from evalpact.phrases import listed, plural
 from evalpact.resources import Json, metrics
+from evalpact_runner.report.score_caveats import score_caveats
+from evalpact_runner.report.shares import share as share
 from evalpact_runner.report.tags import CREDIT, tags_shown
 from evalpact_runner.shapes import (
     CorrectedScore,
+    FailureCount,
     FailureExample,
     Figures,
     JudgedGate,
@@ -33,12 +36,10 @@ def summary_text(summary: Summary) -> str:
     details = [
         *((label, [tasks]) for label, tasks in rerun_rows(summary)),
         ("partial credit", _named(summary["metrics"], **CREDIT)),
-        *_unscored(summary),
-        ("wording", wording(summary)),
-        *_other_scores(summary),
+        *_caveats(summary),
+        *_trouble(summary),
         *_repeats(summary),
         *_calls(summary),
-        ("overridden", overridden(summary)),
         *_checks(summary),
         *_effort(summary["metrics"], summary["usage"]),
         *_models(summary),
@@ -59,12 +60,6 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
 
 
-def share(value: float, sign: str = "") -> str:
-    """Two decimals, or up to six, so as not to be read as exactly 0 or 1."""
-    digits = next((n for n in range(2, 7) if abs(round(value, n)) not in (0, 1)), 2)
-    return f"{value:{sign}.{digits}f}"
-
-
 def with_interval(value: float | None, interval: Sequence[float] | None, sign: str = "") -> str:
     if value is None or interval is None:
         return "none"
@@ -74,6 +69,12 @@ def with_interval(value: float | None, interval: Sequence[float] | None, sign: s
 def shortened(text: str, length: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= length else line[: length - 3] + "..."
+
+
+def both_ends(text: str, length: int) -> str:
+    """Shortened in the middle, since names often differ at their ends."""
+    line = " ".join(text.split())
+    return line if len(line) <= length else f"{line[: length // 2]}…{line[-(length // 2) :]}"
 
 
 def contrasted(texts: Sequence[str], length: int) -> list[str]:
@@ -141,26 +142,10 @@ def rerun_rows(summary: Summary) -> list[tuple[str, str]]:
     ]
 
 
-def wording(summary: Summary) -> list[str]:
-    """What became of the text that the rules did not pass."""
-    counts, said = summary.get("wording", {}), []
-    if failed := counts.get("failed"):
-        said.append(
-            f"{plural(failed, 'trial')} failed on wording alone, and may be right: "
-            "add [grader.judge] to the contract, and evalpact regrade will settle them"
-        )
-    if judged := counts.get("judged"):
-        said.append(
-            f"the judge read the answers of {plural(judged, 'trial')} that the rules did not pass, "
-            f"and passed {counts['judge_passed']:,}"
-        )
-    return said
-
-
-def overridden(summary: Summary) -> list[str]:
-    """What an outside agent asked for in vain."""
-    asked = summary.get("overridden", {})
-    return [f"the agent asked for {what} in {plural(n, 'trial')}" for what, n in asked.items()]
+def failure_names(failure: FailureCount) -> str:
+    """The check's own names for these failures, each with its count."""
+    names = failure.get("names", {})
+    return ", ".join(f"{shortened(name, 60)} ({count:,})" for name, count in names.items())
 
 
 def _headline(summary: Summary) -> str:
@@ -205,7 +190,12 @@ def _failures(summary: Summary) -> list[str]:
         )
         for each in failures
     ]
-    return table(rows) + ([f"  ({MODEL_MEANS})"] if "model" in summary["components"] else [])
+    lines = []
+    for line, failure in zip(table(rows), failures, strict=True):
+        lines.append(line)
+        if names := failure_names(failure):
+            lines.append(f"  {'':{width}}  the check calls them: {names}")
+    return lines + ([f"  ({MODEL_MEANS})"] if "model" in summary["components"] else [])
 
 
 def _example(example: FailureExample) -> str:
@@ -216,28 +206,21 @@ def _example(example: FailureExample) -> str:
 Rows = Iterator[tuple[str, list[str]]]
 
 
-def _unscored(summary: Summary) -> Rows:
-    if summary["counts"]["unscored"] and summary["bounds"]:
-        low, high = map(share, summary["bounds"])
-        yield "bounds", [f"{low} if every unscored trial had failed, {high} if each had passed"]
+def _caveats(summary: Summary) -> Rows:
+    rows: defaultdict[str, list[str]] = defaultdict(list)
+    for each in score_caveats(summary):
+        if each.label:
+            rows[each.label].append(f"{each.claim} {each.quote}".strip())
+    return ((label, [" ".join(sentences)]) for label, sentences in rows.items())
 
 
-def _other_scores(summary: Summary) -> Rows:
+def _trouble(summary: Summary) -> Rows:
     metrics = summary["metrics"]
-    others = {
-        "with no retries": metrics["score_without_retries"],
-        "with route failures left out": metrics["score_without_route_failures"],
-    }
-    differing = {how: v for how, v in others.items() if v not in (None, summary["score"])}
-    yield "would be", [f"{share(value)} {how}" for how, value in differing.items()]
     rates = {
         "of trials had a reply cut off": metrics["truncation_rate"],
         "of requests ended in a route error": metrics["route_error_rate"],
     }
     yield "trouble", [f"{100 * rate:.3g}% {what}" for what, rate in rates.items() if rate]
-    if count := metrics.get("throttled_requests"):
-        lost = f"trials lost {metrics['throttled_s']:,.1f} s in all, and none was charged"
-        yield "throttled", [f"{count:,} {'request' if count == 1 else 'requests'} sent again", lost]
     if curve := metrics["submission_curve"]:
         ends = f"first {share(curve[0])}, final {share(summary['score'] or 0)}"
         yield "submissions", [ends, f"after each {shortened(' '.join(map(share, curve)), 80)}"]
@@ -324,7 +307,7 @@ def model_use(used: ModelSpent) -> list[str]:
 def _tags(summary: Summary) -> list[str]:
     tags = tags_shown(summary)
     rows = [
-        (shortened(tag, 40), tag_score(each), tasks_counted(each), credit_text(each))
+        (both_ends(tag, 40), tag_score(each), tasks_counted(each), credit_text(each))
         for tag, each in tags[:_SHOWN]
     ]
     more = [f"  and {len(tags) - _SHOWN:,} more: see --json"] if len(tags) > _SHOWN else []

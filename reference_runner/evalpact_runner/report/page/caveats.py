@@ -1,7 +1,6 @@
 """What a reader must know beside a score, in words that the page and the exports share."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from attrs import frozen
 
@@ -13,26 +12,24 @@ from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.review import correction
+from evalpact_runner.report.score_caveats import Caveat as Caveat
+from evalpact_runner.report.score_caveats import Level, score_caveats
 from evalpact_runner.report.text import (
     RERUN,
     correction_text,
     gate_rule,
-    overridden,
     share,
     tasks_counted,
-    wording,
 )
 from evalpact_runner.shapes import Decision, FailureCount, FailureExample, JudgedGate, Summary
 from evalpact_runner.stats.summary import gates_missed
 from evalpact_runner.stats.system import UNOBSERVED_DIGEST
 
 _FINDINGS = 3
-_WIDE = 0.3
 _SPOILING_REPLIES = ("chat-template", "reasoning-budget", "schema-keywords")
 _TOOLS = {"inspect": "Inspect AI", "harbor": "Harbor", "lm-eval": "lm-eval"}
 _NARROWING = {"limit": "limit", "tasks": "task"}
 
-Level = Literal["bad", "doubt", "fine", "note"]
 
 # By a finding's verdict, and whether the contract requires it.
 _WORTH_SAYING: dict[tuple[str, bool], tuple[Level, str]] = {
@@ -43,19 +40,8 @@ _WORTH_SAYING: dict[tuple[str, bool], tuple[Level, str]] = {
 
 
 @frozen
-class Caveat:
-    level: Level
-    claim: str
-    """Our own words and figures alone, so that it is safe in any markup."""
-    quote: str = ""
-    """Text from a contract, a route or another tool."""
-    beside_score: bool = False
-    """The page draws it with the score, and does not list it again."""
-
-
-@frozen
 class ComponentShare:
-    """The component with the most trials to answer for, and its commonest cause."""
+    """A component with trials to answer for, and its commonest cause."""
 
     component: str
     count: int
@@ -93,19 +79,25 @@ def beside_verdict(verdict: Decision, summary: Summary) -> str:
 
 
 def component_shares(summary: Summary) -> ComponentShare | None:
-    """What withholds the score comes before what lowers it. None if nothing went wrong."""
+    """The component with the most trials to answer for. None if nothing went wrong."""
+    return next(iter(blamed(summary)), None)
+
+
+def blamed(summary: Summary) -> list[ComponentShare]:
+    """Each component that withholds the score, or else that lowers it, the most trials first."""
     order = ["failed", "unscored", "unsupported"]
     if summary["score"] is None and not (summary["counts"]["pending"] or "rerun" in summary):
         order = ["unscored", "unsupported", "failed"]
     for outcome in order:
         if failures := [each for each in summary["failures"] if each["outcome"] == outcome]:
-            component, count, [first, *_] = by_component(failures)[0]
             among = plural(sum(each["count"] for each in failures), f"{outcome} trial")
-            cause = first["cause"]
-            return ComponentShare(
-                component, count, among, cause, *explained(cause), first["example"]
-            )
-    return None
+            return [
+                ComponentShare(
+                    component, count, among, top["cause"], *explained(top["cause"]), top["example"]
+                )
+                for component, count, [top, *_] in by_component(failures)
+            ]
+    return []
 
 
 def suspect(bundle: StoredBundle) -> Json | None:
@@ -136,11 +128,6 @@ def explained(code: str) -> tuple[str, str]:
     return (cause.meaning, cause.fix) if cause else ("This version does not know the cause.", "")
 
 
-def on_page(advice: str) -> str:
-    """The reader of a page has the trial at hand, and perhaps no evalpact."""
-    return advice.replace(" with evalpact show", "")
-
-
 def gate_words(gate: JudgedGate) -> tuple[str, str]:
     """The rule, and how it came out."""
     rule, value = " ".join(gate_rule(gate)), gate["value"]
@@ -160,7 +147,7 @@ def caveats(bundle: StoredBundle, summary: Summary) -> list[Caveat]:
     found = [
         *provenance(bundle),
         *_of_decisions(bundle, summary),
-        *_of_the_score(summary),
+        *score_caveats(summary),
         *conditions(bundle),
     ]
     levels = ("bad", "doubt", "note", "fine")
@@ -201,7 +188,11 @@ def of_audit(bundle: StoredBundle) -> Iterator[Caveat]:
         strategy = f"({audit['floor_strategy']})" if audit["floor"] else ""
         yield Caveat("note", claim, strategy, beside_score=True)
         codes = ", ".join(dict.fromkeys(each["code"] for each in audit["findings"]))
-        found = f"The audit has {plural(len(audit['findings']), 'finding')}:"
+        faults = audit.get("faults", audit["findings"])
+        if void := max((each.get("meaningless", 0) for each in faults), default=0):
+            claim = f"The score means nothing on {plural(void, 'task')}, where the audit found "
+            yield Caveat("bad", claim + "that work which has nothing to do with the task passes.")
+        found = f"The audit found {plural(len(faults), 'fault')}:"
         yield (
             Caveat("doubt", found, codes) if codes else Caveat("fine", "The audit has no finding.")
         )
@@ -261,37 +252,3 @@ def _of_decisions(bundle: StoredBundle, summary: Summary) -> Iterator[Caveat]:
     if (corrected := correction(bundle)) and corrected["score"] is not None:
         level: Level = "doubt" if corrected["disagreements"] else "note"
         yield Caveat(level, correction_text(corrected), beside_score=True)
-
-
-def _of_the_score(summary: Summary) -> Iterator[Caveat]:
-    counts, metrics, score = summary["counts"], summary["metrics"], summary["score"]
-    least, most = summary["interval"] or (0, 0)
-    if (width := most - least) > _WIDE:
-        tasks = plural(summary["tasks"], "task")
-        yield Caveat("doubt", f"With {tasks} the score is rough: its interval is {width:.2f} wide.")
-    if counts["unscored"]:
-        claim = f"{plural(counts['unscored'], 'trial')} went unscored."
-        if summary["bounds"]:
-            low, high = map(share, summary["bounds"])
-            claim += f" Counted, they would put the score between {low} and {high}."
-        yield Caveat("doubt", claim)
-    for each in wording(summary):
-        level: Level = "doubt" if summary["wording"]["failed"] else "note"
-        yield Caveat(level, f"{each[0].upper()}{each[1:]}.")
-    for each in overridden(summary):
-        yield Caveat("doubt", "The contract's settings applied, though", each)
-    if throttled := metrics.get("throttled_requests"):
-        claim = f"The route throttled {plural(throttled, 'request')}. Trials lost "
-        yield Caveat("note", claim + f"{metrics['throttled_s']:,.1f} s, and none was charged.")
-    if counts["unsupported"]:
-        count = plural(counts["unsupported"], "trial")
-        yield Caveat("doubt", f"The score leaves out {count} that the route cannot carry.")
-    others = {
-        "With no retries": metrics["score_without_retries"],
-        "With route failures left out": metrics["score_without_route_failures"],
-    }
-    for how, value in others.items():
-        if value not in (None, score):
-            yield Caveat("note", f"{how}, the score would be {share(value)}.")
-    if score is not None and all(value == score for value in others.values()):
-        yield Caveat("fine", "No retry or route failure moved the score.")

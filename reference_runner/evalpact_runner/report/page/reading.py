@@ -1,7 +1,9 @@
 """What a page shows of one trial: its row in a table, and its story."""
 
+import fcntl
 import json
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,22 +12,24 @@ from attrs import evolve
 
 from evalpact.contract.load import load_stored
 from evalpact.contract.schema.nodes import member
-from evalpact.contract.types import Gold
+from evalpact.contract.types import Contract, Gold, Task
 from evalpact.errors import InputError
 from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact.rig.reference import answer_text
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.reader import StoredBundle
-from evalpact_runner.report.page.caveats import explained, on_page
+from evalpact_runner.report.page.caveats import explained
 from evalpact_runner.report.page.pool import Pool
-from evalpact_runner.report.story import Entry, Later, story
-from evalpact_runner.report.text import share
+from evalpact_runner.report.story import Entry, Later, story, transcript
+from evalpact_runner.report.text import both_ends, share
 from evalpact_runner.results import CheckResult, Trial
 from evalpact_runner.stats.credit import credit_of
 
 _CELL = 160
 _DETAIL = 240
+_QUESTIONS = 1_500_000
+"""The characters that all of a page's questions share."""
 _WHOLE = frozenset({None, 0, 1})
 
 
@@ -40,21 +44,31 @@ class Row(NamedTuple):
     gold: str
     detail: str
     tags: tuple[str, ...]
+    question: str
 
     def packed(self, pool: Pool) -> list[int]:
         """In the order that `trialOf` reads, in story.js."""
-        kind = _kind(self.outcome, self.component, self.cause)
-        values = (self.task, kind, self.credit, self.answer, self.gold, self.detail, self.tags)
-        return [self.trial, *map(pool.add, values)]
+        said = (self.credit, self.answer, self.gold, self.detail, self.tags, self.question)
+        return [self.trial, *map(pool.add, (self.task, self.kind, *said))]
+
+    @property
+    def kind(self) -> Json:
+        return _kind(self.outcome, self.component, self.cause)
 
 
 class Reading:
     """A bundle, with what its trials' rows and stories share."""
 
-    def __init__(self, bundle: StoredBundle, gold: Mapping[str, Gold] | None = None) -> None:
-        """Unless `gold` is given, it is read from the bundle's own task file."""
-        if gold is not None:
-            self._golds = gold
+    def __init__(
+        self,
+        bundle: StoredBundle,
+        gold: Mapping[str, Gold] | None = None,
+        task: Callable[[str], Task] | None = None,
+    ) -> None:
+        """`task` gives a task by its id. What is not given is read from the bundle's task file."""
+        self._given_gold, self._given_task = gold, task
+        tasks = max(1, bundle.plan.planned // bundle.plan.trials)
+        self._question_room = max(_CELL, _QUESTIONS // tasks)
         self.bundle = bundle
         self.why_no_gold = ""
         self._later = Later(bundle)
@@ -72,7 +86,32 @@ class Reading:
             _start(self._gold(trial), _CELL),
             _start(trial.detail, _DETAIL),
             trial.tags,
+            both_ends(self.question(trial), self._question_room),
         )
+
+    def question(self, trial: Trial) -> str:
+        """The task's prompt. Empty if the bundle does not hold it."""
+        if self._given_task:
+            return self._given_task(trial.task).prompt
+        if self._contract:
+            return (
+                self._contract.task(trial.task).prompt if trial.task in self._contract.gold else ""
+            )
+        if not self.bundle.has_transcripts:
+            return ""
+        entries = transcript(self.bundle.records.trace_of(trial.task, trial.trial))
+        return next((each.text for each in entries if each.kind == "user"), "")
+
+    def is_running(self) -> bool:
+        """Whether a process holds the lock that the bundle's writer takes."""
+        descriptor = os.open(self.bundle.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(descriptor)
+        return False
 
     def story(self, trial: Trial) -> list[Entry]:
         """Whole, and with why it ended as it did at the start."""
@@ -94,20 +133,26 @@ class Reading:
         gold = self._golds.get(trial.task)
         return "\n".join(_gold_lines(gold)) if gold else ""
 
-    @cached_property
+    @property
     def _golds(self) -> Mapping[str, Gold]:
+        if self._given_gold is not None:
+            return self._given_gold
+        return self._contract.gold if self._contract else {}
+
+    @cached_property
+    def _contract(self) -> Contract | None:
         if not self.bundle.contract:
-            return {}
+            return None
         try:
-            return load_stored(self.bundle.contract, self.bundle.folder / layout.INPUTS).gold
+            return load_stored(self.bundle.contract, self.bundle.folder / layout.INPUTS)
         except InputError as error:  # As when the tasks need an extra that is not installed.
             self.why_no_gold = error.message
-            return {}
+            return None
 
 
 @cache
 def _kind(outcome: str, component: str | None, cause: str | None) -> Json:
-    advice = on_page(" ".join(explained(cause))) if cause else ""
+    advice = " ".join(explained(cause)) if cause else ""
     return {"outcome": outcome, "component": component, "cause": cause, "advice": advice}
 
 

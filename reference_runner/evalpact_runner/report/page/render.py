@@ -2,21 +2,24 @@
 
 import base64
 import hashlib
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from attrs import frozen
 
 from evalpact.diagnostics import audit_findings
 from evalpact.phrases import plural
 from evalpact.resources import Json
+from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.review import correction
 from evalpact_runner.report import audit_text, comparison_text, text
-from evalpact_runner.report.page import caveats, figures, trials
+from evalpact_runner.report.page import caveats, figures, standings, trials
 from evalpact_runner.report.page.flips import Flips
 from evalpact_runner.report.page.reading import Reading
 from evalpact_runner.report.printable import printable
@@ -91,7 +94,8 @@ def reported(
         withheld=caveats.withheld_because(summary),
         caveats=[each for each in caveats.caveats(bundle, summary) if not each.beside_score],
         corrected=correction(bundle),
-        blame=caveats.component_shares(summary),
+        blamed=caveats.blamed(summary),
+        is_running=bool(served and counts["pending"] and reading.is_running()),
         warning=caveats.suspect(bundle),
         components=caveats.by_component(summary["failures"]),
         layers=caveats.layers(bundle),
@@ -99,18 +103,31 @@ def reported(
     )
 
 
-def comparison_page(comparison: Comparison, paths: Sequence[Path]) -> str:
-    """`paths` are the systems' bundles, in their order."""
+def comparison_page(comparison: Comparison, paths: Sequence[Path], at: Path | None = None) -> str:
+    """`paths` are the systems' bundles, in their order. `at` is where the page will be written."""
     with ExitStack() as stack:
         readings = [Reading(stack.enter_context(open_bundle(path))) for path in paths]
-        return compared(comparison, readings)
+        return compared(comparison, readings, reports=[_report_of(path, at) for path in paths])
+
+
+def _report_of(bundle: Path, page: Path | None) -> str | None:
+    """The address of a bundle's report, as seen from the page. A zip has none."""
+    report = (bundle / layout.PAGE).resolve()
+    if not report.is_file():
+        return None
+    if page is None:
+        return report.as_uri()
+    return quote(os.fsencode(os.path.relpath(report, page.resolve().parent)))
 
 
 def compared(
-    comparison: Comparison, readings: Sequence[Reading], served: Served | None = None
+    comparison: Comparison,
+    readings: Sequence[Reading],
+    served: Served | None = None,
+    reports: Sequence[str | None] = (),
 ) -> str:
     flips = Flips(comparison, readings)
-    data, listed = flips.table()
+    data, listed = flips.table(reports)
     stories, told = (None, listed) if served else flips.stories()
     return _page(
         "comparison.html",
@@ -124,6 +141,7 @@ def compared(
         has_transcripts=any(each.bundle.has_transcripts for each in readings),
         floors=[each.bundle.audit and each.bundle.audit["floor"] for each in readings],
         facets=flips.facets(),
+        best=standings.best(comparison),
         pair_key=flips.pair_key,
         **comparison,
     )
@@ -185,7 +203,12 @@ def _environment() -> "jinja2.Environment":
         "count": "{:,}".format,
         "percent": lambda part: f"{100 * part:.2f}%",
         "explained": caveats.explained,
-        "on_page": caveats.on_page,
+        "ends": lambda words, length: printable(text.both_ends(words, length)),
+        "clipped": lambda line, length: printable(line[:length] + ("…" if line[length:] else "")),
+        "failure_names": text.failure_names,
+        "route_failures": standings.route_failures,
+        "is_moved_by_routes": standings.is_moved_by_routes,
+        "linked_losses": standings.linked_losses,
         "gate_words": caveats.gate_words,
     }
     return environment

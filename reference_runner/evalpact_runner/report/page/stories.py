@@ -52,9 +52,9 @@ class Stories:
         return self._pool.document(told=self._told)
 
 
-def listed(entry: Entry) -> tuple[str, str, str, int | None]:
+def listed(entry: Entry) -> tuple[str, str, str, int | None, str]:
     """In the order that `entryOf` reads, in story.js."""
-    return entry.kind, entry.title, entry.text, entry.step
+    return entry.kind, entry.title, entry.text, entry.step, entry.calls
 
 
 def _within(whole: list[Entry], room: int) -> list[Entry]:

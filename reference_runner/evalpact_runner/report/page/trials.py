@@ -20,7 +20,7 @@ PASSES = 300
 PASS_BYTES = 300_000
 """For the stories of passes."""
 _EARLY_PASSES = 5
-_TAGS = 1_000
+TAGS = 1_000
 _SERIAL = re.compile(r"\b\w*\d\w*")
 
 Facet = tuple[str, str, list[tuple[str, str]]]
@@ -35,6 +35,9 @@ class Ranked:
     repeats: list[Row]
     """Failures that only say again what one in `distinct` does."""
     passes: list[Row]
+    """Those of tasks that also failed come first."""
+    contrasts: list[Row]
+    """One of those for each such task."""
 
     def __iter__(self) -> Iterator[Row]:
         return islice(chain(self.distinct, self.repeats, self.passes), ROWS)
@@ -68,7 +71,11 @@ class Ranking:
             _in_turn(rows for (is_repeat, _), rows in groups.items() if is_repeat == wanted)
             for wanted in (False, True)
         )
-        return Ranked([*rows, *distinct], list(repeats), passes)
+        failures, again = [*rows, *distinct], list(repeats)
+        failed = {row.task for row in chain(failures, again) if row.cause}
+        passes.sort(key=lambda row: row.task not in failed)
+        contrasts = {row.task: row for row in reversed(passes) if row.task in failed}
+        return Ranked(failures, again, passes, list(reversed(contrasts.values())))
 
 
 def _gist(trial: Trial) -> int:
@@ -98,22 +105,22 @@ def facets(summary: Summary) -> list[Facet]:
     for each in summary["failures"]:
         components[each["component"]] += each["count"]
         causes[each["cause"]] += each["count"]
-    tags = [(tag, tag) for tag in sorted(summary["tags"])[:_TAGS]]
+    tags = [(tag, tag) for tag in sorted(summary["tags"])[:TAGS]]
     return [
-        ("component", "Any component", counted(components)),
-        ("cause", "Any cause", counted(causes)),
+        ("component", "Any component", _commonest_first(components)),
+        ("cause", "Any cause", _commonest_first(causes)),
         ("tag", "Any tag", tags),
     ]
 
 
-def counted(counts: Counter[str]) -> list[tuple[str, str]]:
-    return [(name, f"{name} ({count:,})") for name, count in counts.most_common()]
+def _commonest_first(counts: Counter[str]) -> list[tuple[str, str]]:
+    return [(name, name) for name, _ in counts.most_common()]
 
 
 def stories_of(reading: Reading, rows: Ranked) -> Stories:
     stories = Stories([reading], len(rows.distinct))
-    # A few passes come before the repeats, since a failure is easier to read beside a success.
-    for row in chain(rows.distinct, rows.passes[:_EARLY_PASSES], rows.repeats):
+    # Some passes come before the repeats, since a failure is easier to read beside a success.
+    for row in chain(rows.distinct, rows.contrasts, rows.passes[:_EARLY_PASSES], rows.repeats):
         if stories.is_full:
             return stories
         stories.add(0, row)
@@ -149,7 +156,18 @@ def _passes(record: Json, wanted: Mapping[str, str]) -> bool:
 
 
 def _says(reading: Reading, record: Json, words: list[str]) -> bool:
-    row = reading.row(Trial.from_json(record))
-    texts = (row.task, row.cause, row.answer, row.gold, row.detail, *row.tags)
+    if len(words) > 1 and re.fullmatch(r"#\d+", words[-1]):
+        return f"{record['task']} #{record['trial']}".lower().split() == words
+    trial = Trial.from_json(record)
+    row = reading.row(trial)
+    texts = (
+        row.task,
+        reading.question(trial),
+        row.cause,
+        row.answer,
+        row.gold,
+        row.detail,
+        *row.tags,
+    )
     said = "\n".join(filter(None, texts)).lower()
     return all(word in said for word in words)
