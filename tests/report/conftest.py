@@ -1,6 +1,7 @@
 """A few bundles with their pages, and Chromium to open them."""
 
 import csv
+import json
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tests.support.programs import program
 from tests.support.servers import script, scripted_route
 
 LONG = "w" * 300
+SUITE = "suite." + "a-long-name." * 8
 AGENT = """import json, os, sys, urllib.request
 
 def send(messages):
@@ -36,7 +38,7 @@ CHECK = """from evalpact.rig import Verdict
 def check(case):
     lines = [{"text": f"line {n} differs {'.' * 90} end {n}"} for n in range(300)]
     right = case.work.is_reference or None
-    return right or Verdict("check.failed", "it differs", share=0.5, data=lines)
+    return right or Verdict("wrong-lines", "it differs", share=0.5, data=lines)
 """
 
 
@@ -74,7 +76,41 @@ def quiz(folder):
         for n, tag in enumerate(["odd", "even"] * 15, 1)
     ]
     tables = {"tasks": tasks, "grader": {"checks": [{"kind": "number"}]}, "budget": {"retries": 0}}
+    ran(folder / "better", lambda body: (n := asked(body)) and f"The answer is {n}.", **tables)
     return ran(folder / "good", good, "--audit", **tables), ran(folder / "broken", broken, **tables)
+
+
+def long_run(out, opening, spacing, order):
+    """Runs of this word step 1 and lay out their JSON in their own ways, and part at step 3."""
+
+    def play(body):
+        prompt = next(m["content"] for m in body["messages"] if m["role"] == "user")
+        if "Hold it" not in str(prompt):
+            return None
+        step = sum(message["role"] == "assistant" for message in body["messages"])
+        if step == 3:
+            return "".join(f"Thought {n}\n" for n in range(60)) + f"Done: {prompt[-1]}"
+        name, arguments = "get_order", {"order_id": 16}
+        if step == 2:
+            name, arguments = "set_status", {"order_id": order, "status": "on_hold"}
+        function = {"name": name, "arguments": json.dumps(arguments, indent=spacing)}
+        calls = [{"id": f"c{step}", "type": "function", "function": function}]
+        message = {"role": "assistant", "content": "" if step else opening, "tool_calls": calls}
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
+        usage = {"prompt_tokens": 50, "completion_tokens": 5}
+        return web.json_response({"model": body["model"], "choices": [choice], "usage": usage})
+
+    sql = "UPDATE orders SET status = 'on_hold' WHERE id = 16"
+    tasks = [{"id": SUITE + end, "prompt": f"Hold it {end}", "gold": {"sql": sql}} for end in "xy"]
+    with scripted_route(play) as route:
+        settings = (
+            "--set",
+            f"route.base_url={toml(route.url)}",
+            "--set",
+            f"spec.tasks={toml(tasks)}",
+        )
+        call("run", ROOT / "tests/examples/orders/contract.toml", "--out", out, *settings)
+    return out
 
 
 def outside(folder):
@@ -104,9 +140,22 @@ def pages(tmp_path_factory):
     mended = imported(folder / f"<b>{LONG[:200]}", [(name, 0, 1, name) for name, *_ in odd])
     good, broken = quiz(folder)
     compared = {"pair": (first, second), "many": (first, second, names, mended)}
+    compared["three"] = (good, folder / "better", broken)
+    compared["long"] = (
+        long_run(folder / "long-a", "Let me look.", None, 17),
+        long_run(folder / "long-b", "I will check.", 2, 16),
+    )
+    compared["long-runs"] = [
+        imported(
+            folder / f"{'nightly-' * 25}{n}", [(f"t{k}", 0, int(k == n), "") for k in range(3)]
+        )
+        for n in range(3)
+    ]
     for name, bundles in (compared | {"flips": (good, broken)}).items():
         call("compare", *bundles, "--html", folder / f"{name}.html")
     call("audit", folder / "good.in", "--html", folder / "audit.html", status=1)
+    lenient = ("--set", 'grader.checks=[{kind = "regex", pattern = "."}]')
+    call("audit", folder / "good.in", *lenient, "--html", folder / "lenient.html", status=1)
     call("export", first, "--public", "--out", folder / "public")
     log = ROOT / "tests/interchange/inspect_logs/stopped.eval"
     call("import", "inspect", log, "--out", folder / "incomplete", status=4)
@@ -135,8 +184,13 @@ def visit(browser):
         page = browser.new_page(
             viewport={"width": width, "height": 800}, offline=is_file, **options
         )
+
+        def is_expected(request):
+            is_report = request.is_navigation_request() and request.url.startswith("file:")
+            return request.url.startswith(url) or is_report
+
         page.set_default_timeout(15_000)
-        page.on("request", lambda r: r.url.startswith(url) or trouble.append(r.url))
+        page.on("request", lambda r: is_expected(r) or trouble.append(r.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))
         page.goto(url + fragment)

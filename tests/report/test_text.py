@@ -52,6 +52,13 @@ def test_many_trials_tags_and_submissions_stay_short():
     assert "  and 38 more: see --json" in lines
 
 
+def test_a_checks_own_names_follow_their_cause():
+    records = trials([0, 0])
+    summary = summarise(records, plan_for(records))
+    summary["failures"][0]["names"] = {"too\nrude": 2}
+    assert summary_text(summary).splitlines()[2] == "     the check calls them: too rude (2)"
+
+
 def test_a_name_cannot_forge_a_line():
     records = [trial("a\nscore 1.00", 0, tags=("b\nscore 1.00",))]
     gates = (Gate(metric="score", tag="b\nscore 1.00", min=0),)

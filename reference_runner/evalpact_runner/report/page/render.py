@@ -126,6 +126,8 @@ def compared(
     served: Served | None = None,
     reports: Sequence[str | None] = (),
 ) -> str:
+    if served:
+        reports = [path for path, _ in served.pages[-len(readings) :]]
     flips = Flips(comparison, readings)
     data, listed = flips.table(reports)
     stories, told = (None, listed) if served else flips.stories()

@@ -147,7 +147,7 @@ function* transcripts(names, stories) {
 }
 
 function reportLink(run, trial) {
-  const path = served ? runPath(run) : data.reports[run];
+  const path = data.reports[run];
   const anchor = make("a", "small", "Open in the run’s report");
   anchor.href = path + hashOf({ task: trial.task, trial: trial.number, via: "comparison" });
   return path && make("p", "", anchor);

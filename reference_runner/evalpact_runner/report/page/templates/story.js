@@ -18,13 +18,10 @@ const entryOf = ([kind, title, text, step, calls]) => ({ kind, title, text, step
 const nameOf = (trial) => `${trial.task} #${trial.number}`;
 const wordsOf = (t) => [nameOf(t), t.question, t.cause, t.answer, t.gold, t.detail, ...t.tags].join("\n").toLowerCase();
 
-// From a served comparison to one of its runs.
-const runPath = (run) => `${run + 1}/`;
-
 // Gives { trial, entries }. The entries are null if the page leaves them out.
 async function told(run, trial) {
   if (served) {
-    const path = (data.names ? runPath(run) : byId("main").dataset.path) + "trial";
+    const path = (data.reports?.[run] ?? byId("main").dataset.path) + "trial";
     const found = await ask(path, { task: trial.task, trial: trial.number });
     return found && { trial: trialOf(found.rows[0], found.values), entries: found.entries.map(entryOf) };
   }
