@@ -102,6 +102,7 @@ def long_run(out, opening, spacing, order):
 
     sql = "UPDATE orders SET status = 'on_hold' WHERE id = 16"
     tasks = [{"id": SUITE + end, "prompt": f"Hold it {end}", "gold": {"sql": sql}} for end in "xy"]
+    steps = ("--set", "budget.max_steps=6")
     with scripted_route(play) as route:
         settings = (
             "--set",
@@ -109,7 +110,7 @@ def long_run(out, opening, spacing, order):
             "--set",
             f"spec.tasks={toml(tasks)}",
         )
-        call("run", ROOT / "tests/examples/orders/contract.toml", "--out", out, *settings)
+        call("run", ROOT / "tests/examples/orders/contract.toml", "--out", out, *settings, *steps)
     return out
 
 

@@ -17,11 +17,13 @@ pytestmark = pytest.mark.xdist_group("chromium")
 
 def test_the_audit_gives_one_diagnosis_the_check_and_a_line_to_paste(visit, pages):
     page = visit(pages["lenient"])
-    assert page.locator(".fault h2").all_inner_texts() == ["Check regex passes wrong work"]
+    check, cue = page.locator(".fault h2").all_inner_texts()
+    assert check == "Check regex passes wrong work"
+    assert "the last number of the prompt is right in 30 of 30" in cue  # As it truly is.
     assert words(page, ".check") == 'The check at grader.checks[0] kind = "regex" pattern = "."'
     assert words(page, ".fix pre") == 'kind = "number"'
     assert "Scores mean nothing on 30 tasks" in words(page, ".answer")
-    assert "balance" not in page.content()
+    assert "To always answer" not in page.content()
 
 
 def test_one_back_returns_to_the_list_however_often_next_was_pressed(visit, pages):

@@ -10,6 +10,7 @@ from evalpact_runner.report.page import trials
 from evalpact_runner.report.page.pool import Pool
 from evalpact_runner.report.page.reading import Reading, Row
 from evalpact_runner.report.page.stories import Stories
+from evalpact_runner.report.text import both_ends
 from evalpact_runner.results import Trial
 from evalpact_runner.shapes import Comparison, FlippedTask, Pair
 
@@ -88,7 +89,7 @@ class Flips:
     def facets(self) -> list[trials.Facet]:
         """The first pair with a flip is the one that the list shows by itself."""
         places = list(dict.fromkeys(flip.pair for flip in self._flips))
-        pairs = [(str(n), "{first} → {second}".format(**self._pairs[n])) for n in places]
+        pairs = [(str(n), _label(self._pairs[n])) for n in places]
         causes = sorted({flip.task["cause"] for flip in self._flips if "cause" in flip.task})
         tags = sorted(
             {t for rows in self._rows.values() for row in rows.values() for t in row.tags}
@@ -123,6 +124,10 @@ class Flips:
 
     def _sides(self, flip: Flip) -> list[tuple[int, Row]]:
         return [(run, self._rows[run][key]) for run, key in flip.wanted]
+
+
+def _label(pair: Pair) -> str:
+    return f"{both_ends(pair['first'], 60)} → {both_ends(pair['second'], 60)}"
 
 
 def _flips(pairs: list[Pair], names: list[str]) -> Iterator[Flip]:
