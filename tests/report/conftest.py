@@ -97,12 +97,11 @@ def long_run(out, opening, spacing, order):
         calls = [{"id": f"c{step}", "type": "function", "function": function}]
         message = {"role": "assistant", "content": "" if step else opening, "tool_calls": calls}
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
-        usage = {"prompt_tokens": 50, "completion_tokens": 5}
+        usage = {"prompt_tokens": len(json.dumps(body)) // 3, "completion_tokens": 5}
         return web.json_response({"model": body["model"], "choices": [choice], "usage": usage})
 
     sql = "UPDATE orders SET status = 'on_hold' WHERE id = 16"
     tasks = [{"id": SUITE + end, "prompt": f"Hold it {end}", "gold": {"sql": sql}} for end in "xy"]
-    steps = ("--set", "budget.max_steps=6")
     with scripted_route(play) as route:
         settings = (
             "--set",
@@ -110,7 +109,7 @@ def long_run(out, opening, spacing, order):
             "--set",
             f"spec.tasks={toml(tasks)}",
         )
-        call("run", ROOT / "tests/examples/orders/contract.toml", "--out", out, *settings, *steps)
+        call("run", ROOT / "tests/examples/orders/contract.toml", "--out", out, *settings)
     return out
 
 

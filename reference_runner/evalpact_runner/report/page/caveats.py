@@ -188,7 +188,7 @@ def of_audit(bundle: StoredBundle) -> Iterator[Caveat]:
         strategy = f"({audit['floor_strategy']})" if audit["floor"] else ""
         yield Caveat("note", claim, strategy, beside_score=True)
         codes = ", ".join(dict.fromkeys(each["code"] for each in audit["findings"]))
-        faults = audit.get("faults", audit["findings"])
+        faults = audit["faults" if "faults" in audit else "findings"]
         if void := max((each.get("meaningless", 0) for each in faults), default=0):
             claim = f"The score means nothing on {plural(void, 'task')}, where the audit found "
             yield Caveat("bad", claim + "that work which has nothing to do with the task passes.")

@@ -1,8 +1,6 @@
 """What a page shows of one trial: its row in a table, and its story."""
 
-import fcntl
 import json
-import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from operator import attrgetter
@@ -102,17 +100,6 @@ class Reading:
         entries = transcript(self.bundle.records.trace_of(trial.task, trial.trial))
         return next((each.text for each in entries if each.kind == "user"), "")
 
-    def is_running(self) -> bool:
-        """Whether a process holds the lock that the bundle's writer takes."""
-        descriptor = os.open(self.bundle.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(descriptor)
-        return False
-
     def story(self, trial: Trial) -> list[Entry]:
         """Whole, and with why it ended as it did at the start."""
         bundle, reader = self.bundle, _reader(trial)
@@ -146,7 +133,7 @@ class Reading:
         try:
             return load_stored(self.bundle.contract, self.bundle.folder / layout.INPUTS)
         except InputError as error:  # As when the tasks need an extra that is not installed.
-            self.why_no_gold = error.message
+            self.why_no_gold = error.message if self._given_gold is None else ""
             return None
 
 

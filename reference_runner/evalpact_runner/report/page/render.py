@@ -16,6 +16,7 @@ from evalpact.diagnostics import audit_findings
 from evalpact.phrases import plural
 from evalpact.resources import Json
 from evalpact_runner.bundle import layout
+from evalpact_runner.bundle.activity import is_being_written
 from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.review import correction
 from evalpact_runner.report import audit_text, comparison_text, text
@@ -95,7 +96,7 @@ def reported(
         caveats=[each for each in caveats.caveats(bundle, summary) if not each.beside_score],
         corrected=correction(bundle),
         blamed=caveats.blamed(summary),
-        is_running=bool(served and counts["pending"] and reading.is_running()),
+        is_running=bool(served and counts["pending"] and is_being_written(bundle.folder)),
         warning=caveats.suspect(bundle),
         components=caveats.by_component(summary["failures"]),
         layers=caveats.layers(bundle),
