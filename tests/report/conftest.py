@@ -80,6 +80,30 @@ def quiz(folder):
     return ran(folder / "good", good, "--audit", **tables), ran(folder / "broken", broken, **tables)
 
 
+def pull_request(folder):
+    """It edits the prompt and four tasks, and breaks the tag `odd`."""
+    tasks = [
+        {"id": f"q{n}", "prompt": f"Question {n}: say it.", "gold": {"answer": n}, "tags": [tag]}
+        for n, tag in enumerate(["odd", "even"] * 16, 1)
+    ]
+    changed = [tasks[0] | {"id": "one"}, tasks[1] | {"prompt": "Question 2: again."}]
+    grader = {"checks": [{"kind": "number"}]}
+    main = ran(
+        folder / "main",
+        lambda body: (n := asked(body)) and str(n),
+        tasks=tasks[:-1],
+        scaffold={"system": "Be kind.\nBe exact."},
+        grader=grader,
+    )
+    return main, ran(
+        folder / "pr",
+        lambda body: (n := asked(body)) and str(n + n % 2),
+        tasks=[*changed, *tasks[3:]],
+        scaffold={"system": f"Be kind.\n{MARKUP}"},
+        grader=grader,
+    )
+
+
 def long_run(out, opening, spacing, order):
     """Runs of this word step 1 and lay out their JSON in their own ways, and part at step 3."""
 
@@ -97,7 +121,7 @@ def long_run(out, opening, spacing, order):
         calls = [{"id": f"c{step}", "type": "function", "function": function}]
         message = {"role": "assistant", "content": "" if step else opening, "tool_calls": calls}
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
-        usage = {"prompt_tokens": len(json.dumps(body)) // 3, "completion_tokens": 5}
+        usage = {"prompt_tokens": len(json.dumps(body)), "completion_tokens": 5}
         return web.json_response({"model": body["model"], "choices": [choice], "usage": usage})
 
     sql = "UPDATE orders SET status = 'on_hold' WHERE id = 16"
@@ -141,6 +165,7 @@ def pages(tmp_path_factory):
     good, broken = quiz(folder)
     compared = {"pair": (first, second), "many": (first, second, names, mended)}
     compared["three"] = (good, folder / "better", broken)
+    compared["change"] = pull_request(folder)
     compared["long"] = (
         long_run(folder / "long-a", "Let me look.", None, 17),
         long_run(folder / "long-b", "I will check.", 2, 16),
@@ -153,7 +178,6 @@ def pages(tmp_path_factory):
     ]
     for name, bundles in (compared | {"flips": (good, broken)}).items():
         call("compare", *bundles, "--html", folder / f"{name}.html")
-    call("audit", folder / "good.in", "--html", folder / "audit.html", status=1)
     lenient = ("--set", 'grader.checks=[{kind = "regex", pattern = "."}]')
     call("audit", folder / "good.in", *lenient, "--html", folder / "lenient.html", status=1)
     call("export", first, "--public", "--out", folder / "public")

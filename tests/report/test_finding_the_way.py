@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from evalpact_runner.report.page import stories
 from tests.report.conftest import SUITE
 from tests.report.test_reading import listed, rendered
-from tests.support.browser import viewed, words
+from tests.support.browser import MARKUP, viewed, words
 
 pytestmark = pytest.mark.xdist_group("chromium")
 
@@ -174,3 +174,23 @@ def test_a_cause_leads_to_the_pair_that_has_it(visit, pages):
     page.click("#clear")
     page.click("#verdict a:text('route.server-error')")
     assert words(page, "#shown") == "13 tasks"
+
+
+def test_each_tag_has_its_scores_its_difference_and_a_filter(visit, pages):
+    page = visit(pages["change"])
+    row = words(page, "#tags tbody tr")
+    assert row.startswith("odd 1.00 → 0.00 on 15 tasks −1.00 [−1.00, −0.") and row.endswith("fell")
+    page.click("#tags a:text('odd')")
+    assert (page.input_value("[name=tag]"), words(page, "#shown")) == ("odd", "15 tasks")
+    page.click("#tags a:text('even')")
+    assert listed(page) == []
+
+
+def test_what_a_change_did_to_the_tasks_and_the_prompt_is_shown(visit, pages):
+    page = visit(pages["change"])
+    rows = ("q2 edited 1.00 1.00", "q3 removed 1.00 – ", "q32 added – 1.00", "q1 → one")
+    assert all(row in words(page, "#changed") for row in rows)
+    assert words(page, "#edits .lost") == "-Be exact."
+    assert words(page, "#edits .added") == f"+{MARKUP}"
+    page.click(".failing a:text('one')")
+    assert words(page, "#trial-title") == "one: lost" and "Question 1:" in words(page, "#trial")

@@ -107,7 +107,7 @@ def test_a_public_export_lists_its_trials_and_gives_nothing_away(visit, pages):
     assert "on_hold" not in pages["public"].read_text()
 
 
-@pytest.mark.parametrize("name", ["run", "imported", "flips", "many", "audit"])
+@pytest.mark.parametrize("name", ["run", "imported", "change", "many", "lenient"])
 def test_a_page_fits_a_phone_and_is_legible_in_light_and_dark(visit, pages, name):
     page = visit(pages[name], width=360, has_touch=True)
 
@@ -120,7 +120,7 @@ def test_a_page_fits_a_phone_and_is_legible_in_light_and_dark(visit, pages, name
             assert page.evaluate(FAINTEST_TEXT) >= 4.5
 
     check("html")
-    if name != "audit":
+    if name != "lenient":
         page.tap("#rows a")
         check("dialog")
 

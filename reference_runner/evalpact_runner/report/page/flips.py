@@ -32,7 +32,8 @@ class Flip(NamedTuple):
     def wanted(self) -> Iterator[tuple[int, Wanted]]:
         cause = self.task.get("cause")
         causes = (None, cause) if self.change == "lost" else (cause, None)
-        return ((run, (self.task["task"], c)) for run, c in zip(self.runs, causes, strict=True))
+        ids = self.task.get("first_task", self.task["task"]), self.task["task"]
+        return zip(self.runs, zip(ids, causes, strict=True), strict=True)
 
 
 class Flips:

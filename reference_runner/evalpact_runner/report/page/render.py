@@ -19,7 +19,7 @@ from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.activity import is_being_written
 from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.review import correction
-from evalpact_runner.report import audit_text, comparison_text, text
+from evalpact_runner.report import audit_text, comparison_text, text, verdict_text
 from evalpact_runner.report.page import caveats, figures, standings, trials
 from evalpact_runner.report.page.flips import Flips
 from evalpact_runner.report.page.reading import Reading
@@ -208,6 +208,8 @@ def _environment() -> "jinja2.Environment":
         "explained": caveats.explained,
         "ends": lambda words, length: printable(text.both_ends(words, length)),
         "clipped": lambda line, length: printable(line[:length] + ("…" if line[length:] else "")),
+        "shown_diff": verdict_text.shown_diff,
+        "verdict_lines": verdict_text.verdict_lines,
         "failure_names": text.failure_names,
         "route_failures": standings.route_failures,
         "is_moved_by_routes": standings.is_moved_by_routes,

@@ -15,7 +15,7 @@ function sideOf([run, mean, row, others]) {
 
 const flips = data.flips.map(([pair, change, packed]) => {
   const sides = packed.map(sideOf);
-  return { pair, change, sides, task: sides[0].task, failed: sides[change === "lost" ? 1 : 0] };
+  return { pair, change, sides, task: sides[1].task, failed: sides[change === "lost" ? 1 : 0] };
 }).sort((a, b) => (a.change === "gained") - (b.change === "gained") || naturally(a.task, b.task));
 const usualPair = flips.reduce((least, flip) => Math.min(least, flip.pair), Infinity);
 
