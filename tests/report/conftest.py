@@ -121,8 +121,7 @@ def long_run(out, opening, spacing, order):
         calls = [{"id": f"c{step}", "type": "function", "function": function}]
         message = {"role": "assistant", "content": "" if step else opening, "tool_calls": calls}
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
-        usage = {"prompt_tokens": len(json.dumps(body)), "completion_tokens": 5}
-        return web.json_response({"model": body["model"], "choices": [choice], "usage": usage})
+        return web.json_response({"model": body["model"], "choices": [choice]})
 
     sql = "UPDATE orders SET status = 'on_hold' WHERE id = 16"
     tasks = [{"id": SUITE + end, "prompt": f"Hold it {end}", "gold": {"sql": sql}} for end in "xy"]
