@@ -3,7 +3,8 @@
     python -m tests.benchmarks.history [RUNS]
 
 The runs are copies of one with 100 tasks, each with an id and a time of its own. Every fifth is a
-zip. The clock runs from the start of the command to Chromium's first frame of the list.
+zip. The clock runs from the start of the command to Chromium's first frame of the page,
+which plots them all and lists the latest.
 """
 
 import json
@@ -50,7 +51,7 @@ def opening(browser, folder, runs):
                 page.evaluate(DRAWN)
                 wall = time.perf_counter() - began
                 cpu = sum(psutil.Process(process.pid).cpu_times()[:2])
-                assert page.locator(".history tbody tr").count() == runs
+                assert page.inner_text("h1").startswith(f"{runs:,} runs")
                 assert page.locator(".scores circle").count() == runs
             finally:
                 process.terminate()

@@ -111,6 +111,17 @@ def test_what_is_not_a_whole_run_is_labelled(visit, copy):
         page.goto("about:blank")
 
 
+def test_a_long_list_starts_with_the_latest_runs(visit, week, tmp_path):
+    for n in range(17):
+        shutil.copytree(week / "theirs", tmp_path / f"copy-{n:02}")
+    with viewed(tmp_path) as url:
+        page = visit(url)
+        expect(page.locator(".history tbody tr")).to_have_count(15)
+        page.click("text=Show all 17 runs")
+        expect(page.locator(".history tbody tr")).to_have_count(17)
+        page.goto("about:blank")
+
+
 def test_any_two_are_compared_with_the_earlier_first(visit, week):
     with viewed(week) as url:
         page = visit(url)

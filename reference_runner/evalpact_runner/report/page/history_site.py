@@ -32,6 +32,7 @@ from evalpact_runner.report.text import share, shortened
 
 _CHOSEN = re.compile(r"runs/([0-9a-f]{16}(?:-[0-9a-f]{16})?)/(.*)")
 _OPEN_SITES = 8
+_LATEST_RUNS = 15
 _TASKS_AT_ONCE = 200
 
 
@@ -51,7 +52,9 @@ class HistorySite:
         contracts = by_contract(listing.runs)
         if not path:
             plots = {name: _plot(name, steps, base) for name, steps in contracts.items()}
-            shown = {"contracts": contracts, "plots": plots, "tops": self._shelf.tops}
+            shown: dict[str, Any] = {"contracts": contracts, "plots": plots}
+            shown["tops"] = self._shelf.tops
+            shown["latest"] = len(listing.runs) if "all" in query else _LATEST_RUNS
             return _page("history.html", base, listing=listing, version=_version(listing), **shown)
         if (name := query.get("contract", "")) not in contracts:
             return NOT_FOUND

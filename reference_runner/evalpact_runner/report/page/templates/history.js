@@ -1,5 +1,5 @@
 "use strict";
-// Choosing two runs, unfolding a long list, and keeping up with the folder.
+// Choosing two runs, and keeping up with the folder.
 
 const byId = (id) => document.getElementById(id);
 let chosen = [];
@@ -42,11 +42,5 @@ if (byId("choice")) {
     showChoice();
   });
   watchFolder();
-}
-for (const button of document.querySelectorAll(".unfold")) {
-  button.onclick = () => {
-    for (const row of button.parentNode.querySelectorAll("tr[hidden]")) row.hidden = false;
-    button.remove();
-  };
 }
 addEventListener("pageshow", (event) => event.persisted && location.reload());
