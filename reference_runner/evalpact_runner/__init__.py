@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from evalpact_runner.api.resuming import resume
     from evalpact_runner.api.run_result import RunResult
     from evalpact_runner.api.running import run_contract, run_contract_async
+    from evalpact_runner.api.suite_result import Suite
+    from evalpact_runner.api.suites import run_suite
     from evalpact_runner.api.sweeping import Sweep, sweep
     from evalpact_runner.api.testing import task_tests
     from evalpact_runner.api.verifying import Verification, verify
@@ -47,6 +49,8 @@ _HOMES = {
     "evalpact_runner.api.resuming": ("resume",),
     "evalpact_runner.api.run_result": ("RunResult",),
     "evalpact_runner.api.running": ("run_contract", "run_contract_async"),
+    "evalpact_runner.api.suite_result": ("Suite",),
+    "evalpact_runner.api.suites": ("run_suite",),
     "evalpact_runner.api.sweeping": ("Sweep", "sweep"),
     "evalpact_runner.api.testing": ("task_tests",),
     "evalpact_runner.api.verifying": ("Verification", "verify"),
@@ -73,6 +77,7 @@ __all__ = [
     "Report",
     "Rerun",
     "RunResult",
+    "Suite",
     "Sweep",
     "Task",
     "Trial",
@@ -90,6 +95,7 @@ __all__ = [
     "resume",
     "run_contract",
     "run_contract_async",
+    "run_suite",
     "sweep",
     "task_tests",
     "verify",

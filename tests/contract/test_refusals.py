@@ -133,7 +133,7 @@ def test_words_get_a_judge_that_stays_when_the_model_changes(answer, flags, judg
     init([{"question": "What?", "answer": answer}], *SERVER, *flags)
     found = load("quiz", ["model.id=other"]).grader.judge
     assert (found and found.model.id) == judge
-    assert not found or found.model.temperature is None
+    assert not found or (found.model.temperature, found.model.temperature_optional) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,6 @@ from evalpact_runner.graders import _judge
 from evalpact_runner.run import recorded
 from evalpact_runner.stats import summary
 from evalpact_runner.trial import episode, grading, outcome
-from evalpact_runner.trial.client import ModelClient
 from evalpact_runner.trial.trace import ModelTrace, Trace
 from evalpact_runner.trial.user import User
 from tests.promises.frozen import edit, unpacked
@@ -202,8 +201,8 @@ def test_throttling_that_is_counted_another_way_makes_no_difference(monkeypatch,
         if failure.code != "route.rate-limit":
             real(caller, failure, wait)
 
-    real = ModelClient._retry
-    monkeypatch.setattr(ModelClient, "_retry", uncounted)
+    real = ModelTrace.retry
+    monkeypatch.setattr(ModelTrace, "retry", uncounted)
     found, _ = done("replay", unpacked("second-pass", tmp_path))
     assert found["differences"] == []
     assert "q1" not in [each["task"] for each in found["corrections"]]

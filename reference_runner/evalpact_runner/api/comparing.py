@@ -87,7 +87,7 @@ def compare(
     document = compare_systems(systems, margin)
     _require_shared_tasks(systems, document["pairs"], fail_on_regression or margin is not None)
     forms: list[tuple[FilePath | None, Callable[[], Iterable[str]]]] = [
-        (html, lambda: [comparison_page(document, paths)]),
+        (html, lambda: [comparison_page(document, paths, Path(html) if html else None)]),
         (junit, lambda: comparison_junit(document)),
         (markdown, lambda: comparison_markdown(document)),
     ]

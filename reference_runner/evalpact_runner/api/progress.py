@@ -23,6 +23,8 @@ class Status:
     def __init__(self) -> None:
         self.doing = ""
         """Empty while there is nothing to show."""
+        self.part = ""
+        """Which of several jobs it is."""
         self.done = self.total = 0
         self._lock = threading.Lock()
         self._drawn = False
@@ -84,7 +86,7 @@ class Status:
         filled = int(_BAR * share)
         bar = "#" * filled + "-" * (_BAR - filled) if what and with_bar else ""
         clock = f"{seconds // 60:.0f}:{int(seconds % 60):02}"
-        return printable("  ".join(filter(None, (self.doing, bar, what, clock))))
+        return printable("  ".join(filter(None, (self.part, self.doing, bar, what, clock))))
 
 
 def _notebook_line() -> Callable[[str], None] | None:

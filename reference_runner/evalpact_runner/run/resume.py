@@ -1,6 +1,7 @@
 """Going on with a run: pending trials, unscored ones, or a second pass at route failures."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 
@@ -60,6 +61,8 @@ class ResumeOptions:
     overrides: Sequence[str] = ()
     second_pass: bool = False
     trust: bool = False
+    contract: Contract | None = None
+    """The user's own copy, to go on with in place of the bundle's."""
 
 
 async def resume(
@@ -71,28 +74,45 @@ async def resume(
         if finish_swap(folder):
             bundle = StoredBundle(folder)
         bundle.require_intact(allow_unsealed=True)
-        with bundle.loaded_contract(asked.overrides) as contract:
+        own = asked.contract
+        with nullcontext(own) if own else bundle.loaded_contract(asked.overrides) as contract:
             _require_unchanged(bundle, contract)
-            require_trust(
-                bundle, contract.resolved, live=tuple(contract.endpoints), trust=asked.trust
-            )
+            if own is None:
+                live = tuple(contract.endpoints)
+                require_trust(bundle, contract.resolved, live=live, trust=asked.trust)
             writer.encoder = encoder_for(contract)
             return await _Resumer(bundle, contract, writer, asked, progress or Progress()).go()
 
 
+def differences(bundle: StoredBundle, contract: Contract) -> list[str]:
+    """The components that have another digest or, if none has, the other keys that changed."""
+    return _other_digests(bundle, contract) or _other_keys(bundle, contract)
+
+
+def _other_digests(bundle: StoredBundle, contract: Contract) -> list[str]:
+    return [name for name, digest in contract.digests.items() if bundle.digests[name] != digest]
+
+
+def _other_keys(bundle: StoredBundle, contract: Contract) -> list[str]:
+    return [
+        key
+        for key in _STATED
+        if member(bundle.contract, *key.split(".")) != member(contract.resolved, *key.split("."))
+    ]
+
+
 def _require_unchanged(bundle: StoredBundle, contract: Contract) -> None:
-    if changed := [c for c, digest in contract.digests.items() if bundle.digests[c] != digest]:
+    if changed := _other_digests(bundle, contract):
         raise InputError(
             f"the contract's {' and '.join(changed)} changed since {bundle.name} was started",
             "undo the change, or start a new run: one bundle holds one contract",
         )
-    for key in _STATED:
-        if member(bundle.contract, *key.split(".")) != member(contract.resolved, *key.split(".")):
-            raise InputError(
-                f"the contract's {key} changed, and {bundle.name} would go on stating the old one",
-                "set only a loopback port, a key variable or a run-wide limit. "
-                "To change a gate, use evalpact regrade",
-            )
+    if keys := _other_keys(bundle, contract):
+        raise InputError(
+            f"the contract's {keys[0]} changed, and {bundle.name} would go on stating the old one",
+            "set only a loopback port, a key variable or a run-wide limit. "
+            "To change a gate, use evalpact regrade",
+        )
 
 
 def _going_on(bundle: StoredBundle, contract: Contract) -> Contract:

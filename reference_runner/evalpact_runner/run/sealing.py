@@ -18,7 +18,7 @@ class Sealer:
 
     def __init__(self, writer: Writer, contract: Contract) -> None:
         self._writer, self._bundle = writer, StoredBundle(writer.folder)
-        self._reading = Reading(self._bundle, contract.gold)
+        self._reading = Reading(self._bundle, contract.gold, contract.task)
         self._tally = Tally(self._bundle.plan, self._bundle.places)
         self._ranking = Ranking(self._reading)
         self._waiting: list[Trial] = []

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import tomli
 import tomli_w
 
 from evalpact import load
@@ -46,7 +47,7 @@ def write(suite: str, source: Path, found: Import, out: Path) -> str:
             for name, content in files.items():
                 _put(Path(staging, name), content)
             for domain in found.domains:
-                load(Path(staging, f"{domain.name}.toml"))
+                _waive_warnings(Path(staging, f"{domain.name}.toml"))
             for path in Path(staging).iterdir():
                 path.rename(out / path.name)
     finally:
@@ -63,6 +64,16 @@ def _contract(suite: str, version: str, domain: Domain, found: Import) -> Json:
         "spec": tables["spec"] | {"source": f"{suite} {version}", "tasks": f"{domain.name}.jsonl"},
         "grader": grader | {"not_checked": [*found.differences, *grader.get("not_checked", [])]},
     }
+
+
+def _waive_warnings(path: Path) -> None:
+    """Load a contract, and waive the warnings about its tasks, which its user did not write."""
+    codes = {each.code for each in load(path).warnings if each.key.startswith("spec.tasks")}
+    if codes:
+        tables = tomli.loads(path.read_text(encoding="utf-8"))
+        added = [{"code": code, "reason": "The tasks are as published."} for code in sorted(codes)]
+        tables["waive"] = [*tables.get("waive", []), *added]
+        path.write_text(tomli_w.dumps(tables, multiline_strings=True), encoding="utf-8")
 
 
 def _lines(domain: Domain) -> str:

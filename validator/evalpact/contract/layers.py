@@ -57,6 +57,8 @@ class Layers:
         self.problems = Problems(self.place)
         self._layers: list[Layer] = []
         self._files = 0
+        self.files: set[Path] = set()
+        """The real path of each file that was named, bases too."""
         self.code: dict[str, str] = {}
         """The source of the functions that were given as values, by the name of its module."""
 
@@ -95,6 +97,7 @@ class Layers:
         """Add a file's bases, and then the file. `named` is where an `extends` names it."""
         real = Path(os.path.realpath(path))
         self._files += 1
+        self.files.add(real)
         if real in chain:
             cycle = " → ".join(shown(each) for each in (*chain[chain.index(real) :], real))
             self.problems.add(

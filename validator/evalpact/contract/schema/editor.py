@@ -9,7 +9,7 @@ _PER_KIND = ("allOf", "unevaluatedProperties")
 
 
 def for_editors(node: Json) -> Json:
-    only_requires = ("if", "else") if node.get("else", {}).keys() == {"required"} else ()
+    only_requires = ("if", "else") if "required" in node.get("else", {}) else ()
     node = {word: rule for word, rule in node.items() if word not in ("required", *only_requires)}
     if "items" in node:
         node["items"] = for_editors(node["items"])
