@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from evalpact_runner.api.suite_result import Suite
     from evalpact_runner.api.suites import run_suite
     from evalpact_runner.api.sweeping import Sweep, sweep
+    from evalpact_runner.api.tabulating import Table, table
     from evalpact_runner.api.testing import task_tests
     from evalpact_runner.api.verifying import Verification, verify
     from evalpact_runner.bundle.layout import DamagedBundle
@@ -52,6 +53,7 @@ _HOMES = {
     "evalpact_runner.api.suite_result": ("Suite",),
     "evalpact_runner.api.suites": ("run_suite",),
     "evalpact_runner.api.sweeping": ("Sweep", "sweep"),
+    "evalpact_runner.api.tabulating": ("Table", "table"),
     "evalpact_runner.api.testing": ("task_tests",),
     "evalpact_runner.api.verifying": ("Verification", "verify"),
     "evalpact_runner.bundle.layout": ("DamagedBundle",),
@@ -79,6 +81,7 @@ __all__ = [
     "RunResult",
     "Suite",
     "Sweep",
+    "Table",
     "Task",
     "Trial",
     "Verdict",
@@ -97,6 +100,7 @@ __all__ = [
     "run_contract_async",
     "run_suite",
     "sweep",
+    "table",
     "task_tests",
     "verify",
 ]

@@ -81,3 +81,18 @@ def test_an_empty_category_is_named(tmp_path):
 def test_a_row_of_another_shape_is_named(tmp_path):
     result = imported(tmp_path, "multiple", [row("a")], status=2)
     assert "the row a or its answer" in result.stderr
+
+
+def test_the_leaderboard_s_aggregates_are_declared_with_its_weights(tmp_path):
+    sizes = {"live_simple": 2, "live_multiple": 3, "live_parallel": 1, "live_parallel_multiple": 1}
+    (tmp_path / "possible_answer").mkdir()
+    for name, size in (sizes | {"irrelevance": 4}).items():
+        rows = [row(f"{name}-{n}") for n in range(size)]
+        truths = [each | {"ground_truth": [{"tide.table": {"town": ["Hull"]}}]} for each in rows]
+        for folder, items in ((tmp_path, rows), (tmp_path / "possible_answer", truths)):
+            (folder / f"BFCL_v4_{name}.json").write_text("\n".join(map(json.dumps, items)))
+    call("import", "bfcl", tmp_path, "--out", tmp_path / "out")
+    live, other = (load(tmp_path / "out" / f"{n}.toml") for n in ("live_simple", "irrelevance"))
+    assert live.resolved["aggregates"] == {"BFCL Live": {f"bfcl-{k}": v for k, v in sizes.items()}}
+    even = {"bfcl-irrelevance": 1, "bfcl-live_irrelevance": 1}
+    assert other.resolved["aggregates"] == {"BFCL Irrelevance": even}

@@ -93,10 +93,10 @@ def _public_preflight(report: Json) -> Json:
 def _public_head(bundle: StoredBundle) -> Json:
     run: Json = {**bundle.run}
     kept = ("format", "id", "name", "digest", "digests", "plan", "started")
-    rules = (key for key in ("grading_rules", "trace_rules") if key in run)
+    optional = ("grading_rules", "trace_rules", "aggregates", "subset")
     return {
         **dict.fromkeys(run),
-        **{key: run[key] for key in (*kept, *rules)},
+        **{key: run[key] for key in (*kept, *optional) if key in run},
         "kind": "public",
         # A local model is named by its folder.
         "model": Path(run["model"]).name

@@ -35,6 +35,7 @@ JOBS = {
         "view": "Browse every trial, on this machine.",
         "show": "Print one trial, and why it failed.",
         "compare": "Say whether a run is better or worse, and why.",
+        "table": "Set systems against benchmarks, for a paper.",
         "explain": "Explain the code of a diagnostic, a cause or a finding.",
     },
     "Defend the number": {

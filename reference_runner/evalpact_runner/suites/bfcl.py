@@ -5,6 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from evalpact.contract.limits import TASK_FILE_BYTES
 from evalpact.contract.tasks.accepted import ANY_OF, OPTIONAL
 from evalpact.contract.text import read_text
@@ -18,6 +20,8 @@ _CATEGORIES = (
     *("live_multiple", "live_parallel", "live_parallel_multiple", "live_irrelevance"),
     "live_relevance",
 )
+_LIVE = ("live_simple", "live_multiple", "live_parallel", "live_parallel_multiple")
+_IRRELEVANCE = ("irrelevance", "live_irrelevance")
 _TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 # BFCL's own handlers add these two sentences, so published scores were taken with them.
 _LANGUAGE_HINT = " Note that the provided function is in Python 3 syntax."
@@ -49,12 +53,27 @@ def read(source: Path) -> Import:
         raise InputError(f"{source} holds no BFCL_v4_*.json", fix)
     present = [name for name in _CATEGORIES if (data / f"BFCL_v4_{name}.json").exists()]
     domains = [_domain(data, name) for name in present]
+    aggregates = _aggregates({domain.name: len(domain.tasks) for domain in domains})
+    domains = [_declaring(domain, aggregates) for domain in domains]
     notes = []
     if absent := [name for name in _CATEGORIES if name not in present]:
         notes.append(f"Not in this copy: {', '.join(absent)}.")
     if unscored := [t["id"] for each in domains for t in each.tasks if "open_questions" in t]:
         notes.append(f"BFCL accepts no call on these, so they are unscored: {listed(unscored, 20)}")
     return Import(domains, _DIFFERENCES, files={"agent.toml": _AGENT}, notes=notes)
+
+
+def _aggregates(sizes: dict[str, int]) -> dict[str, dict[str, int]]:
+    """The leaderboard's figures that these categories make up. Its Non-Live ones need Java too."""
+    found = {"BFCL Irrelevance": {f"bfcl-{name}": 1 for name in _IRRELEVANCE}}
+    if all(name in sizes for name in _LIVE):
+        found["BFCL Live"] = {f"bfcl-{name}": sizes[name] for name in _LIVE}
+    return found
+
+
+def _declaring(domain: Domain, aggregates: dict[str, dict[str, int]]) -> Domain:
+    own = {name: parts for name, parts in aggregates.items() if f"bfcl-{domain.name}" in parts}
+    return evolve(domain, tables=domain.tables | {"aggregates": own}) if own else domain
 
 
 def _domain(data: Path, name: str) -> Domain:

@@ -1,0 +1,45 @@
+"""evalpact table"""
+
+from pathlib import Path
+
+import click
+
+from evalpact_runner.api.tabulating import table
+from evalpact_runner.cli.options import PATH, flag, force_option, option, path_option
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json
+
+
+@click.command("table")
+@click.argument("runs", nargs=-1, type=PATH, metavar="RUNS...")
+@flag("--cost", help="Add each system's cost for 1,000 trials.")
+@flag("--tokens", help="Add each system's tokens for a trial.")
+@option("--currency", "NAME", "The unit of the routes' prices, such as USD.")
+@path_option("--markdown", "FILE", "Also write the table as Markdown.")
+@path_option("--latex", "FILE", "Also write the table as LaTeX, for \\input.")
+@path_option("--csv", "FILE", "Also write a row for each cell.")
+@path_option("--html", "FILE", "Also write the table and its plots as one page.")
+@force_option
+@json_option
+def command(
+    runs: tuple[Path, ...],
+    cost: bool,
+    tokens: bool,
+    currency: str | None,
+    force: bool,
+    as_json: bool,
+    **files: Path | None,
+) -> None:
+    """Set systems against benchmarks, from the bundles under some folders.
+
+    A system is a folder, such as runs/MODEL, and a benchmark is a contract's name.
+    The exit status is 4 if a bundle is damaged or incomplete.
+    """
+    found = table(*runs, cost=cost, tokens=tokens, currency=currency, force=force, **files)
+    if as_json:
+        say_json(found.to_json())
+    else:
+        say(found.text())
+    for form, path in files.items():
+        if path:
+            say(f"{'page' if form == 'html' else 'wrote'} {path}", err=as_json)
+    exit_with(Exit.DONE if found.complete else Exit.INCOMPLETE)
