@@ -227,6 +227,8 @@ class RunHeader(TypedDict):
     model: str | None
     source: str | None
     git: GitState | None
+    aggregates: NotRequired[dict[str, dict[str, float]]]
+    subset: NotRequired[bool]
     note: NotRequired[str | None]
     parent: str | None
     imported: Json | None

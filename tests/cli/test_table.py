@@ -1,5 +1,6 @@
 import base64
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 import evalpact_runner
 from evalpact import load
 from evalpact.resources import schema
-from tests.support.bundles import asked
+from tests.support.bundles import asked, reseal
 from tests.support.commands import call, call_json, questions, write_contract
 from tests.support.programs import program
 from tests.support.servers import scripted_route
@@ -131,6 +132,16 @@ def test_a_note_says_what_differs_beside_the_model(made, runs):
         "On sums, model.temperature is 1 for step-1k; 0.7 for the rest.",
         'On sums, route.precision is "int4" for step-1k; not set for the rest.',
     ]
+
+
+def test_a_note_gives_the_settings_that_an_agent_chose(runs):
+    for system, top_p in zip(RIGHT, (1, 1, 0.5), strict=True):
+        path = runs / system / "sums/summary.json"
+        used = {"requests": 20, "input_tokens": 1, "output_tokens": 1, "cost": None}
+        models = {system: used | {"settings": {"top_p": [top_p]}}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"models": models}))
+        reseal(path.parent, summary=False)
+    assert table(runs)[0]["notes"] == ["On sums, model.top_p is 0.5 for step-2k; 1 for the rest."]
 
 
 def test_an_aggregate_that_is_declared_in_two_ways_is_not_given(made, runs):

@@ -45,4 +45,4 @@ def test_the_paired_test_finds_a_gap_and_rarely_one_that_is_not_there():
 
 def test_names_sort_by_the_size_of_their_numbers():
     names = ["m-500m", "m-1.5b", "m-7b", "m-70b", "step-9", "step-500", "step-1k", "step-final"]
-    assert sorted(names[::-1], key=natural) == names
+    assert sorted(random.Random(3).sample(names, len(names)), key=natural) == names

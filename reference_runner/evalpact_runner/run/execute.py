@@ -97,6 +97,8 @@ def run_header(contract: Contract, tasks: Sequence[Task], options: Json) -> RunH
         digest=contract.digest,
         digests=dict(contract.digests),
         model=contract.model.id,
+        aggregates=contract.resolved.get("aggregates", {}),
+        subset=len(tasks) < len(contract.tasks) or bool(contract.resolved["spec"].get("subset")),
         options=options,
         source=str(contract.source),
         git=provenance.git_state(contract.source),

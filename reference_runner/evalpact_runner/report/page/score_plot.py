@@ -31,14 +31,17 @@ class Point:
     """It is not like the others, and no line goes through it."""
 
 
-def score_plot(points: Sequence[Point], title: str, *, joined: bool = False) -> str:
-    """The points evenly from left to right, on a scale from 0 to 1."""
+def score_plot(
+    points: Sequence[Point], title: str, *, joined: bool = False, per_cent: bool = False
+) -> str:
+    """The points evenly from left to right, on a scale from 0 to 1, or to 100%."""
     svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "class": "scores"})
     svg.attrib |= {"width": "720", "height": str(_HEIGHT), "aria-label": printable(title)}
     svg.attrib |= {"font-family": "sans-serif", "font-size": "12"}
     for at in (0, 0.25, 0.5, 0.75, 1):
         _add(svg, "line", "rule", x1=f"{_LEFT}%", x2="100%", y1=_y(at), y2=_y(at), stroke=_RULE)
-        _text(svg, f"{at:g}", x=f"{_LEFT}%", y=_y(at), dx=-5, dy=4, text_anchor="end")
+        label = f"{at:.0%}" if per_cent else f"{at:g}"
+        _text(svg, label, x=f"{_LEFT}%", y=_y(at), dx=-5, dy=4, text_anchor="end")
     step = (_RIGHT - _LEFT) / max(len(points), 1)
     placed = [(f"{_LEFT + (n + 0.5) * step:.2f}%", point) for n, point in enumerate(points)]
     size = 4.5 if len(points) <= 30 else 2.5 if len(points) <= 120 else 1.5
