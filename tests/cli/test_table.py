@@ -13,7 +13,7 @@ import evalpact_runner
 from evalpact import load
 from evalpact.resources import schema
 from tests.support.bundles import asked, reseal
-from tests.support.commands import call, call_json, questions, write_contract
+from tests.support.commands import ROOT, call, call_json, questions, write_contract
 from tests.support.programs import program
 from tests.support.servers import scripted_route
 
@@ -173,8 +173,26 @@ def test_imported_results_are_shown_and_not_ranked_with_runs(runs, tmp_path):
     rows = "".join(f"q{n},1\n" for n in range(1, 21))
     (tmp_path / "sums.csv").write_text(f"task_id,reward\n{rows}")
     call("import", "csv", tmp_path / "sums.csv", "--out", runs / "theirs/sums")
-    cell = table(runs)[1]["sums", "theirs"]
+    found, cells = table(runs)
+    assert [bool(each["cost_per_trial"]) for each in found["systems"]] == [True] * 3 + [False]
+    cell = cells["sums", "theirs"]
     assert (cell["score"], cell["marks"], cell["best"]) == (1, ["other-grader"], False)
+
+
+def test_other_tools_results_go_under_their_task_and_model(tmp_path):
+    logs = ROOT / "tests/interchange"
+    for system in ("a", "b"):
+        out = tmp_path / system / "sums"
+        call("import", "inspect", logs / "inspect_logs/sums.eval", "--out", out)
+    call("import", "lm-eval", logs / "lm_eval_output", "--out", tmp_path / "c/sums")
+    _, cells = table(tmp_path)
+    assert [cells["sums", system]["best"] for system in "abc"] == [True, True, False]
+    assert "other-grader" in cells["sums", "c"]["marks"]
+
+
+def test_no_file_is_written_inside_a_bundle(runs):
+    inside = runs / "step-1k/sums/table.csv"
+    assert "inside the bundle" in call("table", runs, "--csv", inside, status=2).stderr
 
 
 def test_names_stay_text_in_every_format(runs, tmp_path):

@@ -1,7 +1,6 @@
 """Setting systems against benchmarks."""
 
 from collections.abc import Callable, Iterable
-from itertools import product
 from pathlib import Path
 
 from attrs import frozen
@@ -73,9 +72,10 @@ def table(
     wanted = [(Path(file), pieces) for file, pieces in forms if file]
     if len({file.resolve() for file, _ in wanted}) < len(wanted):
         raise InputError("two formats are to go in one file", "name a file for each")
-    for (file, _), entry in product(wanted, entries):
-        check_outside(file, entry.path)
+    bundles = {entry.path.resolve() for entry in entries} if wanted else set()
     for file, _ in wanted:
+        for bundle in bundles.intersection([file.resolve(), *file.resolve().parents]):
+            check_outside(file, bundle)
         require_new(file, force=force)
     for file, pieces in wanted:
         write_file(file, pieces(), bundle=None, force=force)

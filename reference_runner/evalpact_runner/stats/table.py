@@ -29,7 +29,7 @@ def table_of(grid: Grid, notes: Sequence[str]) -> Json:
     columns = {name: _benchmark(name, systems, grid[name], entries[name]) for name in names}
     declared, disputed = _declared(entries)
     aggregates = [_aggregate(*each, systems, columns, entries) for each in declared.items()]
-    shared = [each for each in columns.values() if all(cell["ranked"] for cell in each["cells"])]
+    shared = _shared(list(columns.values()))
     return {
         "systems": [{"name": name, **_spending(shared, row)} for row, name in enumerate(systems)],
         "shared_benchmarks": [column["name"] for column in shared],
@@ -196,9 +196,16 @@ def _weighted(
     }
 
 
+def _shared(columns: Sequence[Json]) -> list[Json]:
+    """The benchmarks on which every system is ranked, but for systems that are ranked on none."""
+    ranked = [{cell["system"] for cell in each["cells"] if cell["ranked"]} for each in columns]
+    every = set().union(*ranked)
+    return [each for each, own in zip(columns, ranked, strict=True) if own and own == every]
+
+
 def _spending(columns: Sequence[Json], row: int) -> Json:
     cells = [column["cells"][row] for column in columns]
-    return _mean_spending([(cell["tasks"], cell) for cell in cells])
+    return _mean_spending([(cell["tasks"], cell) for cell in cells if cell["ranked"]])
 
 
 def _mean_spending(cells: Sequence[tuple[float, Json]]) -> Json:
