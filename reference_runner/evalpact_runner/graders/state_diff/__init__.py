@@ -13,6 +13,7 @@ from evalpact.rig import Case, Verdict
 from evalpact.rig.tables import HasTables, Table
 from evalpact_runner.graders.state_diff import documents, rows, table_state
 from evalpact_runner.graders.state_diff.baseline import Baseline, baseline_of
+from evalpact_runner.graders.state_diff.changes import spelled_out
 from evalpact_runner.graders.state_diff.deciding import State, decided
 from evalpact_runner.graders.state_diff.differences import verdict
 from evalpact_runner.graders.state_diff.forms import Rules, form, leaves, mapped, pattern
@@ -74,6 +75,7 @@ class StateDiff:
             if form(rules, actual) == form(rules, expected):
                 return Verdict()
             if self._options.exact:
+                began, actual, expected = spelled_out([began, actual, expected])
                 return verdict(list(documents.differences(rules, "", began, actual, expected)))
             began, expected, actual = _evened(case, baseline, began, expected, actual)
             writes = sum(c.status == "ok" and c.wrote is not False for c in case.work.calls)

@@ -27,14 +27,15 @@ def digest(domain: str) -> str:
 
 
 def changes(before: Json, after: Json) -> Json:
-    """The records of each table that are not as they were. A removed one is null."""
+    """Each record that is not as it was, before and after. One that is absent is null."""
     found: Json = {}
     for name in before | after:
         old, new = before.get(name), after.get(name)
         if isinstance(old, dict) and isinstance(new, dict):
-            found[name] = {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+            keys = (key for key in old | new if old.get(key) != new.get(key))
+            found[name] = {key: {"$was": old.get(key), "$now": new.get(key)} for key in keys}
         elif old != new:
-            found[name] = new
+            found[name] = {"$was": old, "$now": new}
     return found
 
 
@@ -121,10 +122,14 @@ class Domain:
 def serve(name: str, pinned: str) -> None:
     # The package's own __init__ takes seconds to import a client for models, which no tool uses.
     if (package := util.find_spec("tau2")) is None:
-        sys.exit(f"tau2 is not installed in {sys.executable}")
+        flag = "--set 'environment.command[0]=/path/to/python'"
+        sys.exit(f"tau2 is not installed in {sys.executable}: name one that has it with {flag}")
     sys.modules["tau2"] = util.module_from_spec(package)
     if digest(name) != pinned:
-        sys.exit(f"the tools or the database of {name} are not those imported: import it again")
+        sys.exit(
+            f"the tools or the database of {name} are not those imported: import it again, or "
+            "name a copy that is with --set environment.env.TAU2_DATA_DIR=/path/to/data"
+        )
     out, sys.stdout = sys.stdout, sys.stderr
     domain = Domain(name)
     for request in map(json.loads, sys.stdin.buffer):
