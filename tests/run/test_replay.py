@@ -26,6 +26,8 @@ def test_a_moved_or_zipped_bundle_replays_and_is_not_changed(tmp_path):
     for place in (moved, zipped):
         found = call_json("replay", place)
         assert found == {
+            "tasks_left_out": 0,
+            "other_installs": [],
             "identical": True,
             "trials": 1,
             "grading_rules": GRADING_RULES,

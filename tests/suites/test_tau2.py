@@ -164,3 +164,27 @@ def test_a_wrong_folder_or_interpreter_gets_the_cause(ran, tmp_path):
     options = ["--python", sys.executable, "--out", tmp_path / "out"]
     assert "holds none of" in call("import", "tau2", tmp_path, *options, status=2).output
     assert "No module named 'tau2'" in call("import", "tau2", ran[0], *options, status=2).output
+
+
+def test_a_changed_record_is_told_by_its_fields(ran):
+    details = {t["task"]: t["detail"] for t in lines(ran[0] / "run/trials.jsonl") if t["trial"]}
+    assert details["look"].startswith("agent.parcels.p1.stops[0] should not have been added")
+    assert details["route"] == "agent.parcels.p1.stops holds the right items in the wrong order"
+
+
+def test_a_bundle_runs_under_its_digest_with_another_install(tmp_path):
+    author, mine, first = tmp_path / "author", tmp_path / "mine", tmp_path / "first"
+    checkout(author), checkout(mine)
+    python, data = f"environment.command[0]={mine}/python", "environment.env.TAU2_DATA_DIR"
+    flags = ["--set", python, "--set", f"{data}={mine}/data"]
+    with scripted_route(play) as route:
+        call("run", author / "out/mock.toml", "--limit", 1, "--out", first, *settings(route.url))
+        shutil.rmtree(author)
+        said = call("replay", first, status=2).output
+        assert f"--set 'environment.command[0]=/path/to/python' --set {data}=/path/to/data" in said
+        call("replay", first, *flags)
+        call("run", first, *flags, "--out", tmp_path / "again")
+    runs = [json.loads((each / "run.json").read_text()) for each in (first, tmp_path / "again")]
+    assert runs[0]["digest"] == runs[1]["digest"]
+    (mine / "data/tau2/domains/mock/db.json").write_text('{"parcels": {}}')
+    assert "are not those imported" in call("replay", first, *flags, status=2).output

@@ -1,6 +1,8 @@
 """Running a bundle again on its recorded replies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from attrs import asdict, frozen
@@ -8,13 +10,13 @@ from attrs import asdict, frozen
 from evalpact.errors import InputError
 from evalpact.phrases import plural
 from evalpact.resources import Json
-from evalpact_runner.api.arguments import BundleSource, path_of, require_counts
+from evalpact_runner.api.arguments import BundleSource, path_of, require_counts, task_ids
 from evalpact_runner.api.console import Console, console_for
-from evalpact_runner.api.loading import Overrides, Source, load_and_warn
+from evalpact_runner.api.loading import Overrides, Source, load_and_warn, stored_contract
 from evalpact_runner.api.printing import Printed
 from evalpact_runner.api.run_result import verdict_text
 from evalpact_runner.api.wording import public, typed
-from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.run.replay import Correction, Difference, Replayed
 from evalpact_runner.run.replay import replay as play_again
@@ -46,6 +48,8 @@ def replay(
     contract: Source | None = None,
     *,
     set: Overrides = (),
+    limit: int | None = None,
+    tasks: Iterable[str] = (),
     concurrency: int = 8,
     trust: bool = False,
     progress: bool | Console = True,
@@ -53,21 +57,37 @@ def replay(
     """Run a bundle's scaffold, environment and grader again on its recorded replies.
 
     No model is called, and the bundle is verified too. With `contract`, the agent as it is now is
-    run, to see whether an edit has changed its requests.
+    run, to see whether an edit has changed its requests. Without it, `set` overrides the bundle's
+    own contract, as to say where a program is installed. `limit` and `tasks` choose some tasks.
     """
-    require_counts(concurrency=concurrency)
-    if set and contract is None:
-        raise InputError("--set needs CONTRACT", "name the contract whose keys it overrides")
+    require_counts(concurrency=concurrency, limit=limit)
     path = path_of(bundle)
     with console_for(progress) as console:
         current = None if contract is None else load_and_warn(contract, set, console)
-        with open_bundle(path) as opened:
+        with open_bundle(path) as opened, ExitStack() as stack:
+            opened.require_traces("replay")
+            chosen = _chosen(opened, limit, task_ids(tasks))
+            is_overridden = set and contract is None
+            stored = stack.enter_context(stored_contract(opened, set)) if is_overridden else None
             found = console.wait_for(
                 "replay",
-                lambda shown: play_again(opened, concurrency, trust, shown, current),
+                lambda shown: play_again(
+                    opened, concurrency, trust, shown, current, stored=stored, tasks=chosen
+                ),
                 halts=False,
             )
     return Replay(path=path, **asdict(found, recurse=False))
+
+
+def _chosen(bundle: StoredBundle, limit: int | None, ids: Sequence[str]) -> frozenset[str] | None:
+    """None for every task."""
+    if unknown := [task for task in ids if task not in bundle.places]:
+        raise InputError(
+            f"{bundle.name} has no task {unknown[0]!r}", "its planned.jsonl lists those that it has"
+        )
+    if not (limit or ids):
+        return None
+    return frozenset(islice((task for task in bundle.places if not ids or task in ids), limit))
 
 
 def _lines(found: Replay) -> Iterator[str]:
@@ -82,6 +102,10 @@ def _lines(found: Replay) -> Iterator[str]:
     if found.rewordings:
         count = plural(len(found.rewordings), "trial")
         yield f"today's rules word a step another way in {count}, to no effect: --json lists each"
+    if found.tasks_left_out:
+        yield f"a spot check: {plural(found.tasks_left_out, 'other task')} not replayed"
+    for key in found.other_installs:
+        yield f"{key} is not the program or data that the bundle records under installed"
     if found.pending:
         yield f"incomplete: no record of {plural(found.pending, 'planned trial')}"
     if found.problems:

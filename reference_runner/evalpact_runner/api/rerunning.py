@@ -139,8 +139,8 @@ def _changes(bundle: StoredBundle, contract: Contract) -> str:
     stored = bundle.contract or contract.resolved
     changed = [
         name
-        for name, digest in contract.digests.items()
-        if before[name] != digest
+        for name in contract.digests
+        if name in contract.changed_since(before)
         or (name in ("route", "scaffold") and stored.get(name) != contract.resolved.get(name))
     ]
     return f"changed in the contract since {bundle.name}: {listed(changed) or 'nothing'}"

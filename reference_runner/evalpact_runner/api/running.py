@@ -23,6 +23,7 @@ from evalpact_runner.api.console import Console, Work, console_for
 from evalpact_runner.api.loading import Overrides, Source, load_and_warn, stored_contract
 from evalpact_runner.api.run_result import RunResult, result_of
 from evalpact_runner.api.wording import public, python_errors
+from evalpact_runner.bundle.installed import as_installed
 from evalpact_runner.bundle.reader import is_bundle, open_bundle
 from evalpact_runner.bundle.trust import require_trust
 from evalpact_runner.run.against import plan_against
@@ -205,4 +206,4 @@ def _repeated(path: Path, asked: _Asked) -> Iterator[tuple[Contract, RunOptions]
                     tasks=tuple(before["tasks"]),
                     rerun_of=before.get("rerun_of"),
                 )
-            yield contract, options
+            yield as_installed(contract), options

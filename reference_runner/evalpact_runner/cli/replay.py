@@ -24,6 +24,8 @@ from evalpact_runner.cli.output import (
 @bundle_argument
 @click.argument("contract", type=options.PATH, required=False)
 @options.set_option
+@options.limit_option
+@options.task_option
 @concurrency_option
 @trust_option
 @json_option
@@ -35,6 +37,7 @@ def command(bundle: Path, overrides: tuple[str, ...], as_json: bool, **asked: An
     listed apart, with exit status 4.
 
     With CONTRACT, the agent as it is now is run, to see whether an edit has changed its requests.
+    Without it, --set says where your copy of a program or a data set is installed.
     """
     found = replay(bundle, set=overrides, progress=live.Terminal(), **asked)
     if as_json:

@@ -10,6 +10,7 @@ from typing import Any
 import cattrs
 from attrs import evolve, field, frozen
 
+from evalpact.contract.installed import flag_for
 from evalpact.contract.types import Contract, EnvironmentSettings, Gold, Task
 from evalpact.errors import InputError
 from evalpact.resources import Json, schema
@@ -113,7 +114,8 @@ class Roots:
     async def _root(self, setup: Setup) -> Path:
         root = Path(self.options.roots, setup.root).resolve()
         if not root.is_dir():
-            raise NotStarted(f"environment.roots has no folder {setup.root}")
+            flag = flag_for("environment.roots", self.options.roots)
+            raise NotStarted(f"environment.roots has no folder {setup.root}: give it with {flag}")
         if self._contract.source.resolve().is_relative_to(root):
             raise NotStarted(f"the root folder {setup.root} holds the contract, and so the gold")
         async with self._hashing:

@@ -58,7 +58,7 @@ def plan_against(
     against = Against(baseline=baseline, margin=margin, order=order)
     if known is None:
         return against
-    changed = {name for name in COMPONENTS if known.digests[name] != own.digests[name]}
+    changed = set(contract.changed_since(known.digests))
     differing = [name for name in COMPONENTS if name in changed - matching.alike]
     return evolve(against, differing_components=differing, edits=edits(known, own))
 

@@ -116,7 +116,7 @@ async def regrade_into(
 def _require_same_system(parent: StoredBundle, contract: Contract) -> None:
     stored = parent.require_traces("regrade")
     require_verified(parent)
-    changed = [c for c, digest in contract.digests.items() if parent.digests[c] != digest]
+    changed = contract.changed_since(parent.digests)
     if others := [component for component in changed if component != "grader"]:
         raise InputError(
             f"the contract's {' and '.join(others)} changed, so the stored trials are not its own",

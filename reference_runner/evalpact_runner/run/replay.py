@@ -1,6 +1,7 @@
 """Running a bundle's trials again on their recorded replies, to see if anything differs."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from operator import attrgetter
 from typing import Any
@@ -14,9 +15,11 @@ from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.report import Exclusion
 from evalpact.resources import Json
-from evalpact.rig import Failure
+from evalpact.rig import Failure, Rig
+from evalpact.rig.parts import SelfChecking
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle.encoding import Encoder
+from evalpact_runner.bundle.installed import as_installed, other_installs
 from evalpact_runner.bundle.layout import DamagedBundle
 from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.rules import GRADING_RULES
@@ -82,6 +85,10 @@ class Replayed:
     problems: tuple[str, ...]
     """What `verify` finds, since trials that replay say nothing of those that were taken out."""
     pending: int
+    tasks_left_out: int = 0
+    """Those that a spot check did not ask for."""
+    other_installs: tuple[str, ...] = ()
+    """The keys whose program or data is not the one that the bundle records."""
 
     @property
     def identical(self) -> bool:
@@ -94,17 +101,27 @@ async def replay(
     trust: bool = False,
     progress: Progress | None = None,
     current: Contract | None = None,
+    *,
+    stored: Contract | None = None,
+    tasks: Collection[str] | None = None,
 ) -> Replayed:
-    """With `current`, that contract's parts are run in place of the bundle's own."""
-    bundle.require_traces("replay")
+    """With `current`, that contract's parts are run in place of the bundle's own.
+
+    `stored` is the bundle's own contract with overrides. With `tasks`, only those are replayed.
+    """
+    recorded = bundle.require_traces("replay")
     progress = progress or Progress()
-    with nullcontext(current) if current else bundle.loaded_contract() as contract:
+    given = current or stored
+    with nullcontext(given) if given else bundle.loaded_contract() as contract:
+        if given:
+            _require_same_run(bundle, given)
         if current:
-            _require_same_run(bundle, current)
             require_trusted_replies(bundle, trust=trust)
         else:
             require_trust(bundle, contract.resolved, live=(), trust=trust)
+            contract = as_installed(contract, live=False)
         async with assemble(contract, offline_routes(contract)) as rig:
+            await _require_started(rig)
             report = PreflightReport.from_json(bundle.preflight or {})
             unlimited = RunBudget(evolve(contract.budget, run_tokens=None, run_cost=None))
             one = _Replayer(
@@ -115,10 +132,12 @@ async def replay(
             async def check(stored: tuple[Trial, list[Event]]) -> list[Compared]:
                 return [(stored[0], await one.replay(*stored))]
 
-            progress.started(bundle.folder, bundle.plan.planned)
+            planned = bundle.plan.planned if tasks is None else len(tasks) * bundle.plan.trials
+            progress.started(bundle.folder, planned)
             for records in filter(None, (bundle.records, bundle.second_records)):
                 at_once = concurrency_for(rig, concurrency)
-                async for old, difference in in_parallel(records.traced(), at_once, check):
+                chosen = (e for e in records.traced() if tasks is None or e[0].task in tasks)
+                async for old, difference in in_parallel(chosen, at_once, check):
                     count += 1
                     differences += [difference] if difference else []
                     progress.finished(old)
@@ -132,12 +151,29 @@ async def replay(
         rewordings=tuple(each for each in differences if isinstance(each, Rewording)),
         problems=verified.problems,
         pending=verified.pending or 0,
+        tasks_left_out=0 if tasks is None else len(bundle.places) - len(tasks),
+        other_installs=tuple(other_installs(recorded, contract)),
     )
 
 
+async def _require_started(rig: Rig) -> None:
+    """What this machine lacks is no difference from the record."""
+    try:
+        await rig.environment.tools()
+    except Failure as failure:
+        raise InputError(
+            f"the environment does not start here: {failure.detail}",
+            "install what it needs, and say where that is with --set",
+        ) from None
+    for part in (rig.environment, *rig.extra_tools.values(), *rig.checks.values()):
+        with suppress(Failure):  # The trials will show it.
+            for found in await part.preflight(None) if isinstance(part, SelfChecking) else ():
+                if (found.capability, found.verdict) == ("sandbox", "unsupported"):
+                    raise InputError(f"no sandbox starts here: {found.evidence}", found.fix or "")
+
+
 def _require_same_run(bundle: StoredBundle, contract: Contract) -> None:
-    digests = bundle.digests
-    if other := [name for name in ("spec", "model") if digests[name] != contract.digests[name]]:
+    if other := [n for n in contract.changed_since(bundle.digests) if n in ("spec", "model")]:
         raise InputError(
             f"{contract.source.name} and {bundle.name} differ in their {other[0]}, "
             "so the recorded replies do not belong to it",

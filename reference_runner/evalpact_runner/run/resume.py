@@ -20,6 +20,7 @@ from evalpact.rig import Rig
 from evalpact_runner.assemble import assemble
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.encoding import Encoder
+from evalpact_runner.bundle.installed import as_installed
 from evalpact_runner.bundle.layout import DamagedBundle
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import StoredBundle, open_bundle
@@ -80,17 +81,15 @@ async def resume(
             if own is None:
                 live = tuple(contract.endpoints)
                 require_trust(bundle, contract.resolved, live=live, trust=asked.trust)
+                contract = as_installed(contract)
+                _require_unchanged(bundle, contract)
             writer.encoder = encoder_for(contract)
             return await _Resumer(bundle, contract, writer, asked, progress or Progress()).go()
 
 
 def differences(bundle: StoredBundle, contract: Contract) -> list[str]:
     """The components that have another digest or, if none has, the other keys that changed."""
-    return _other_digests(bundle, contract) or _other_keys(bundle, contract)
-
-
-def _other_digests(bundle: StoredBundle, contract: Contract) -> list[str]:
-    return [name for name, digest in contract.digests.items() if bundle.digests[name] != digest]
+    return contract.changed_since(bundle.digests) or _other_keys(bundle, contract)
 
 
 def _other_keys(bundle: StoredBundle, contract: Contract) -> list[str]:
@@ -102,7 +101,7 @@ def _other_keys(bundle: StoredBundle, contract: Contract) -> list[str]:
 
 
 def _require_unchanged(bundle: StoredBundle, contract: Contract) -> None:
-    if changed := _other_digests(bundle, contract):
+    if changed := contract.changed_since(bundle.digests):
         raise InputError(
             f"the contract's {' and '.join(changed)} changed since {bundle.name} was started",
             "undo the change, or start a new run: one bundle holds one contract",

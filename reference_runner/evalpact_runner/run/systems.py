@@ -18,6 +18,7 @@ from evalpact_runner.run.contents import contents_of, have_other
 from evalpact_runner.stats.system import Conditions, System, system_of
 
 _SAMPLED = 3
+_INSTALLING = ("route", "scaffold", "environment", "grader")
 
 
 def read_systems(paths: Sequence[Path]) -> list[System]:
@@ -29,11 +30,30 @@ def systems_in(bundles: Sequence[StoredBundle]) -> list[System]:
     """Each with what is needed to say how its tasks and files differ from the others'."""
     digests = [each.digests for each in bundles if each.run["digests"]]
     systems = []
+    renewed: dict[str, str] = {}
     for bundle in bundles:
         with _naming(bundle.path):
             systems.append(with_contents(system_in(bundle), bundle, digests))
+            renewed |= _by_path(bundle, digests)
         bundle.forget()
+    systems = [_renewed(system, renewed) for system in systems]
     return named_apart(systems, [bundle.path for bundle in bundles])
+
+
+def _by_path(bundle: StoredBundle, others: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """The bundle's digests, each by the one that a bundle with no `installed` has for it."""
+    if bundle.contract and "installed" in bundle.contract and have_other(others, *_INSTALLING):
+        with suppress(ContractError):
+            contract = load_stored(bundle.contract, bundle.folder / layout.INPUTS)
+            return {old: contract.digests[name] for name, old in contract.digests_by_path.items()}
+    return {}
+
+
+def _renewed(system: System, renewed: Mapping[str, str]) -> System:
+    if system.conditions is None or not renewed:
+        return system
+    digests = {name: renewed.get(old, old) for name, old in system.conditions.digests.items()}
+    return evolve(system, conditions=evolve(system.conditions, digests=digests))
 
 
 def with_contents(

@@ -98,7 +98,7 @@ def _named(words: list[str], cwd: Path) -> Iterator[Path]:
         if place == 0 and ("/" not in word or (elsewhere and path.suffix not in CODE)):
             continue
         is_output = path.suffix in _WRITTEN_SUFFIXES or (elsewhere and path.suffix not in CODE)
-        if os.path.isfile(path) and not (is_output or _is_installed(path) or secret_in(path)):  # noqa: PTH113
+        if os.path.isfile(path) and not (is_output or is_in_install(path) or secret_in(path)):  # noqa: PTH113
             yield path
 
 
@@ -121,7 +121,7 @@ def _with_quoted(named: set[Path], cwd: Path) -> set[Path]:
             waiting += imported(code, None)
         if code.suffix == ".py":
             for folder in _searched_folders(code, sources[code], cwd) - {code.parent}:
-                modules = [path for path in imported_from(code, folder) if not _is_installed(path)]
+                modules = [path for path in imported_from(code, folder) if not is_in_install(path)]
                 named.update(modules)
                 waiting += modules
     written = names_written(sources.items())
@@ -140,12 +140,12 @@ def _searched_folders(code: Path, lines: list[str], cwd: Path) -> set[Path]:
 
 def _is_part(path: Path, folders: Iterable[Path]) -> bool:
     folder = next((each for each in folders if path.is_relative_to(each)), None)
-    if folder is None or path.suffix in _WRITTEN_SUFFIXES or _is_installed(path):
+    if folder is None or path.suffix in _WRITTEN_SUFFIXES or is_in_install(path):
         return False
     return not (path.stat().st_size > _LARGEST_NAMED or secret_in(path) or is_ignored(path, folder))
 
 
-def _is_installed(path: Path) -> bool:
+def is_in_install(path: Path) -> bool:
     in_environment = any(
         (path.parent.parent / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")
     )

@@ -12,6 +12,7 @@ import rfc8785
 from evalpact.contract.observed import observed
 from evalpact.contract.schema.nodes import SchemaNode, contract_schema
 from evalpact.contract.types import Contract
+from evalpact.diagnostics import Key, dotted
 from evalpact.resources import Json
 
 COMPONENTS = ("spec", "model", "route", "scaffold", "environment", "budget", "grader")
@@ -52,6 +53,12 @@ def comparable(resolved: Json) -> Json:
     """
     shapes = contract_schema().properties
     absent = NOT_OBSERVED if observed(resolved).live else NOT_USED
+    if installed := resolved.get("installed"):
+        resolved = resolved | {
+            name: _without_places(resolved[name], (name,), installed)
+            for name in COMPONENTS
+            if name in resolved and name != "spec"
+        }
     tables = {
         name: _covered(resolved[name], shapes[name]) if name in resolved else absent
         for name in COMPONENTS
@@ -59,6 +66,16 @@ def comparable(resolved: Json) -> Json:
     }
     sources = ("tasks", "fields", "subset")
     return {"spec": {k: v for k, v in resolved["spec"].items() if k not in sources}, **tables}
+
+
+def _without_places(value: Any, key: Key, installed: Json) -> Any:
+    """With what each installed program or data set is, in place of its path."""
+    if isinstance(value, dict):
+        return {name: _without_places(v, (*key, name), installed) for name, v in value.items()}
+    if isinstance(value, list):
+        return [_without_places(item, (*key, n), installed) for n, item in enumerate(value)]
+    record = installed.get(dotted(key))
+    return value if record is None else canonical(record.get("found", record)).decode()
 
 
 def _covered(value: Any, shape: SchemaNode) -> Any:

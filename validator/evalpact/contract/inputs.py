@@ -103,7 +103,7 @@ class Inputs:
     def link(self, value: Any, notes: Json, key: Key, folder: Path) -> Any:
         """Act on a schema's annotation. `folder` is that of the file that holds the value."""
         if isinstance(value, list) and notes.get("x-command"):
-            return [self._word(word, (*key, n), folder) for n, word in enumerate(value)]
+            return [self.word(word, (*key, n), folder) for n, word in enumerate(value)]
         if isinstance(value, str) and notes.get("x-path"):
             return self._link(value, key, folder)
         if isinstance(value, str) and notes.get("x-module") and ":" in value:
@@ -117,7 +117,8 @@ class Inputs:
         link.path, link.content, link.form = folder, {}, ("", "")
         return link
 
-    def _word(self, word: Any, key: Key, folder: Path) -> Any:
+    def word(self, word: Any, key: Key, folder: Path) -> Any:
+        """One word of a command."""
         if not isinstance(word, str) or Path(word).is_absolute():
             return word
         if word.startswith(("./", "../")):
@@ -219,7 +220,7 @@ class Inputs:
 
     def _hash(self, path: Path) -> str:
         if path not in self._hashes:
-            self._hashes[path] = _hashes(path, self.masked.get(path))
+            self._hashes[path] = hashes(path, self.masked.get(path))
         return self._hashes[path][1]
 
 
@@ -235,7 +236,7 @@ def _keep_inside(path: Path, fence: Path | None) -> None:
         )
 
 
-def _hashes(path: Path, masked: bytes | None) -> tuple[str, str]:
+def hashes(path: Path, masked: bytes | None = None) -> tuple[str, str]:
     """The SHA-256 of a file's bytes, and that of its content as digests count it."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise Unreadable(
@@ -268,7 +269,7 @@ def imported(module: Path, fence: Path | None) -> list[Path]:
     while waiting:
         importer = waiting.pop()
         _keep_inside(importer, fence)
-        for name in _import_names(importer):
+        for name in import_names(importer):
             package, file = module.parent / name, module.parent / f"{name}.py"
             files = all_files(package) if os.path.isdir(package) else [file]  # noqa: PTH112
             new = {f for f in (*files, file) if f.suffix == ".py" and os.path.isfile(f)} - found  # noqa: PTH113
@@ -279,13 +280,13 @@ def imported(module: Path, fence: Path | None) -> list[Path]:
 
 def imported_from(module: Path, folder: Path) -> Iterator[Path]:
     """The modules in a folder that a module would import, if Python searched that folder."""
-    for name in set(_import_names(module)):
+    for name in set(import_names(module)):
         package, file = folder / name, folder / f"{name}.py"
         files = all_files(package) if os.path.isdir(package) else []  # noqa: PTH112
         yield from (f for f in (*files, file) if f.suffix == ".py" and os.path.isfile(f))  # noqa: PTH113
 
 
-def _import_names(module: Path) -> Iterator[str]:
+def import_names(module: Path) -> Iterator[str]:
     if module.stat().st_size > limits.CONTRACT_BYTES or not module.is_file():
         return
     try:

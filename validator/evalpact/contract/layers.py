@@ -71,15 +71,19 @@ class Layers:
     def origin(self, key: Key) -> tuple[Layer, Key]:
         """The layer that set a key or, if none did, the nearest table around it."""
         for length in range(len(key), 0, -1):
-            holders = [
-                each for each in self._layers if member(each.data, *key[:length]) is not None
-            ]
+            holders = [each for each in self._layers if self._sets(each, key[:length])]
             if holders:
                 # An override sets a value, not the tables on the way to it.
                 whole = length == len(key) and not isinstance(member(self.document, *key), dict)
                 files = [each for each in holders if whole or each.text]
                 return (files or holders)[-1], key[:length]
         return ([each for each in self._layers if each.text] or self._layers[:1])[-1], ()
+
+    def _sets(self, layer: Layer, key: Key) -> bool:
+        """An override of one item does not set the list, whose other paths keep their folder."""
+        given = member(layer.data, *key)
+        is_of_item = isinstance(given, dict) and isinstance(member(self.document, *key), list)
+        return given is not None and not is_of_item
 
     def place(self, key: Key, of_name: bool) -> Place:
         layer, nearest = self.origin(key)

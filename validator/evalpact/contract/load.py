@@ -13,6 +13,7 @@ from evalpact.contract.agent_files import COMMAND, is_own_program, record_progra
 from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.digests import comparable, component_digests, digest, digest_of_set
 from evalpact.contract.inputs import Inputs, relinked
+from evalpact.contract.installed import make_absolute, record_installed
 from evalpact.contract.layers import Layer, Layers
 from evalpact.contract.limits import too_deep
 from evalpact.contract.origin import Origin
@@ -72,6 +73,7 @@ def contract_of(origin: Origin) -> Contract:
     """Check and resolve the keys, once every override is among them."""
     layers = origin.layers
     _capture_main(layers)
+    make_absolute(layers)
     if layers.code:
         layers.add(Layer("a function", Path.cwd(), {"code": layers.code}))
     origin.put_replies_in_file()
@@ -151,6 +153,9 @@ def _contract(
     def link(value: Any, notes: Json, key: Key) -> Any:
         if own_program and key == COMMAND:
             return value
+        if isinstance(value, list) and notes.get("x-command"):
+            words = (((*key, n), word) for n, word in enumerate(value))
+            return [inputs.word(word, k, layers.origin(k)[0].folder) for k, word in words]
         return inputs.link(value, notes, key, layers.origin(key)[0].folder)
 
     document = Resolver(problems, link).resolve(layers.document, contract_schema(), ())
@@ -181,21 +186,25 @@ def _contract(
     settings = structured(relinked(document, lambda link: link.under(root)))
     if stored:
         document = stored.without_later_defaults(document, layers.document)
+    record_installed(document, layers, fence)
+    problems.stop_on_errors(waived)
     resolved = relinked(document, lambda link: link.under(root))
-    tables = relinked(comparable(document), lambda link: link.content)
     if replies is not None:
         scaffold = settings["scaffold"]
         settings["scaffold"] = evolve(scaffold, options=scaffold.options | {"replies": replies})
-        tables["scaffold"] |= {"replies": digest_of_replies(replies)}
+    tables = _tables(document, replies)
     visible = digest_of_set(map(found.store.visible_digest, chosen))
     hidden = digest_of_set(map(found.store.hidden_digest, chosen))
-    digests = component_digests(tables, visible, hidden)
+    digests = by_path = component_digests(tables, visible, hidden)
+    if "installed" in document:
+        by_path = component_digests(_tables(document | {"installed": {}}, replies), visible, hidden)
     return Contract(
         name=resolved["name"],
         **settings,
         **found.store.for_contract(chosen),
         digest=digest(digests),
         digests=digests,
+        digests_by_path=by_path,
         task_keys={name: tables[name] for name in ("spec", "grader")},
         resolved=resolved,
         source=source,
@@ -204,6 +213,13 @@ def _contract(
         left_out=inputs.left_out(root),
         warnings=tuple(problems.diagnostics(waived)),
     )
+
+
+def _tables(document: Json, replies: dict[str, LoggedReply] | None) -> Json:
+    tables: Json = relinked(comparable(document), lambda link: link.content)
+    if replies is not None:
+        tables["scaffold"] |= {"replies": digest_of_replies(replies)}
+    return tables
 
 
 def _included(layers: Layers) -> set[Path]:

@@ -303,6 +303,8 @@ class Contract:
     digest: str
     digests: Mapping[str, str]
     """By component."""
+    digests_by_path: Mapping[str, str] = field(factory=dict, repr=False)
+    """The same with the path of what is installed, as a bundle with no `installed` has them."""
     resolved: Json = field(repr=False)
     """The contract as JSON, with bases merged, defaults written and paths relative to `root`."""
     source: Path
@@ -321,6 +323,14 @@ class Contract:
     warnings: tuple[Diagnostic, ...] = field(default=(), repr=False)
     origin: object = field(default=None, repr=False)
     """What it was loaded from, for `with_overrides`."""
+
+    def changed_since(self, digests: Mapping[str, str]) -> list[str]:
+        """The components that are not those of a bundle with these digests."""
+        return [
+            name
+            for name, own in self.digests.items()
+            if digests[name] not in (own, self.digests_by_path.get(name))
+        ]
 
     def task(self, name: str) -> Task:
         """By its id."""

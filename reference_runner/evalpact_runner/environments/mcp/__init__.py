@@ -6,6 +6,7 @@ import sys
 
 from attrs import evolve
 
+from evalpact.contract.installed import flag_for
 from evalpact.contract.types import Contract, EnvironmentSettings
 from evalpact.errors import InputError, missing_extra
 from evalpact.rig import Environment
@@ -47,7 +48,8 @@ def _check(options: Options, contract: Contract) -> None:
         if not shutil.which(place, path=options.env.get("PATH")):
             raise InputError(
                 f"environment.command starts with {program}, which is not a program",
-                "give its full path, or start the list with its interpreter",
+                "start the list with its interpreter, or give its full path: "
+                + flag_for("environment.command[0]", program),
             )
 
 

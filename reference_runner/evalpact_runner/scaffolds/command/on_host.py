@@ -16,6 +16,7 @@ from attrs import evolve
 from evalpact.contract.agent_files import origin_of
 from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.describe.permissions import permissions
+from evalpact.contract.installed import flag_for
 from evalpact.contract.load import load_stored
 from evalpact.contract.secret_shapes import SHORTEST_SECRET
 from evalpact.contract.types import Contract, Task
@@ -78,7 +79,8 @@ class OnHost:
             evidence = (
                 f"{self._options.command[0]} is not a program on the PATH or in {self._origin}"
             )
-            fix = "install it, or give its path as the first word of scaffold.command"
+            flag = flag_for("scaffold.command[0]", self._options.command[0])
+            fix = f"install it, or give its path: {flag}"
             return [Finding("scaffold", "agent", "unsupported", evidence, fix)]
         if names := self._snapshot.without_secrets:
             evidence = (

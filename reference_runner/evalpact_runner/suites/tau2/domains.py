@@ -45,6 +45,11 @@ def domain(name: str, found: Json, python: Path, env: dict[str, str]) -> Domain:
             "goal": f"Serve each user in the {name} domain of tau2-bench, within its policy.",
             "given": ["the domain's policy", "the user's messages"],
         },
+        # The server checks the digest, so it holds for whichever copy is named.
+        "installed": {
+            key: {"version": f"tau2-bench {name} {found['digest']}"}
+            for key in ("environment.command[0]", "environment.env.TAU2_DATA_DIR")
+        },
         "scaffold": {"kind": "tool-loop", "system": found["system"]},
         "environment": {
             "kind": "mcp",
