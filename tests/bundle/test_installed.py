@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+import venv
 
 import pytest
 
@@ -135,6 +136,31 @@ def test_a_reviewer_pastes_the_flag_and_checks_some_tasks(tmp_path, route):
     compared = call_json("compare", first, tmp_path / "spot")
     assert compared["differing_components"] == []
     assert (compared["pairs"][0]["tasks"], compared["pairs"][0]["difference"]) == (2, 0)
+    call("run", first, *flag, "--task", "q3", "--out", tmp_path / "one")
+    said = call("compare", first, tmp_path / "one").output
+    assert "a spot check of first, in which the score did not move on 1 of 3 tasks" in said
+
+
+def test_an_agents_own_script_and_environment_are_named_again(tmp_path, route):
+    work, first = tmp_path / "author", tmp_path / "first"
+    for folder in (work, tmp_path / "mine"):
+        venv.create(folder / ".venv", symlinks=True)
+        (folder / "agent.py").write_text(AGENT)
+    path = write_contract(work, route.url, **agent(".venv/bin/python", f"{work}/agent.py"))
+    call("run", path, "--limit", 1, "--out", first)
+    (work / "agent.py").write_text("raise SystemExit('edited since')")
+    call("replay", first)
+    shutil.rmtree(work)
+    said = call("replay", first, status=2).output
+    flags = ["scaffold.command[0]=/path/to/python", "scaffold.command[1]=/path/to/agent.py"]
+    assert all(flag in said for flag in flags)
+    flags = [
+        f"--set=scaffold.command[{n}]={tmp_path}/mine/{name}"
+        for n, name in enumerate([".venv/bin/python", "agent.py"])
+    ]
+    call("run", first, *flags, "--out", tmp_path / "again")
+    assert digests(tmp_path / "again") == digests(first)
+    call("replay", first, *flags)
 
 
 def test_another_program_at_the_same_path_is_told_apart(tmp_path, route):

@@ -41,6 +41,10 @@ _SENTENCES = {
     "regrade one of them, or run the baseline again",
     "same-run": "Undecided: {candidate} and {baseline} are the same run",
 }
+_SPOT_CHECK = (
+    "Undecided: {candidate} is a spot check of {baseline}, in which {seen}; "
+    "to judge the whole, run at least half, or give --margin to judge by these alone"
+)
 _GAINS = {
     "proven": "Pass: {candidate} is better than {baseline}: {seen}",
     "seen": "Pass: {candidate} gained on {baseline}: {seen}, which could be chance{open}",
@@ -69,6 +73,8 @@ def sentence(figures: Json) -> str:
     moved = f"{'fell' if gap < 0 else 'rose'} by {_size(gap)}" if gap else "did not move"
     lowest = (figures["bounds"] or [0])[0]
     words = _SENTENCES[figures["reason"]]
+    if figures["reason"] == "few-shared" and figures["tasks"]:
+        words = _SPOT_CHECK
     if words.startswith("Pass") and figures["gain"]:
         words = _GAINS[figures["gain"]]
     return f"{words}.".format(
