@@ -1,6 +1,9 @@
 """Fixtures that tests of several parts share."""
 
+import os
 import signal
+from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -19,6 +22,22 @@ def own_state_folder(tmp_path_factory):
     """Runs note there which bundles were made on this machine, and tests must not add to that."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_folder(tmp_path_factory):
+    """For fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVALPACT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_proofs_yet(own_cache_folder):
+    """Each test starts with no route proven, whichever server had its port before."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVALPACT_CACHE", str(Path(os.environ["EVALPACT_CACHE"], uuid4().hex)))
         yield
 
 

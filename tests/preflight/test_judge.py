@@ -100,3 +100,47 @@ def test_a_variable_without_a_value_is_an_error(tmp_path, shared, own, message):
         said = call("validate", path, status=2).output
     assert "undefined-variable" in said
     assert message in said
+
+
+@pytest.mark.parametrize("now", [lambda *_: True, lambda *_: False])
+def test_a_judge_is_proven_once_and_again_when_it_changes_at_its_address(tmp_path, now):
+    judge = [honest]
+    tasks = questions(12)
+    tasks[0]["gold"]["rubric"] = [SECRET]
+    with judged(tmp_path, lambda *case: judge[0](*case), [rubric("Is right.")], tasks) as made:
+        path, asked = made
+        first = call_json("run", path, "--limit", 12, "--out", tmp_path / "a")
+        proving = len(asked) - 13
+        asked.clear()
+        second = call_json("run", path, "--out", tmp_path / "b")
+        assert (second["score"], len(asked) - 13 <= 3 < proving) == (first["score"], True)
+        judge[0] = now
+        asked.clear()
+        if now(None):
+            assert "always said yes" in call("run", path, "--out", tmp_path / "c", status=3).output
+        else:
+            call("run", path, "--out", tmp_path / "c")
+            assert len(asked) - 13 == proving
+
+
+def test_regrade_asks_the_judge_only_what_it_has_not_answered(tmp_path):
+    def regraded(name, *flags):
+        asked.clear()
+        found = call_json("regrade", tmp_path / "run", path, "--out", tmp_path / name, *flags)
+        call("verify", tmp_path / name)
+        assert call_json("replay", tmp_path / name)["differences"] == []
+        return found["score"], [text for text in asked if text.startswith("On a trial")]
+
+    def marking(criterion, answer):
+        # The preflight's questions are about an agent that said nothing.
+        asked[-1] = f"On a trial: {criterion}" if answer else criterion
+        return bool(answer) and criterion != "Is long."
+
+    with judged(tmp_path, marking, [rubric("Is right.")], questions(5)) as (path, asked):
+        call("run", path, "--out", tmp_path / "run")
+        assert regraded("same") == (1, [])
+        more = 'grader.checks[0].criteria=["Is right.", "Is long."]'
+        assert regraded("more", "--set", more) == (0, ["On a trial: Is long."] * 5)
+        every = ["On a trial: Is right."] * 5
+        assert regraded("fresh", "--fresh") == (1, every)
+        assert regraded("other", "--set", "grader.judge.model.temperature=1") == (1, every)

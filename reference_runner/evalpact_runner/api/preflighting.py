@@ -16,6 +16,7 @@ from evalpact_runner.api.wording import public
 from evalpact_runner.assemble import assemble
 from evalpact_runner.report.findings import findings_text, spend_text, verdict_text
 from evalpact_runner.run.options import Progress
+from evalpact_runner.run.proofs import ProofCache
 
 
 @frozen(kw_only=True, repr=False)
@@ -43,7 +44,8 @@ def preflight_contract(
 
         async def check(shown: Progress) -> PreflightReport:
             async with assemble(loaded) as rig:
-                return await preflight(rig, tell=shown.checking)
+                proofs = ProofCache(loaded, fresh=True)
+                return await preflight(rig, proofs=proofs, tell=shown.checking)
 
         report = console.wait_for("preflight", check)
     findings = findings_text(report.findings, everything=True)

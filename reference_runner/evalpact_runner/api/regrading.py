@@ -28,12 +28,14 @@ def regrade(
     *,
     set: Overrides = (),
     concurrency: int = 8,
+    fresh: bool = False,
     trust: bool = False,
     progress: bool | Console = True,
 ) -> RunResult:
     """Grade a bundle's stored trials with a contract's grader and gold, into a new bundle.
 
     Without `contract`, the bundle's own is used, as changed by `set`. The model is not called.
+    Nor is the same judge asked the same question again, unless `fresh` is true.
     The result's `changes` are the verdicts that differ.
     """
     require_counts(concurrency=concurrency)
@@ -51,7 +53,7 @@ def regrade(
         # Even under the user's own contract, a replay would run what the parent's model wrote.
         own = is_own(parent)
         done = console.wait_for(
-            "regrade", lambda _: grade_again(parent, loaded, folder, concurrency, own)
+            "regrade", lambda _: grade_again(parent, loaded, folder, concurrency, own, fresh)
         )
         said = [f"{plural(len(done.changes), 'verdict')} changed from {path}"]
         said += change_lines(done.changes)

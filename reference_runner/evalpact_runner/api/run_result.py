@@ -14,7 +14,7 @@ from evalpact_runner.api.reading import Report, caveat_lines, layer_lines, open_
 from evalpact_runner.api.wording import typed
 from evalpact_runner.bundle import reader
 from evalpact_runner.interchange.rows import Row
-from evalpact_runner.report.findings import findings_text
+from evalpact_runner.report.findings import findings_text, spent_text
 from evalpact_runner.report.page import caveats
 from evalpact_runner.run.options import Ended
 from evalpact_runner.shapes import Decision, Summary
@@ -95,6 +95,7 @@ def result_of(ended: Ended, changes: Sequence[Json] = (), preface: Sequence[str]
         notes.append(f"preflight:\n{findings}")
     if unseen := (bundle.contract or {}).get("grader", {}).get("not_checked"):
         notes.append(f"not checked: {'; '.join(unseen)}")
+    notes.append(spent_text(ended.preflight, ended.summary["usage"]))
     notes.append(f"bundle {ended.folder}")
     return RunResult(
         preflight=ended.preflight,

@@ -46,6 +46,7 @@ def run_contract(
     margin: float | None = None,
     seed: int | None = None,
     audit: bool = False,
+    fresh: bool = False,
     note: str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -65,6 +66,7 @@ def run_contract(
         margin: Pass only if a fall of more than this, such as 0.05, is ruled out.
         seed: Of the order of tasks under `against`.
         audit: Audit the grader first, and keep the audit in the bundle.
+        fresh: Prove the routes again, and take nothing from an earlier proof.
         note: A few words on this run, such as what you changed. `evalpact view` lists them.
         workers: Run the trials in so many local processes.
         cluster: Run the trials on the workers of the Dask scheduler at this address.
@@ -74,7 +76,7 @@ def run_contract(
     If the preflight refuses, the result says why, and has no summary. Ctrl-C seals the bundle,
     for `resume`, and then raises KeyboardInterrupt.
     """
-    options = run_options(concurrency, limit, tasks, workers, cluster)
+    options = run_options(concurrency, limit, tasks, workers, cluster, fresh=fresh)
     baseline = _Baseline(against, margin, seed)
     asked = _Asked(contract, out, set, options, baseline, audit, trust, checked_note(note))
     with console_for(progress) as console, _prepared(asked, console) as work:
@@ -93,6 +95,7 @@ async def run_contract_async(
     margin: float | None = None,
     seed: int | None = None,
     audit: bool = False,
+    fresh: bool = False,
     note: str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -101,7 +104,7 @@ async def run_contract_async(
 ) -> RunResult:
     """As `run_contract`, on the running event loop. Cancelling it leaves a bundle that resumes."""
     with python_errors():
-        options = run_options(concurrency, limit, tasks, workers, cluster)
+        options = run_options(concurrency, limit, tasks, workers, cluster, fresh=fresh)
         baseline = _Baseline(against, margin, seed)
         asked = _Asked(contract, out, set, options, baseline, audit, trust, checked_note(note))
         with console_for(progress) as console, _prepared(asked, console) as work:
@@ -114,6 +117,8 @@ def run_options(
     tasks: Iterable[str],
     workers: int | None,
     cluster: str | None,
+    *,
+    fresh: bool = False,
 ) -> RunOptions:
     require_counts(concurrency=concurrency, limit=limit, workers=workers)
     return RunOptions(
@@ -122,6 +127,7 @@ def run_options(
         tasks=task_ids(tasks),
         workers=workers,
         cluster=cluster,
+        fresh=fresh,
     )
 
 

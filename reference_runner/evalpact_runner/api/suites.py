@@ -34,6 +34,7 @@ def run_suite(
     concurrency: int = 8,
     limit: int | None = None,
     audit: bool = False,
+    fresh: bool = False,
     note: str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -50,7 +51,7 @@ def run_suite(
         raise InputError("no contract is named", "name contracts, or folders that hold them")
     paths = [Path(each) for each in given]
     members = members_of(paths)
-    options = run_options(concurrency, limit, (), workers, cluster)
+    options = run_options(concurrency, limit, (), workers, cluster, fresh=fresh)
     folder = optional_path(out) or free_folder(paths[0].resolve().stem)
     if is_bundle(folder) or folder.is_file():
         raise InputError(f"{folder} is not a folder for bundles", "name another with --out")
@@ -105,6 +106,7 @@ class _SuiteRunner:
                 concurrency=options.concurrency,
                 limit=options.limit,
                 audit=self.audit,
+                fresh=options.fresh,
                 note=self.note,
                 workers=options.workers,
                 cluster=options.cluster,
@@ -121,6 +123,7 @@ class _SuiteRunner:
             concurrency=options.concurrency,
             workers=options.workers,
             cluster=options.cluster,
+            fresh=options.fresh,
             contract=contract,
         )
         ended = self.console.wait_for("preflight", lambda shown: resume(out, asked, shown))

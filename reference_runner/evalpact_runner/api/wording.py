@@ -19,7 +19,8 @@ _FUNCTIONS = {
     "report": "open_bundle",
 }
 _KEYWORDS = {
-    **{name: f"{name}=True" for name in ("audit", "force", "judge", "second-pass", "trust")},
+    **{name: f"{name}=True" for name in ("audit", "force", "fresh", "judge", "trust")},
+    "second-pass": "second-pass=True",
     **{name: f"{name}=" for name in ("against", "cluster", "concurrency", "digest", "limit")},
     **{name: f"{name}=" for name in ("margin", "out", "seed", "set", "vary", "workers")},
     "task": "tasks=",

@@ -16,6 +16,7 @@ from evalpact_runner.cli.output import json_option
 @options.out_option
 @options.set_option
 @options.concurrency_option
+@options.flag("--fresh", help="Ask the judge again, even where its question is unchanged.")
 @options.trust_option
 @json_option
 def command(bundle: Path, overrides: tuple[str, ...], as_json: bool, **asked: Any) -> None:

@@ -1,11 +1,12 @@
 """The preflight's findings as lines of text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evalpact.phrases import listed, plural
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.plan import Planned
 from evalpact.rig import Finding
+from evalpact_runner.shapes import RoleSpent
 
 _MARKS = {"supported": "✓", "inconclusive": "?", "unsupported": "✗"}
 
@@ -52,9 +53,30 @@ def spend_text(report: PreflightReport) -> str:
             parts.append(f"{spent.input_tokens:,} input and {spent.output_tokens:,} output tokens")
         if spent.cost is not None:
             parts.append(f"cost {spent.cost:.4f}")
+        if spent.proven:
+            parts.append(f"confirming a proof of {spent.proven}")
         whose = "" if role == "model" else f" of the {role}'s route"
         lines.append(f"probes{whose}: {', '.join(parts)}")
     return "\n".join(lines)
+
+
+def spent_text(report: PreflightReport, usage: Mapping[str, RoleSpent]) -> str:
+    """The requests and tokens of the trials, by role, and of the preflight."""
+    parts = [
+        _spent(role, used["requests"] or 0, [used["input_tokens"], used["output_tokens"]])
+        for role, used in usage.items()
+    ]
+    if probed := report.routes.values():
+        tokens = [count for each in probed for count in (each.input_tokens, each.output_tokens)]
+        parts.append(_spent("preflight", sum(each.requests for each in probed), tokens))
+        if proven := [each.proven for each in probed if each.proven]:
+            parts[-1] += f", with a proof of {min(proven)[:16].replace('T', ' ')} UTC"
+    return f"spent: {'; '.join(parts)}"
+
+
+def _spent(who: str, requests: int, tokens: Sequence[int | None]) -> str:
+    counted = "" if None in tokens else f" and {plural(sum(filter(None, tokens)), 'token')}"
+    return f"{who} {plural(requests, 'request')}{counted}"
 
 
 def plan_text(planned: Sequence[Planned]) -> str:

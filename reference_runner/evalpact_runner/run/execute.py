@@ -21,6 +21,7 @@ from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
 from evalpact_runner.bundle.writer import Writer, new_bundle, new_run_header, require_free
 from evalpact_runner.run.against import in_order
 from evalpact_runner.run.options import Ended, Progress, RunOptions
+from evalpact_runner.run.proofs import ProofCache
 from evalpact_runner.run.sealing import Sealer
 from evalpact_runner.run.session import RunSession, require_distributable
 from evalpact_runner.shapes import RunHeader
@@ -48,7 +49,8 @@ async def execute(
     require_distributable(contract, options)
     require_free(out or free_folder(contract.name))
     async with assemble(contract) as rig:
-        report = await preflight(rig, tasks, tell=progress.checking)
+        proofs = ProofCache(contract, fresh=options.fresh)
+        report = await preflight(rig, tasks, proofs=proofs, tell=progress.checking)
         progress.preflighted(report)
         if report.verdict == "refused":
             return Ended(report)

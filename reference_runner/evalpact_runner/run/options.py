@@ -20,6 +20,8 @@ class RunOptions:
     tasks: tuple[str, ...] = ()
     workers: int | None = None
     cluster: str | None = None
+    fresh: bool = False
+    """Prove the routes again, whatever proofs are kept."""
     rerun_of: str | None = None
     """The id of the run in which `tasks` failed."""
 

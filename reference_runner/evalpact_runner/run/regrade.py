@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import asdict, evolve, frozen
 
 from evalpact.contract.agent_files import is_own_program
+from evalpact.contract.digests import comparable
 from evalpact.contract.masking import MASK
 from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import Contract
@@ -30,6 +31,7 @@ from evalpact_runner.run.differences import verdict_of
 from evalpact_runner.run.execute import encoder_for, run_header, write_first_files
 from evalpact_runner.run.executor import in_parallel
 from evalpact_runner.run.options import Ended
+from evalpact_runner.run.proofs import ProofCache
 from evalpact_runner.run.recorded import offline_routes
 from evalpact_runner.run.session import concurrency_for
 from evalpact_runner.shapes import Event
@@ -50,12 +52,17 @@ class Regraded:
 
 
 async def regrade(
-    parent: StoredBundle, contract: Contract, out: Path, concurrency: int, own: bool
+    parent: StoredBundle,
+    contract: Contract,
+    out: Path,
+    concurrency: int,
+    own: bool,
+    fresh: bool = False,
 ) -> Regraded:
     """`own` says that the user made the parent, so the new bundle needs no --trust either."""
     _require_same_system(parent, contract)
     require_free(out)
-    return await regrade_into(out, parent, contract, concurrency, own=own)
+    return await regrade_into(out, parent, contract, concurrency, own=own, fresh=fresh)
 
 
 async def regrade_into(
@@ -66,6 +73,7 @@ async def regrade_into(
     *,
     own: bool = False,
     keep_attempts: bool = False,
+    fresh: bool = False,
 ) -> Regraded:
     """`keep_attempts` keeps earlier attempts, and the numbers by which rulings name a record."""
     options = parent.run["options"]
@@ -76,7 +84,8 @@ async def regrade_into(
         options = options | {"limit": None, "tasks": list(parent.places)}  # The file was reordered.
     unused = {role: route for role, route in offline_routes(contract).items() if role != "judge"}
     async with assemble(contract, unused) as rig:
-        found = await preflight(rig, tasks, probe_routes=False)
+        proofs = ProofCache(contract, fresh=fresh)
+        found = await preflight(rig, tasks, probe_routes=False, proofs=proofs)
         if found.verdict == "refused":
             return Regraded(Ended(found))
         report = _joined(PreflightReport.from_json(parent.preflight or {}), found)
@@ -84,7 +93,9 @@ async def regrade_into(
         if parent.trace_rules < GRADING_RULES:
             head["trace_rules"] = parent.trace_rules
         runner = TrialRunner(rig, report, RunBudget(contract.budget))
-        again = _Regrader(parent, runner, found, concurrency_for(rig, concurrency), keep_attempts)
+        keep_verdicts = not fresh and _has_same_judge(parent, contract, found)
+        at_once = concurrency_for(rig, concurrency)
+        again = _Regrader(parent, runner, found, at_once, keep_attempts, keep_verdicts)
 
         def begin(writer: Writer) -> None:
             write_first_files(writer, contract, tasks, report, head)
@@ -130,6 +141,17 @@ def _require_same_system(parent: StoredBundle, contract: Contract) -> None:
             )
 
 
+def _has_same_judge(parent: StoredBundle, contract: Contract, found: PreflightReport) -> bool:
+    """Whether the contract names the same judge, and the same model answers for it."""
+    stored, named = (
+        member(comparable(each), "grader", "judge")
+        for each in (parent.require_traces("regrade"), contract.resolved)
+    )
+    answered = member(parent.preflight, "routes", "judge", "models")
+    judge = found.routes.get("judge")
+    return judge is not None and stored == named and answered == list(judge.models)
+
+
 @frozen
 class _Regrader:
     parent: StoredBundle
@@ -137,6 +159,7 @@ class _Regrader:
     found: PreflightReport
     concurrency: int
     keep_attempts: bool
+    keep_verdicts: bool
 
     async def grade(self, records: Records, trial_writer: TrialWriter) -> list[Json]:
         """Return the verdicts that changed, in the order of the plan."""
@@ -169,7 +192,8 @@ class _Regrader:
             )
         if job.set_aside:
             return await self.runner.run(job)
-        new = await self.runner.regrade(job, old, events, self.parent.blob)
+        keep = self.keep_verdicts and old.outcome in _SCORED
+        new = await self.runner.regrade(job, old, events, self.parent.blob, keep_verdicts=keep)
         is_moved = old.outcome in _SCORED and verdict_of(new.record) != verdict_of(old)
         if not (is_moved and self._is_masked(job, events)):
             return new

@@ -33,6 +33,7 @@ from evalpact_runner.run.against import in_order
 from evalpact_runner.run.execute import encoder_for
 from evalpact_runner.run.executor import Results, in_parallel
 from evalpact_runner.run.options import Ended, Progress, RunOptions
+from evalpact_runner.run.proofs import ProofCache
 from evalpact_runner.run.session import RunSession, concurrency_for, require_distributable
 from evalpact_runner.run.upgrade import finish_swap, regrade_in_place
 from evalpact_runner.scaffolds.command.snapshot import as_resumed
@@ -62,6 +63,7 @@ class ResumeOptions:
     overrides: Sequence[str] = ()
     second_pass: bool = False
     trust: bool = False
+    fresh: bool = False
     contract: Contract | None = None
     """The user's own copy, to go on with in place of the bundle's."""
 
@@ -227,7 +229,8 @@ class _Resumer:
     async def _preflight(self, rig: Rig, tasks: Sequence[Task]) -> PreflightReport:
         if not tasks:
             return self._first
-        report = await preflight(rig, tasks, tell=self._progress.checking)
+        proofs = ProofCache(self._contract, fresh=self._asked.fresh)
+        report = await preflight(rig, tasks, proofs=proofs, tell=self._progress.checking)
         self._progress.preflighted(report)
         if report.verdict != "refused" and rig.tools != self._first.tools:
             raise InputError(

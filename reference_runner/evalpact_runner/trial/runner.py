@@ -19,6 +19,7 @@ from evalpact_runner.trial.client import ModelClient
 from evalpact_runner.trial.conditions import Counting
 from evalpact_runner.trial.context import Job, TrialContext
 from evalpact_runner.trial.grading import grade
+from evalpact_runner.trial.kept_verdicts import KeptVerdicts
 from evalpact_runner.trial.lost_answer import lost_answer
 from evalpact_runner.trial.outcome import TrialResult, decide, to_record
 from evalpact_runner.trial.play import Attempt, not_counted, play, stored_attempt
@@ -60,10 +61,24 @@ class TrialRunner:
         return await self._finish(context, await play(context))
 
     async def regrade(
-        self, job: Job, old: Trial, events: list[Event], blob: ReadBlob
+        self,
+        job: Job,
+        old: Trial,
+        events: list[Event],
+        blob: ReadBlob,
+        *,
+        keep_verdicts: bool = False,
     ) -> TrialResult:
-        """Grade a trial's stored work again. The model under test is not asked."""
+        """Grade a trial's stored work again. The model under test is not asked.
+
+        With `keep_verdicts`, nor is the judge asked what it answered in that trial.
+        """
         context = self._context(job, Trace([e for e in events if e.get("to") != "judge"]))
+        if keep_verdicts:
+            (config,) = (each for each in self._configs if each.role == "judge")
+            route = KeptVerdicts(self.rig.routes["judge"], config.endpoint.route.api, events, blob)
+            client = ModelClient(config, route, context.trace, job.number, context.clock)
+            context.clients["judge"] = client
         return await self._finish(context, stored_attempt(job.task, old, events, blob))
 
     async def _finish(self, context: TrialContext, attempt: Attempt) -> TrialResult:

@@ -16,6 +16,7 @@ from evalpact.preflight.host import host_findings
 from evalpact.preflight.judging import JudgeBaseline, judged_checks, known_cases, planned_questions
 from evalpact.preflight.needs import Needs, needs_of
 from evalpact.preflight.probing import RouteProbes
+from evalpact.preflight.proof import Proofs
 from evalpact.preflight.rehearsal import CAPABILITY as OF_AGENT
 from evalpact.preflight.rehearsal import AgentRequests, Rehearsal, SendsOwnRequests, probed_endpoint
 from evalpact.preflight.report import Exchange, Exclusion, PreflightReport, Tell
@@ -40,6 +41,7 @@ async def preflight(
     tasks: Sequence[Task] | None = None,
     *,
     probe_routes: bool = True,
+    proofs: Proofs | None = None,
     tell: Tell = lambda doing, done, total: None,
 ) -> PreflightReport:
     """Check the rig for `tasks`, which are all of the contract's unless given.
@@ -65,7 +67,7 @@ async def preflight(
             if not needs.endpoint.model.id:
                 findings += [_NO_MODEL] if probe_routes else []
             elif probe_routes or role == "judge":
-                probings[role] = RouteProbes(rig.routes[role], needs, role, exchanges)
+                probings[role] = RouteProbes(rig.routes[role], needs, role, exchanges, proofs)
                 findings += await probings[role].findings(tell)
     # A route that answers nothing has said nothing of the agent's request.
     is_down = "model" in probings and "answers" in probings["model"].prober.lacks
@@ -181,9 +183,8 @@ async def self_checks(rig: Rig, ask_judge: Ask | None) -> list[Finding]:
 
 
 async def _ask(judge: RouteProbes, capability: str, prompt: Prompt) -> Reply:
-    judge.prober.sender.capability = capability
     try:
-        return await judge.prober.ask(prompt)
+        return await judge.ask(capability, prompt)
     except (Rejected, Unanswered, RouteDown) as error:
         raise Failure("grader.judge-failed", str(error)) from error
 

@@ -19,6 +19,8 @@ TOP = 5
 """The most that every provider allows."""
 LEAST_DISTANCE = 0.25
 """Batching and kernels alone move one file's log-probabilities by up to half of this."""
+_SAME_READING = 0.05
+"""Far below the least distance, since one prompt may move less than the mean over all does."""
 _LOWEST = -20.0
 
 Reading = Mapping[str, float]
@@ -27,12 +29,24 @@ Fingerprint = tuple[tuple[Reading, Reading], ...]
 
 
 def fingerprint_of(readings: Sequence[Reading]) -> Fingerprint:
-    """Tokens are kept as digests, so that a public export can hold it."""
-    kept = [
-        {digest(token)[:8]: round(min(max(odds, _LOWEST), 0), 4) for token, odds in each.items()}
-        for each in readings
-    ]
+    kept = list(map(_as_kept, readings))
     return tuple(zip(kept[: len(PROMPTS)], kept[len(PROMPTS) :], strict=True))
+
+
+def _as_kept(reading: Reading) -> Reading:
+    """Tokens are kept as digests, so that a public export can hold it."""
+    return {
+        digest(token)[:8]: round(min(max(odds, _LOWEST), 0), 4) for token, odds in reading.items()
+    }
+
+
+def is_reading_of(reading: Reading, fingerprint: Fingerprint) -> bool:
+    """Whether a new reading of the first prompt is as near to the old as they are to each other."""
+    if not reading:
+        return False
+    new, (first, second) = _as_kept(reading), fingerprint[0]
+    nearest = min(_apart(new, first), _apart(new, second))
+    return nearest <= max(_SAME_READING, 2 * _apart(first, second))
 
 
 def distance(a: Fingerprint, b: Fingerprint) -> float:

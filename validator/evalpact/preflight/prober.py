@@ -52,7 +52,7 @@ class Prober:
         self.to_made_up_name: Reply | None = None
         self.carried: int | None = 0
         """The largest input seen to fit. None once a large input has gone unanswered."""
-        self._lowers_cap = True
+        self.lowers_cap = True
 
     async def ask(
         self, prompt: Prompt, cap: int | None = None, *, large: bool = False, **changes: Any
@@ -80,7 +80,7 @@ class Prober:
         # The low cap is ours, and may be what fails: it can undercut thinking, or split a call.
         first, self.sent = not self.sender.replies, usual
         reply = await self.sender.send_briefly(usual)
-        self._lowers_cap = not first
+        self.lowers_cap = not first
         return reply
 
     async def glance(self, prompt: Prompt, *, large: bool = False) -> Reply:
@@ -95,7 +95,7 @@ class Prober:
 
     def cap_for(self, wanted: int | None) -> int:
         own = self.model.max_output_tokens
-        return min(wanted, own or wanted) if wanted and self._lowers_cap else own
+        return min(wanted, own or wanted) if wanted and self.lowers_cap else own
 
     def asking_for_calls(self, text: str) -> Prompt:
         own = tuple(tool for tool in self.needs.tools if tool.name != NOTE.name)

@@ -5,38 +5,127 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
+from evalpact.preflight.confirming import Confirmed, confirm
+from evalpact.preflight.keeping import Keeper
 from evalpact.preflight.needs import Needs
-from evalpact.preflight.prober import Probe, Prober, inconclusive, unsupported
+from evalpact.preflight.prober import Probe, Prober, inconclusive, supported, unsupported
 from evalpact.preflight.probes import PROBES
+from evalpact.preflight.proof import Proof, Proofs, Step
 from evalpact.preflight.report import Exchange, RouteProfile, Tell
 from evalpact.preflight.sending import ProbeSender, Rejected, RouteDown, Unanswered
-from evalpact.rig import Finding, Route, Usage
+from evalpact.preflight.time_left import seconds_left
+from evalpact.rig import Finding, Prompt, Reply, Route, Usage
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
+_NOTHING = Confirmed(set(), set())
 _ROUNDED = 10
 """The least step to which a route rounds its counts."""
 
 
 class RouteProbes:
-    def __init__(self, route: Route, needs: Needs, role: str, exchanges: list[Exchange]) -> None:
+    """With `proofs`, an earlier proof of the route is confirmed, and only the rest is probed."""
+
+    def __init__(
+        self,
+        route: Route,
+        needs: Needs,
+        role: str,
+        exchanges: list[Exchange],
+        proofs: Proofs | None = None,
+    ) -> None:
         self.prober = Prober(needs, ProbeSender(route, role, exchanges))
         self.usable = True
         """Whether the route answers a request with the contract's settings."""
         self._role = role
         self._exchanges = exchanges
+        self._proofs = proofs
+        self._keeper: Keeper | None = None
+        self._proven: str | None = None
+        self._recalled = 0
+        """How many of the sender's replies came from a proof."""
+        self._set_aside: list[Reply] = []
+        """The replies to a confirmation that failed."""
 
     async def findings(self, tell: Tell | None = None) -> list[Finding]:
+        wanted = [probe for probe in PROBES if probe.when(self.prober.needs)]
+        start = len(self._exchanges)
+        confirmed = await self._confirm(tell)
+        confirming = tuple(range(start, len(self._exchanges)))
+        settled = confirmed.kept | confirmed.shown
         found: list[Finding] = []
-        for done, probe in enumerate(PROBES):
-            possible = self.usable and self.prober.lacks.isdisjoint(probe.after)
-            if possible and probe.when(self.prober.needs):
-                if tell:
-                    tell(
-                        f"preflight: the {self._role}'s route, {probe.capability}",
-                        done,
-                        len(PROBES),
-                    )
-                found += await self._run(probe)
+        for done, probe in enumerate(wanted):
+            if not (self.usable and self.prober.lacks.isdisjoint(probe.after)):
+                continue
+            if probe.capability in settled:
+                found += self._from_proof(probe, confirming, probe.capability in confirmed.shown)
+                continue
+            if tell:
+                waiting = [each for each in wanted[done:] if each.capability not in settled]
+                tell(self._doing(waiting, start), done, len(wanted))
+            found += await self._run_and_keep(probe)
+        return found
+
+    def _doing(self, waiting: Sequence[Probe], start: int) -> str:
+        doing = f"preflight: the {self._role}'s route, {waiting[0].capability}"
+        left = seconds_left(waiting, self.prober.needs, self._exchanges[start:])
+        return f"{doing}, up to about {left // 60:.0f}:{int(left % 60):02} left" if left else doing
+
+    async def ask(self, capability: str, prompt: Prompt) -> Reply:
+        """Put a question to a judge, unless the proof holds this judge's reply to it."""
+        if self._keeper and (step := self._keeper.known_answer(prompt)):
+            self._take_exchanges(step)
+            return step.replies[0]
+        start, self.prober.sender.capability = len(self._exchanges), capability
+        reply = await self.prober.ask(prompt)
+        if self._keeper:
+            self._keeper.add_answer(prompt, reply, self._exchanges[start:])
+        return reply
+
+    async def _confirm(self, tell: Tell | None) -> Confirmed:
+        if self._proofs is None:
+            return _NOTHING
+        route, needs = self.prober.sender.route, self.prober.needs
+        proof = self._proofs.load(needs.endpoint)
+        if proof and "answers" in proof.steps:
+            if tell:
+                tell(f"preflight: confirming the {self._role}'s route", 0, 0)
+            self._keeper = Keeper(self._proofs, self.prober, proof)
+            self._keeper.recall()
+            sender = self.prober.sender
+            recalled, sender.capability = len(sender.replies), "confirmation"
+            if confirmed := await confirm(self.prober, proof):
+                self._recalled, self._proven = recalled, proof.made
+                return confirmed
+            self._set_aside = [*sender.replies[recalled:], *sender.asides]
+            self.prober = Prober(needs, ProbeSender(route, self._role, self._exchanges))
+        self._keeper = Keeper(self._proofs, self.prober, Proof())
+        return _NOTHING
+
+    def _from_proof(
+        self, probe: Probe, confirming: tuple[int, ...], is_shown: bool
+    ) -> list[Finding]:
+        assert self._keeper
+        step = self._keeper.proof.steps[probe.capability]
+        evidence = self._take_exchanges(step)
+        if not is_shown:
+            return [self._completed(finding, probe, evidence) for finding in step.findings]
+        shown = supported(
+            "proven before, and confirmed with this contract's tools and sizes",
+            required=any(finding.required for finding in step.findings),
+        )
+        return [self._completed(shown, probe, (*confirming, *evidence))]
+
+    def _take_exchanges(self, step: Step) -> tuple[int, ...]:
+        start = len(self._exchanges)
+        self._exchanges += [evolve(each, role=self._role, kept=True) for each in step.exchanges]
+        return tuple(range(start, len(self._exchanges)))
+
+    async def _run_and_keep(self, probe: Probe) -> list[Finding]:
+        exchanges, replies = self._exchanges, self.prober.sender.replies
+        sent, answered = len(exchanges), len(replies)
+        found = await self._run(probe)
+        if self._keeper:
+            self._keeper.add_probe(probe.capability, found, exchanges[sent:], replies[answered:])
         return found
 
     def record(self, rehearsed: Sequence[tuple[Usage, float | None]] = ()) -> RouteProfile:
@@ -44,7 +133,8 @@ class RouteProbes:
         replies = self.prober.sender.replies
         reads = [reply.usage.input_tokens for reply in replies]
         writes = [reply.usage.output_tokens for reply in replies]
-        spent = [reply.usage for reply in (*replies, *self.prober.sender.asides)]
+        paid_for = (*self._set_aside, *replies[self._recalled :], *self.prober.sender.asides)
+        spent = [reply.usage for reply in paid_for]
         costs = [usage.cost(self.prober.needs.endpoint.route.price) for usage in spent]
         spent += [usage for usage, _ in rehearsed]
         costs += [cost for _, cost in rehearsed]
@@ -56,7 +146,8 @@ class RouteProbes:
             hides_cuts=0 < math.gcd(*filter(None, (*reads, *writes))) < _ROUNDED
             and all(reply.stop != "length" for reply in replies),
             counts=counts and evolve(counts, slack=counts.slack + max(step - 1, 0)),
-            requests=sum(exchange.role == self._role for exchange in self._exchanges),
+            proven=self._proven,
+            requests=sum(each.role == self._role and not each.kept for each in self._exchanges),
             input_tokens=_total([usage.input_tokens for usage in spent]),
             output_tokens=_total([usage.output_tokens for usage in spent]),
             cost=None if None in costs or not costs else sum(filter(None, costs)),

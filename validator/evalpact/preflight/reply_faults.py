@@ -22,6 +22,11 @@ _REACH = 200
 """How far after its opening a call names its tool, in characters."""
 
 
+def has_answer(reply: Reply) -> bool:
+    text = reply.message.text.strip()
+    return bool(text) and not (text.startswith("<think>") and "</think>" not in text)
+
+
 def tokens_written(reply: Reply) -> int | None:
     """The output count, unless it is missing or too small for the text to be a count at all."""
     count = reply.usage.output_tokens

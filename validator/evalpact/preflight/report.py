@@ -34,6 +34,8 @@ class Exchange:
     usage: Usage | None = None
     failure: str | None = None
     seconds: float = 0.0
+    kept: bool = False
+    """An earlier preflight sent it, and this one took it from that proof."""
 
 
 @frozen(kw_only=True)
@@ -57,6 +59,8 @@ class RouteProfile:
     hides_cuts: bool = False
     """Its output counts are exact, and it was never seen to say that a reply was cut."""
     counts: Counts | None = None
+    proven: str | None = None
+    """When its proof was made, if this preflight only confirmed it. The spend is without that."""
     requests: int = 0
     input_tokens: int | None = 0
     output_tokens: int | None = 0

@@ -16,7 +16,7 @@ async def answer_text(route: Prober) -> Findings:
     """It starts from the latest reply, and says nothing when all is well."""
     replies: list[Reply] = []
     reply = first = route.sender.replies[-1]
-    while not _answers(reply):
+    while not reply_faults.has_answer(reply):
         if len(replies) == _TRIES:
             break
         replies.append(reply := await route.ask(asking(GREETING)))
@@ -43,8 +43,3 @@ def _hold_answer(replies: list[Reply]) -> bool:
     """A model may also think and then say nothing. Its thoughts do not end in the greeting."""
     lines = (each.message.reasoning.strip().rpartition("\n")[2] for each in replies)
     return any(each.stop == "stop" for each in replies) and any(map(_GREETS.search, lines))
-
-
-def _answers(reply: Reply) -> bool:
-    text = reply.message.text.strip()
-    return bool(text) and not (text.startswith("<think>") and "</think>" not in text)

@@ -29,6 +29,10 @@ async def answers(route: Prober) -> Findings:
                 yield finding
             return
     yield supported("a small request was answered")
+    await read_facts(route)
+
+
+async def read_facts(route: Prober) -> None:
     if isinstance(client := route.sender.route, Revealing):
         # What a server says of itself is a bonus, and no finding rests on its absence.
         with contextlib.suppress(Failure), fail_as("route.server-error"):

@@ -12,7 +12,7 @@ from evalpact.rig import Finding, Message, Prompt
 
 SMALLEST = 128
 """Tokens. The other probes are as large as this."""
-_AIM = 0.98
+AIM = 0.98
 """Of the needed size, so that a window of exactly that size is admitted."""
 _MOST_TRIES = 10
 _NEAR_ENOUGH = 0.15
@@ -69,7 +69,7 @@ class _Search:
             if (size := self._next()) is None:
                 return
             self._reply_room = min(route.cap_for(self._cap), size // 2) * self._demand.declared
-            words = long_input.words_for(_AIM * size - self._reply_room)
+            words = long_input.words_for(AIM * size - self._reply_room)
             try:
                 if not (loss := await long_input.loss(words, self._cap)):
                     self.fits = max(self.fits, long_input.counted + self._reply_room)

@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from evalpact.preflight.fingerprint import PROMPTS, TOP, Fingerprint, fingerprint_of
+from evalpact.preflight.fingerprint import PROMPTS, TOP, Fingerprint, Reading, fingerprint_of
 from evalpact.preflight.prober import Findings, Prober, probe, supported
 from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
 from evalpact.rig import Message, Prompt, Request
@@ -22,15 +22,23 @@ async def fingerprint(route: Prober) -> Findings:
 
 async def _taken(route: Prober) -> Fingerprint | None:
     """No contract needs log-probabilities, so a route that gives none is not at fault."""
-    model, readings = evolve(route.model, max_output_tokens=1), []
+    readings = []
     for text in PROMPTS * 2:
-        # The other probes' random label would move the odds as much as a quantisation does.
-        prompt = Prompt((Message("user", text),))
         try:
-            reply = await route.sender.send_aside(Request(model, prompt, logprobs=TOP))
+            reading = await _reading(route, text)
         except (Rejected, Unanswered, RouteDown):
             return None
-        if len(reply.logprobs) < 2:
+        if len(reading) < 2:
             return None
-        readings.append(reply.logprobs)
+        readings.append(reading)
     return fingerprint_of(readings)
+
+
+async def first_reading(route: Prober) -> Reading:
+    return await _reading(route, PROMPTS[0])
+
+
+async def _reading(route: Prober, text: str) -> Reading:
+    # The other probes' random label would move the odds as much as a quantisation does.
+    prompt, model = Prompt((Message("user", text),)), evolve(route.model, max_output_tokens=1)
+    return (await route.sender.send_aside(Request(model, prompt, logprobs=TOP))).logprobs

@@ -58,6 +58,11 @@ async def schema_keywords(route: Prober) -> Findings:
 
 
 def _slots(keywords: list[str], carrier: str, filled: Collection[str], text: str) -> Prompt:
+    return asking(GREETING, (keyword_tool(keywords, carrier, filled, text),))
+
+
+def keyword_tool(keywords: list[str], carrier: str, filled: Collection[str], text: str) -> Tool:
+    """A tool with an argument for each keyword. Those that are `filled` hold the text."""
     properties = {}
     schema: Json = {"type": "object"}
     for number, keyword in enumerate(keywords):
@@ -66,6 +71,4 @@ def _slots(keywords: list[str], carrier: str, filled: Collection[str], text: str
         properties[f"p{number}"] = _AROUND[keyword](inner) if keyword in _AROUND else inner
         if keyword == "$ref":
             schema["$defs"] = {"inner": inner}
-    return asking(
-        GREETING, (Tool(NOTE.name, NOTE.description, schema | {"properties": properties}),)
-    )
+    return Tool(NOTE.name, NOTE.description, schema | {"properties": properties})
