@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.benchmarks import proofs as proven
 from tests.benchmarks.workloads import EVALPACT, measure, workload
 from tests.support.commands import ROOT, call_json, questions, write_contract
 
@@ -64,7 +65,7 @@ def floor(folder):
         with workload(folder, trials, calls) as load:
             ours, release, bare = side_by_side(load.evalpact, load.release, load.floor)
         print(f"  times the floor: {ours.cpu / bare.cpu:.2f}, from {release.cpu / bare.cpu:.2f}")
-        target(f"CPU over the release's, on {name}", ours.cpu / release.cpu, most=0.75)
+        target(f"CPU over the release's, on {name}", ours.cpu / release.cpu, most=1.05)
 
 
 def scale(folder):
@@ -138,6 +139,16 @@ def gateway_cpu(folder, *words):
         return time.process_time() - began
 
 
+def proofs(folder):
+    print("A route that is proven once")
+    for name, (first, second) in proven.second_runs(folder / "again").items():
+        target(f"probes in a second run of {name}, after {first} in the first", second, most=4)
+    target("exit status of the tests of faults between two runs", proven.faults_missed(), most=0)
+    requests = proven.bfcl_probes(folder / "suite")
+    print(f"  {requests}")
+    target("probes for BFCL's categories", sum(requests.values()), most=59)
+
+
 def audit(folder):
     print("The audit of 1,000 answer tasks")
     rows = (
@@ -163,13 +174,13 @@ def install(folder):
 
 
 def main():
-    every = (peers, floor, steps, latency, gateway, audit, start, install, scale)
+    every = (peers, floor, steps, latency, gateway, proofs, audit, start, install, scale)
     parts = {part.__name__: part for part in every}
     for package in ("validator", "reference_runner"):  # As pip has done for the peers.
         compileall.compile_dir(ROOT / package, quiet=1)
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["XDG_STATE_HOME"] = scratch
+        os.environ["XDG_STATE_HOME"] = os.environ["EVALPACT_CACHE"] = scratch
         for name in sys.argv[1:] or parts:
             parts[name](Path(scratch))
     sys.exit(f"missed: {'; '.join(missed)}" if missed else 0)

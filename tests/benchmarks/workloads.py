@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tests.support.commands import ROOT, write_contract
 
 EVALPACT = [sys.executable, "-m", "evalpact_runner"]
-RELEASE = "d51b64c"
+RELEASE = "12f6e63"
 """The commit of the last release."""
 PEERS = Path(__file__).with_name("peers")
 REQUIREMENTS = {"lm-eval": ["lm_eval[api]==0.4.13"], "inspect": ["inspect_ai==0.3.298", "openai"]}
@@ -125,7 +125,7 @@ class Workload:
 
     def release(self):
         cost = self.evalpact(release_variables())
-        assert "grading_rules" not in json.loads((self.out / "run.json").read_text())
+        assert json.loads((self.out / "run.json").read_text())["grading_rules"] == 2
         return cost
 
     def floor(self):

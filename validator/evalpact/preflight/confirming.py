@@ -148,10 +148,10 @@ class _Confirmation:
         return reply
 
     async def _fingerprint(self) -> None:
-        kept = self._proof.fingerprint
-        if kept is None or "fingerprint" not in self._proven:
+        if "fingerprint" not in self._proven:
             return
-        if not is_reading_of(await first_reading(self._route), kept):
+        kept = self._proof.fingerprint
+        if kept and not is_reading_of(await first_reading(self._route), kept):
             raise Differs
         self._route.fingerprint = kept
         self._kept.add("fingerprint")
