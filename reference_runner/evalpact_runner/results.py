@@ -36,7 +36,7 @@ class Stage:
 
     @classmethod
     def ended(cls, failure: Failure | None, seconds: float) -> "Stage":
-        return _stage(failure.code if failure else None, int(seconds * 1e4 + 0.5))
+        return _stage(failure.code if failure else None, int(max(seconds, 0) * 1e4 + 0.5))
 
 
 @lru_cache(maxsize=4096)

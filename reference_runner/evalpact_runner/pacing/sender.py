@@ -364,7 +364,7 @@ class Sender:
         began = monotonic()
         self._clock_is_stopped = True
         try:
-            with self._clock.stopped():
+            with self._clock.queued():
                 yield
         finally:
             self._clock_is_stopped = False

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from contextlib import nullcontext
-from time import perf_counter
 from typing import Any
 
 from attrs import evolve
@@ -205,10 +204,10 @@ class LiveEpisode:
         budget = self._budget
         if len(self.submitted) >= budget.submissions:
             return ToolResult("no submission is left", is_error=True, ends=True)
-        began = perf_counter()
+        began = self._clock.now()
         with self._clock.stopped(), not_counted():
             graded = await grade_work(self._context, await self.collect_work(answer))
-        self.grading_s += perf_counter() - began
+        self.grading_s += self._clock.now() - began
         self.submitted.append(graded)
         used = len(self.submitted)
         # Without feedback, ending on a pass would itself reveal the verdict.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from time import perf_counter
 
 from attrs import define
 
@@ -49,7 +48,7 @@ async def grade(
     context: TrialContext, works: Sequence[Work], earlier: Sequence[Grade], earlier_s: float
 ) -> Grades:
     """Grade the works, which follow the submissions that were graded `earlier`."""
-    each, error, began = list(earlier), None, perf_counter()
+    each, error, began = list(earlier), None, context.clock.now()
     try:
         for work in works:
             each.append(await grade_work(context, work))
@@ -60,7 +59,7 @@ async def grade(
     counted = each[-1] if each else None
     if len(each) > 1 and context.rig.contract.budget.counted != "last":
         counted = max(reversed(each), key=lambda graded: (graded.score, graded.failed is None))
-    return Grades(each, counted, error, earlier_s + perf_counter() - began)
+    return Grades(each, counted, error, earlier_s + context.clock.now() - began)
 
 
 async def grade_work(context: TrialContext, work: Work) -> Grade:

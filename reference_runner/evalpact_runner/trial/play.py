@@ -1,7 +1,6 @@
 """The first four stages of a trial, which end with the agent's work or with a failure."""
 
 from collections.abc import Sequence
-from time import perf_counter
 
 from attrs import define, evolve, field
 
@@ -45,15 +44,15 @@ async def play(context: TrialContext) -> Attempt:
         return _stopped_at("spec", Failure("spec.open-question", task.open_questions[0]))
     if set_aside:
         return _stopped_at("binding", Failure(set_aside.cause, set_aside.detail))
-    began, attempt = perf_counter(), None
+    began, attempt = context.clock.now(), None
     try:
         with fail_as("environment.setup-failed"):
             async with context.rig.environment.open(task) as world:
                 episode = LiveEpisode(context, world)
-                attempt = await _execute(context, episode, perf_counter() - began)
+                attempt = await _execute(context, episode, context.clock.now() - began)
     except Failure as failure:
         if attempt is None:
-            attempt = _stopped_at("setup", failure, perf_counter() - began)
+            attempt = _stopped_at("setup", failure, context.clock.now() - began)
         else:  # Only the clean-up broke. What the agent did stands.
             context.trace.note("clean-up", {"error": failure.detail})
     if attempt.failure and attempt.failure.cause.outcome == "pending":
@@ -62,7 +61,7 @@ async def play(context: TrialContext) -> Attempt:
 
 
 async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) -> Attempt:
-    began = perf_counter()
+    began = context.clock.now()
     failure: Failure | None = None
     ungraded: list[Work] = []
     try:
@@ -76,7 +75,7 @@ async def _execute(context: TrialContext, episode: LiveEpisode, setup_s: float) 
     stages = _SKIPPED.copy()
     stages["spec"] = stages["binding"] = _PASSED
     stages["setup"] = Stage.ended(None, setup_s)
-    stages["execution"] = Stage.ended(failure, perf_counter() - began - grading_s)
+    stages["execution"] = Stage.ended(failure, context.clock.now() - began - grading_s)
     steps = episode.steps
     if not steps and not is_observed:
         steps = _logged_steps(episode.calls, ungraded)
