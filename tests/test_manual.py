@@ -16,7 +16,8 @@ def test_the_page_on_reproducing_works_as_shown(tmp_path):
         served = f'[route]\napi = "openai-chat"\nbase_url = "{route.url}"\n\n'
         text = re.sub(r"(?s)\[route\].*?\n\n", served, (desk / "contract.toml").read_text())
         (desk / "contract.toml").write_text(text)
-        shown = follow(page("docs/reproducing.md"), tmp_path)
+        released = (ROOT / "tests/promises/released_python_program.txt").read_text()
+        shown = follow(f"{page('docs/reproducing.md')}\n```python\n{released}```\n", tmp_path)
     for words in (
         'Good "evalpact" signature',
         "identical: 18 trials",

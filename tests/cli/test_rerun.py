@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.commands import call, call_json
-from tests.support.pages import follow, page
+from tests.support.commands import ROOT, call, call_json
 from tests.support.service import adder, contract
 
 MARK = "no estimate of the score"
@@ -89,9 +88,9 @@ def test_a_bundle_from_elsewhere_does_not_choose_the_contract(tmp_path, service,
     assert "none of the tasks that failed" in call("rerun", copy, path, status=2).stderr
 
 
-def test_the_pytest_example_fails_for_the_task_that_fails(tmp_path, service):
+def test_the_released_pytest_example_fails_for_the_task_that_fails(tmp_path, service):
     contract(tmp_path, service.url, [*TASKS[::2], TASKS[0] | {"id": "also"}])
-    follow(page("docs/daily.md"), tmp_path)
+    shutil.copy(ROOT / "tests/promises/released_pytest_program.txt", tmp_path / "test_agent.py")
     command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'temp'}"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 failed, 3 passed" in done.stdout
