@@ -18,6 +18,7 @@ from evalpact_runner.api.run_result import verdict_text
 from evalpact_runner.api.wording import public, typed
 from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.bundle.rules import GRADING_RULES
+from evalpact_runner.harness.driver import replay_harness
 from evalpact_runner.run.replay import Correction, Difference, Replayed
 from evalpact_runner.run.replay import replay as play_again
 
@@ -65,6 +66,12 @@ def replay(
     with console_for(progress) as console:
         current = None if contract is None else load_and_warn(contract, set, console)
         with open_bundle(path) as opened, ExitStack() as stack:
+            if opened.is_harness:
+                if contract is not None or set or limit or task_ids(tasks):
+                    raise InputError("a harness is replayed whole, as it was", "name only BUNDLE")
+                work = replay_harness(opened, trust)
+                found = console.wait_for("replay", lambda _: work, halts=False)
+                return Replay(path=path, **asdict(found, recurse=False))
             opened.require_traces("replay")
             chosen = _chosen(opened, limit, task_ids(tasks))
             is_overridden = set and contract is None

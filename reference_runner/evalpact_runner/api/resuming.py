@@ -6,8 +6,10 @@ from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.loading import Overrides, as_texts
 from evalpact_runner.api.run_result import RunResult, change_lines, result_of
 from evalpact_runner.api.wording import public
+from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.harness.driver import resume_harness
 from evalpact_runner.run.resume import ResumeOptions
-from evalpact_runner.run.resume import resume as go_on
+from evalpact_runner.run.resume import resume as resume_run
 
 
 @public
@@ -38,6 +40,8 @@ def resume(
         second_pass=second_pass,
         trust=trust,
     )
+    with open_bundle(folder) as opened:
+        go_on = resume_harness if opened.is_harness else resume_run
     with console_for(progress) as console:
         ended = console.wait_for("preflight", lambda shown: go_on(folder, asked, shown))
     if ended.corrected is None:

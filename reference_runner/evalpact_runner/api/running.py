@@ -7,6 +7,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact_runner.api.arguments import (
@@ -177,6 +178,9 @@ def _prepared(asked: _Asked, console: Console) -> Iterator[Work[Ended]]:
             contract, options = stack.enter_context(_repeated(Path(given), asked))
         else:
             contract = load_and_warn(given, asked.overrides, console)
+        if is_harness(contract.resolved):
+            yield _harness_work(contract, options, asked)
+            return
         against = None
         if baseline.bundle is not None:
             path, seed = path_of(baseline.bundle), baseline.seed or 0
@@ -194,6 +198,17 @@ def _prepared(asked: _Asked, console: Console) -> Iterator[Work[Ended]]:
             return await execute(contract, out, options, progress, found, against, asked.note)
 
         yield work
+
+
+def _harness_work(contract: Contract, options: RunOptions, asked: _Asked) -> Work[Ended]:
+    from evalpact_runner.harness.driver import run_harness  # Late, since few runs need it.
+
+    if asked.audit or asked.baseline.bundle is not None:
+        raise InputError(
+            "--audit and --against need the tasks beforehand, and a harness has its own",
+            "run it without them, and then use evalpact compare",
+        )
+    return lambda shown: run_harness(contract, optional_path(asked.out), options, shown, asked.note)
 
 
 @contextmanager

@@ -31,6 +31,8 @@ PAGE = "report.html"
 SECOND_PASS = "second-pass"
 RULINGS = "rulings.jsonl"
 CHANGES = "changes.jsonl"
+REQUESTS = "requests.jsonl"
+HARNESS = "harness"
 
 MOST_FILES = 2_000_000
 MOST_TRIALS = 20_000_000

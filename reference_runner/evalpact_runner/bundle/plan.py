@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 from evalpact.contract.compact import Numbering, where
+from evalpact.contract.digests import digest as digest_of
 from evalpact.contract.digests import task_digests
 from evalpact.contract.observed import observed
 from evalpact.contract.types import Contract, Task
@@ -36,6 +37,14 @@ def plan_for(contract: Contract, tasks: Sequence[Task], *, rerun: bool = False) 
     rules = grader.min_coverage, grader.gates, budget.counted
     unobserved = not observed(contract.resolved).model
     return Plan(planned, budget.trials, *rules, rerun=rerun, service=unobserved)
+
+
+def harness_digests(contract: Contract, source: Json) -> dict[str, str]:
+    """The contract's digests, with the tasks, grader and version that a harness reports."""
+    own = source.get("components", {})
+    said = {"spec": own.get("spec"), "grader": own.get("grader"), "scaffold": source.get("version")}
+    more = {name: digest_of([contract.digests[name], value]) for name, value in said.items()}
+    return dict(contract.digests) | more
 
 
 def planned_lines(contract: Contract, tasks: Sequence[Task]) -> Iterator[Json]:

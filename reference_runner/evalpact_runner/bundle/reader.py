@@ -53,6 +53,11 @@ class StoredBundle:
         return bool(self.run["kind"] == "run")
 
     @property
+    def is_harness(self) -> bool:
+        """Its results are imported from a harness that ran under its contract."""
+        return self.run["kind"] == "imported" and self.run["digest"] is not None
+
+    @property
     def has_transcripts(self) -> bool:
         """Imported results have them if the other tool kept them. They cannot be replayed."""
         is_imported = self.run["kind"] == "imported"
@@ -76,7 +81,7 @@ class StoredBundle:
 
     @cached_property
     def contract(self) -> Json | None:
-        if not self.has_traces:
+        if not (self.has_traces or self.is_harness):
             return None
         stored = read_json(self.folder, layout.CONTRACT)
         document = migrated(stored, self.grading_rules) if isinstance(stored, dict) else stored
@@ -200,6 +205,11 @@ class StoredBundle:
 
     def require_traces(self, purpose: str) -> Json:
         """The resolved contract, for a command that needs all that a run recorded."""
+        if self.is_harness:
+            raise InputError(
+                f"{self.name} holds a harness's own tasks and verdicts, with none to {purpose}",
+                "change the harness's command in the contract, and start a new run",
+            )
         if self.contract is None:
             kind = "a public export" if self.run["kind"] == "public" else "imported results"
             raise InputError(
@@ -221,7 +231,7 @@ class StoredBundle:
     @contextmanager
     def loaded_contract(self, overrides: Sequence[str] = ()) -> Iterator[Contract]:
         """The contract over a copy of its inputs, since a program may write beside itself."""
-        document = self.require_traces("run")
+        document = self.contract or self.require_traces("run")
         with tempfile.TemporaryDirectory(prefix="evalpact-") as scratch:
             root = Path(scratch) / layout.INPUTS
             if (self.folder / layout.INPUTS).is_dir():

@@ -16,7 +16,7 @@ from evalpact.resources import schema
 from evalpact_runner.bundle import layout
 from evalpact_runner.bundle.layout import DamagedBundle, read_json, validated
 from evalpact_runner.bundle.manifest import mismatches, read_manifest
-from evalpact_runner.bundle.plan import chosen_tasks, plan_for, planned_lines
+from evalpact_runner.bundle.plan import chosen_tasks, harness_digests, plan_for, planned_lines
 from evalpact_runner.bundle.reader import StoredBundle, bundle_folder
 from evalpact_runner.bundle.rules import Countings, countings
 from evalpact_runner.results import Trial
@@ -107,11 +107,18 @@ def _contract(bundle: StoredBundle) -> Iterator[str]:
     if bundle.contract is None:
         return
     contract = load_stored(bundle.contract, bundle.folder / layout.INPUTS)
-    for component, digest in contract.digests.items():
+    source = bundle.run["imported"] or {}
+    digests = harness_digests(contract, source) if bundle.is_harness else contract.digests
+    for component, digest in digests.items():
         if bundle.digests[component] != digest:
             yield f"the {component} in {layout.CONTRACT} and its inputs is not the one that was run"
     if contract.digest != bundle.run["digest"]:
         yield "the contract's digest is not the recorded one"
+    if bundle.is_harness:
+        grader, plan = contract.grader, bundle.plan
+        if (plan.min_coverage, plan.gates) != (grader.min_coverage, grader.gates):
+            yield f"the plan in {layout.RUN} does not follow from the contract"
+        return
     tasks = chosen_tasks(contract, bundle.run["options"]["limit"], bundle.run["options"]["tasks"])
     rerun = bool(bundle.run["options"].get("rerun_of"))
     if plan_for(contract, tasks, rerun=rerun) != bundle.plan:

@@ -92,7 +92,7 @@ class Writer:
         for folder in (self.folder, self.folder / layout.BLOBS):
             for partial in folder.glob(f"*{PARTIAL}"):
                 partial.unlink()
-        for name in (layout.LOG, layout.RULINGS):
+        for name in (layout.LOG, layout.RULINGS, layout.REQUESTS):
             if (self.folder / name).exists():
                 os.truncate(self.folder / name, sum(map(len, layout.lines_in(self.folder, name))))
 

@@ -14,7 +14,7 @@ from attrs import frozen
 
 from evalpact import Contract, ContractError, load
 from evalpact.contract.starter import Guess, Means, guess
-from evalpact.contract.starter.agent import agent_tables
+from evalpact.contract.starter.agent import agent_tables, harness_contract
 from evalpact.contract.starter.contract_text import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
 from evalpact.contract.starter.served import (
     UNNAMED_MODEL,
@@ -76,6 +76,10 @@ class _System:
 @option("--agent-answer", "PATH", "Where the answer is in its reply.")
 @option("--agent-key-env", "NAME", "The variable that holds its key.")
 @option("--replies", "COLUMN", "Grade the replies in this column, with no model under test.")
+@option("--harness", "COMMAND", "A benchmark's own harness, which writes its results to {{out}}.")
+@click.option(
+    "--results", type=click.Choice(["lm-eval", "inspect", "csv"]), help="What the harness writes."
+)
 @route_options
 @option("--judge-model", "ID", "The judge of text, on the same server.  [default: --model]")
 @click.option("--no-judge", is_flag=True, help="Grade text by the rules alone.")
@@ -109,6 +113,8 @@ def command(
     folder: Path,
     example: str | None,
     tasks: Path | None,
+    harness: str | None,
+    results: str | None,
     as_json: bool,
     **settled: Any,
 ) -> None:
@@ -125,10 +131,15 @@ def command(
     given = _given(settled, tasks)
     notes: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
-        system = _system(named, given, Path(scratch), notes)
-        if example is not None:
+        if harness is not None or results:
+            files = _for_harness(
+                folder, harness, results, named | {"tasks": tasks, "example": example}
+            )
+        elif example is not None:
+            _system(named, given, Path(scratch), notes)
             files = _example(example)
         else:
+            system = _system(named, given, Path(scratch), notes)
             files = _new(folder, tasks, given, system, Path(scratch), notes)
         _write(folder, files)
     written = [str(folder / name) for name in files]
@@ -138,6 +149,19 @@ def command(
     shown = [str(folder / name) for name in files if example or "/" not in name]
     output.say("\n".join([*(f"wrote {path}" for path in shown), *notes]))
     _say_next(folder, [name for name in files if name.endswith(".toml") and "/" not in name])
+
+
+def _for_harness(
+    folder: Path, harness: str | None, results: str | None, options: Json
+) -> dict[str, Path | str]:
+    if harness is None or results is None or not options["base_url"]:
+        raise click.UsageError("give all of --harness, --results and --base-url")
+    if other := next((k for k in options if options[k] and k not in ("model", *_ROUTE_KEYS)), None):
+        raise click.UsageError(f"--harness and --{other.replace('_', '-')} cannot be used together")
+    route = {key: options[key] for key in _ROUTE_KEYS if options[key] is not None}
+    _check_route(options["model"] or "any", route)
+    tables = agent_route_tables(options["model"], route)
+    return {"contract.toml": harness_contract(harness, results, folder, tables)}
 
 
 def _system(options: Json, given: Json, scratch: Path, notes: list[str]) -> _System:

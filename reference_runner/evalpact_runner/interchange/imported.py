@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,13 @@ class Imported:
     """Where the trials came from, and how they were read. Its `notes` are for the reader."""
     turns: Callable[[Trial], Sequence[LoggedTurn]] | None = None
     """Each trial's transcript, read when it is needed."""
+    weighed: Callable[[Trial], Sequence[str]] | None = None
+    """The texts whose likelihood a trial asked for, if it asked for no reply."""
+    digests: Mapping[str, str] = field(factory=dict)
+    """Of each task's question."""
+    scorers: Sequence[str] = ()
+    figures: Sequence[float] = ()
+    """What the tool itself reported for the chosen score, if it finished."""
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 import cattrs
 from attrs import evolve, field, frozen
 
+from evalpact.contract.digests import digest
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.phrases import listed
@@ -42,6 +43,7 @@ LIMIT_MIB = 512
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _DETAIL = 500
+_SPREADS = ("stderr", "bootstrap_stderr", "std", "var")
 _DAMAGED = (zipfile.BadZipFile, ZstdError, zlib.error, EOFError, RuntimeError)
 _MISSHAPEN = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
@@ -193,7 +195,15 @@ def _imported(
         scorer=scorer,
         components=components_in(header, _inputs(samples), {s.id: s.target for s in samples}),
     )
-    return Imported(name=f"{run['task']}, {run['model']}", plan=plan, trials=trials, source=source)
+    metrics = (m for each in _reported(header, scorer) for m in each["metrics"].items())
+    return Imported(
+        name=f"{run['task']}, {run['model']}",
+        plan=plan,
+        trials=trials,
+        source=source,
+        digests={id: digest(ascii(given)) for id, given in _inputs(samples).items()},
+        figures=[m["value"] for name, m in metrics if status == "success" and name not in _SPREADS],
+    )
 
 
 def _inputs(samples: Sequence[_Sample]) -> Json:
@@ -320,11 +330,14 @@ def _spend(usage: _Usage) -> RoleUsage:
     )
 
 
+def _reported(header: Json, scorer: str) -> list[Json]:
+    entries = (header.get("results") or {}).get("scores", ())
+    return [e for e in entries if scorer in (e["name"], f"{e['scorer']}.{e['name']}")]
+
+
 def _notes(header: Json, scorer: str) -> Iterator[str]:
     """What Inspect itself reported, so that a reader can hold the two side by side."""
-    for entry in (header.get("results") or {}).get("scores", ()):
-        if scorer not in (entry["name"], f"{entry['scorer']}.{entry['name']}"):
-            continue
+    for entry in _reported(header, scorer):
         figures = [f"{name} {m['value']:.6g}" for name, m in entry["metrics"].items()]
         note = f"Inspect reported {listed(figures)} for {scorer}"
         if (reducer := entry.get("reducer")) in (None, "mean"):

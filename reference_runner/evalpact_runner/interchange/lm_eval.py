@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from attrs import evolve
 
+from evalpact.contract.digests import digest
+from evalpact.contract.schema.nodes import member
 from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.phrases import listed
@@ -18,6 +21,8 @@ from evalpact_runner.interchange.imported import Imported, json_file, reading
 from evalpact_runner.interchange.transcripts import LoggedTurn
 from evalpact_runner.report.text import shortened
 from evalpact_runner.results import Trial
+
+T = TypeVar("T")
 
 _NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
 _FIX = "name a samples_*.jsonl file that lm_eval wrote with --log_samples"
@@ -46,16 +51,28 @@ def read_lm_eval(path: Path, scorer: str | None) -> Imported:
         notes = list(_notes(results, task, f"{metric},{kept}", names))
         components = _components(results, task, f"{metric},{kept}", [r for _, r in rows.values()])
 
-    def turns(trial: Trial) -> list[LoggedTurn]:
+    def sample(trial: Trial, read: Callable[[Json], T]) -> T:
         with reading(path, "a file of lm-eval's samples", _FIX), path.open("rb") as file:
             file.seek(rows[trial.task][0])
-            return _turns(json.loads(file.readline()))
+            return read(json.loads(file.readline()))
 
     model = results.get("model_name")
     how = {"task": task, "model": model, "scorer": f"{metric},{kept}", "components": components}
+    how["version"] = results.get("lm_eval_version")
+    figure = member(results, "results", task, f"{metric},{kept}")
     source = imported.source_of([path], "lm-eval", notes, **how)
     name, plan = f"{task}, {model}" if model else task, imported.plan_of(trials)
-    return Imported(name=name, plan=plan, trials=trials, source=source, turns=turns)
+    return Imported(
+        name=name,
+        plan=plan,
+        trials=trials,
+        source=source,
+        turns=lambda trial: sample(trial, _turns),
+        weighed=lambda trial: sample(trial, _weighed),
+        digests={id: digest(row["doc_hash"]) for id, (_, row) in rows.items()},
+        scorers=names,
+        figures=[figure] if isinstance(figure, int | float) else [],
+    )
 
 
 def _only_samples(folder: Path) -> Path:
@@ -117,6 +134,11 @@ def _trial(id: str, row: Json, metric: str) -> Trial:
     if row["marked"].scorer not in ("", metric):
         marked = evolve(marked, answer=None)
     return imported.imported_trial(id, 0, float(value), detail=detail, marked=marked)
+
+
+def _weighed(row: Json) -> list[str]:
+    requests = row["arguments"].values()
+    return [f"{r['arg_0']}{r['arg_1']}" for r in requests if isinstance(r.get("arg_1"), str)]
 
 
 def _turns(row: Json) -> list[LoggedTurn]:

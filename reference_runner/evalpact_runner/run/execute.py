@@ -7,10 +7,11 @@ from pathlib import Path
 
 from attrs import asdict
 
-from evalpact.contract.agent_files import is_own_program
+from evalpact.contract.agent_files import is_harness, is_own_program
 from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.describe.permissions import permissions
 from evalpact.contract.types import Contract, Task
+from evalpact.errors import InputError
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.checking import preflight
 from evalpact.resources import Json
@@ -41,6 +42,8 @@ async def execute(
     note: str | None = None,
 ) -> Ended:
     """Without `out`, the bundle goes to the first free `runs/NAME-0001`."""
+    if is_harness(contract.resolved):
+        raise InputError("this command cannot run a harness", "use evalpact run, and then compare")
     options, progress = options or RunOptions(), progress or Progress()
     tasks = chosen_tasks(contract, options.limit, options.tasks)
     head = run_header(contract, tasks, asdict(options))

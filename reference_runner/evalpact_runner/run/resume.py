@@ -79,12 +79,12 @@ async def resume(
         bundle.require_intact(allow_unsealed=True)
         own = asked.contract
         with nullcontext(own) if own else bundle.loaded_contract(asked.overrides) as contract:
-            _require_unchanged(bundle, contract)
+            require_unchanged(bundle, contract)
             if own is None:
                 live = tuple(contract.endpoints)
                 require_trust(bundle, contract.resolved, live=live, trust=asked.trust)
                 contract = as_installed(contract)
-                _require_unchanged(bundle, contract)
+                require_unchanged(bundle, contract)
             writer.encoder = encoder_for(contract)
             return await _Resumer(bundle, contract, writer, asked, progress or Progress()).go()
 
@@ -102,7 +102,7 @@ def _other_keys(bundle: StoredBundle, contract: Contract) -> list[str]:
     ]
 
 
-def _require_unchanged(bundle: StoredBundle, contract: Contract) -> None:
+def require_unchanged(bundle: StoredBundle, contract: Contract) -> None:
     if changed := contract.changed_since(bundle.digests):
         raise InputError(
             f"the contract's {' and '.join(changed)} changed since {bundle.name} was started",
@@ -113,6 +113,14 @@ def _require_unchanged(bundle: StoredBundle, contract: Contract) -> None:
             f"the contract's {keys[0]} changed, and {bundle.name} would go on stating the old one",
             "set only a loopback port, a key variable or a run-wide limit. "
             "To change a gate, use evalpact regrade",
+        )
+
+
+def require_same_route(first: PreflightReport, report: PreflightReport) -> None:
+    if told_apart(first.fingerprint, report.fingerprint):
+        raise InputError(
+            "the route's fingerprint is not the one that the run started with",
+            "serve the same weights at the same precision, or start a new run",
         )
 
 
@@ -237,11 +245,7 @@ class _Resumer:
                 "the environment's tools are not those that the run started with",
                 "bring back the server's earlier version, or start a new run",
             )
-        if told_apart(self._first.fingerprint, report.fingerprint):
-            raise InputError(
-                "the route's fingerprint is not the one that the run started with",
-                "serve the same weights at the same precision, or start a new run",
-            )
+        require_same_route(self._first, report)
         return report
 
     def _records(self) -> Records:

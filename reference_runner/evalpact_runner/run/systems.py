@@ -60,7 +60,7 @@ def with_contents(
     system: System, bundle: StoredBundle, others: Sequence[Mapping[str, str]]
 ) -> System:
     """`others` has the digests of the contracts that it will be set against."""
-    if system.conditions is None or bundle.contract is None:
+    if system.conditions is None or bundle.contract is None or bundle.is_harness:
         return system
     if have_other([bundle.digests, *others], "spec", "scaffold", "environment", "grader"):
         # Tasks that cannot be read here are known by their digests, as a public export's are.

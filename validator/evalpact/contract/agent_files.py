@@ -12,6 +12,7 @@ from evalpact.contract.folders import is_ignored, secret_in
 from evalpact.contract.inputs import Inputs, imported, imported_from
 from evalpact.contract.layers import Layers
 from evalpact.contract.quoted_files import SCRIPTS, files_named, lines_of, names_written
+from evalpact.contract.schema.nodes import member
 from evalpact.contract.text import Unreadable, shown
 from evalpact.contract.types import Contract
 from evalpact.resources import Json
@@ -28,9 +29,14 @@ def is_own_program(document: Any) -> bool:
     match document:
         case {"environment": {"kind": "workspace"}}:
             return False
-        case {"scaffold": {"kind": "command"}}:
+        case {"scaffold": {"kind": "command" | "harness"}}:
             return True
     return False
+
+
+def is_harness(document: Any) -> bool:
+    """Whether a benchmark's own harness brings the tasks and the grader."""
+    return bool(member(document, "scaffold", "kind") == "harness")
 
 
 def origin_of(contract: Contract) -> Path:
@@ -78,6 +84,11 @@ def record_program(
     if "files" not in scaffold:
         with suppress(Unreadable, OSError):  # Linking the same files says what is wrong.
             found = _with_quoted(found, cwd)
+    if scaffold["kind"] == "harness":  # Such as lm-eval's folder of task files.
+        words = (word.rpartition("=")[2] for word in scaffold["command"][1:])
+        paths = (Path(os.path.normpath(cwd / word)) for word in words)
+        inside = (path for path in paths if cwd in path.parents and os.path.isdir(path))  # noqa: PTH112
+        found |= {path for path in inside if not source.is_relative_to(path)}
     listed = scaffold.get("files", [])
     more = sorted(found - {each.path for each in listed if each})
     linked = (inputs.link(str(path), {"x-path": True}, COMMAND, cwd) for path in more)

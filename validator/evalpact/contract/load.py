@@ -9,7 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from evalpact.contract import rules
-from evalpact.contract.agent_files import COMMAND, is_own_program, record_program
+from evalpact.contract.agent_files import COMMAND, is_harness, is_own_program, record_program
 from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.digests import comparable, component_digests, digest, digest_of_set
 from evalpact.contract.inputs import Inputs, relinked
@@ -262,7 +262,7 @@ def _tasks(
     else:
         rows = records(given, table, problems)
     found.read(rows, keep=inline)
-    if not found.numbers:
+    if not found.numbers and not is_harness(document):
         problems.add("no-tasks", TASKS, "there are no tasks")
     whole = is_sound(problems.broken, TASKS, ("spec", "subset"))
     subset = member(document, "spec", "subset")

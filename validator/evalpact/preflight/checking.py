@@ -7,6 +7,7 @@ from functools import partial
 from attrs import evolve
 
 from evalpact.causes import Component, causes
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.compact import where
 from evalpact.contract.observed import observed
 from evalpact.contract.types import Model, Task
@@ -57,11 +58,12 @@ async def preflight(
         findings.append(await service_finding(rig, exchanges))
     requests = AgentRequests(rig.routes["model"], contract.endpoints["model"], exchanges)
     rehearsal = Rehearsal(())
-    if isinstance(rig.scaffold, SendsOwnRequests) and settled and not _refuses(own):
+    tried = [Task("", "")] if is_harness(contract.resolved) else settled
+    if isinstance(rig.scaffold, SendsOwnRequests) and tried and not _refuses(own):
         route = requests if probe_routes else None
-        rehearsal = await rig.scaffold.try_out(settled[0], rig.tools_for(settled[0]), route)
+        rehearsal = await rig.scaffold.try_out(tried[0], rig.tools_for(tried[0]), route)
     # Without its tools, a contract's needs are not known.
-    wanted = probe_routes or judged_checks(rig) or known_cases(rig)
+    wanted = (probe_routes and rehearsal.converses) or judged_checks(rig) or known_cases(rig)
     if wanted and not any(finding.capability == "tool-list" for finding in own):
         for role, needs in needs_of_rig(rig, settled, rehearsal.model).items():
             if not needs.endpoint.model.id:
@@ -93,9 +95,7 @@ async def preflight(
     }
     findings += [*own, *_unsupported_findings(unsupported)]
     known = soundness.set_aside | unsupported
-    verdict, set_aside = decide(
-        findings, contract.endpoints, known, len(settled) + len(unsupported)
-    )
+    verdict, set_aside = decide(findings, contract.endpoints, known, len(tried) + len(unsupported))
     return PreflightReport(
         verdict=verdict,
         findings=tuple(findings),

@@ -41,6 +41,8 @@ class Rehearsal:
     findings: Sequence[Finding]
     model: Model | None = None
     """The model of the agent's first request, as it would be sent."""
+    converses: bool = True
+    """False if it holds no conversation, which is all that the probes can try."""
 
 
 @runtime_checkable

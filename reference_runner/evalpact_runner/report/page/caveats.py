@@ -174,7 +174,10 @@ def provenance(bundle: StoredBundle) -> Iterator[Caveat]:
         yield Caveat("doubt", "A subset: the contract picks part of its task file, by", rule)
     if (source := run["imported"]) is not None:
         claim = "Imported: no contract or preflight stands behind it. From"
-        yield Caveat("doubt", claim, str(source.get("file", "another tool")))
+        if bundle.is_harness:
+            yield Caveat("note", "The tasks, the scaffold and the grader are the harness's own.")
+        else:
+            yield Caveat("doubt", claim, str(source.get("file", "another tool")))
         yield from (Caveat("note", "", str(note)) for note in source.get("notes", ()))
     if run["kind"] == "public":
         yield Caveat("doubt", "A public export. It withholds:", ", ".join(run["withheld"]))

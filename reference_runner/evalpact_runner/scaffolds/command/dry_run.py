@@ -71,6 +71,12 @@ class DryRun:
             await self._send(self._route, reworded(prompt, self.task.prompt), "first request")
         raise Started(_uses(prompt))
 
+    async def tried(self, prompt: Prompt) -> list[Finding]:
+        """Try a first request that was heard elsewhere, and say how the route took it."""
+        with suppress(Started, Failure):
+            await self.ask(prompt)
+        return [self._tried] if self._tried else []
+
     async def _aside(self, prompt: Prompt, path: str) -> Reply:
         """Send such a call with its own words, since the agent may keep the reply."""
         if path.startswith("models"):

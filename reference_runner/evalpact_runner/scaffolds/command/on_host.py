@@ -125,8 +125,11 @@ class OnHost:
         return nullcontext()
 
     async def play(self, conversation: Conversation) -> None:
-        async with self._folders.fresh() as folder:
+        async with self.fresh_folder() as folder:
             await self._play_in(folder, conversation)
+
+    def fresh_folder(self) -> AbstractAsyncContextManager[TrialFolder]:
+        return self._folders.fresh()
 
     async def _play_in(self, folder: TrialFolder, conversation: Conversation) -> None:
         with (

@@ -57,6 +57,12 @@ class Process(asyncio.SubprocessProtocol):
         text, self._printed = as_shown(self._printed.decode(errors="replace")), bytearray()
         return text if self.has_ended else text.rstrip().removesuffix(marker)
 
+    async def ended(self) -> None:
+        """Wait for its end, however much it prints."""
+        while not self.has_ended:
+            self._changed.clear()
+            await self._changed.wait()
+
     async def end(self) -> None:
         self._lifeline.close()
         # A process that the supervisor may not kill can hold the pipes open for ever.

@@ -2,6 +2,7 @@
 
 from array import array
 
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.contract.schema.nodes import has_trait, node_at
 from evalpact.contract.templates import asked_criteria, criterion_values, variables
@@ -15,7 +16,7 @@ _SHARES = {"score", *(k for k, m in metrics().items() if m["x-unit"] in ("share"
 
 @reads("grader.checks")
 def checks_exist(draft: Draft) -> None:
-    if not draft.get("grader.checks"):
+    if not draft.get("grader.checks") and not is_harness(draft.document):
         draft.report("no-checks", ("grader", "checks"), "with no check, every trial would pass")
     names: set[str] = set()
     for key, check in draft.items("grader.checks"):

@@ -116,7 +116,7 @@ def keys_of_a_named_model(draft: Draft) -> None:
 def other_prices_are_used(draft: Draft) -> None:
     for key, model, route in draft.endpoints():
         place, prices = (*key, "route", "prices"), route.get("prices") or {}
-        if prices and (key or draft.get("scaffold.kind") != "command"):
+        if prices and (key or draft.get("scaffold.kind") not in ("command", "harness")):
             message = f"{dotted(place)} is for an outside agent, which may ask for several models"
             draft.report("conflicting-keys", place, message, "use route.price")
         elif model.get("id") in prices:

@@ -18,33 +18,47 @@ _TEMPLATE = Path(__file__).parent / "files" / "agent.template"
 
 def agent_tables(command: str, folder: Path) -> str:
     """`command` is as the user would type it here. The contract will lie in `folder`."""
+    words, variables = _split(command, "--agent")
+    if not any("{{prompt}}" in word or "{{messages}}" in word for word in words):
+        words.append("{{prompt}}")
+    return render(
+        _TEMPLATE.read_text(encoding="utf-8"), _values(words, variables, _cwd(words, folder))
+    )
+
+
+def harness_contract(command: str, results: str, folder: Path, model_tables: str) -> str:
+    """The whole contract for a benchmark's own harness, which runs where it was typed."""
+    cwd = Path(os.path.relpath(Path.cwd(), folder.resolve())).as_posix()
+    values = _values(*_split(command, "--harness"), cwd)
+    values |= {"name": toml(folder.resolve().name), "model": model_tables, "results": toml(results)}
+    return render(_TEMPLATE.with_name("harness.template").read_text(encoding="utf-8"), values)
+
+
+def _values(words: list[str], variables: list[str], cwd: str) -> dict[str, str]:
+    command = f"[{', '.join(map(toml, words))}]"
+    return {"command": command, "cwd": toml(cwd), "env": "".join(variables)}
+
+
+def _split(command: str, flag: str) -> tuple[list[str], list[str]]:
+    """The command's words, and a line of TOML for each variable that is set before them."""
     try:
         words = shlex.split(command)
     except ValueError as error:
-        raise InputError(f"--agent cannot be read: {error}", "type it as in a shell") from None
+        raise InputError(f"{flag} cannot be read: {error}", "type it as in a shell") from None
     variables = []
     while words and _ASSIGNMENT.match(words[0]):
         name, _, value = words.pop(0).partition("=")
         variables.append(f"\nenv.{name} = {toml(value)}")
     if not words:
-        raise InputError("--agent names no program", "give one, as in --agent 'python agent.py'")
+        raise InputError(f"{flag} names no program", f"give one, as in {flag} 'python agent.py'")
     if operator := next((word for word in words if word in _OPERATORS), None):
-        message = f"--agent holds {quoted(operator)}, and the command is not run by a shell"
+        message = f"{flag} holds {quoted(operator)}, and the command is not run by a shell"
         raise InputError(message, "put the commands in a script, and name the script")
     if variable := next((word for word in words if _VARIABLE.fullmatch(word)), None):
-        message = f"--agent holds {quoted(variable)}, and the command is not run by a shell"
+        message = f"{flag} holds {quoted(variable)}, and the command is not run by a shell"
         raise InputError(message, "write its value, or put the command in a script and name that")
     words = [str(Path.home() / word[2:]) if word.startswith("~/") else word for word in words]
-    if not any("{{prompt}}" in word or "{{messages}}" in word for word in words):
-        words.append("{{prompt}}")
-    return render(
-        _TEMPLATE.read_text(encoding="utf-8"),
-        {
-            "command": f"[{', '.join(map(toml, words))}]",
-            "cwd": toml(_cwd(words, folder)),
-            "env": "".join(variables),
-        },
-    )
+    return words, variables
 
 
 def _cwd(words: list[str], folder: Path) -> str:

@@ -1,0 +1,129 @@
+"""Finding the sample that each request was for, by its prompt and by the reply that was logged."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from attrs import define, field, frozen
+
+from evalpact.answers.reasoning import without_reasoning
+from evalpact.contract.digests import digest
+from evalpact.rig import Message, Reply
+from evalpact_runner.gateway import completions
+from evalpact_runner.harness.exchanges import Exchange
+from evalpact_runner.interchange.imported import Imported
+from evalpact_runner.results import Trial
+from evalpact_runner.routes.wire import get_path
+
+
+@frozen
+class _Step:
+    """Digests of a prompt and of its reply. None is unknown."""
+
+    asked: str | None
+    said: str | None
+    owner: int
+    """The place of its trial, or of its exchange."""
+
+
+@define
+class Ties:
+    by_trial: defaultdict[int, set[int]] = field(factory=lambda: defaultdict(set))
+    """The places of each trial's exchanges."""
+    seen: set[int] = field(factory=set)
+    """Trials whose replies came through the gateway, in requests that are not theirs alone."""
+
+
+def tie(
+    found: Imported, exchanges: Sequence[Exchange], reply_to: Callable[[Exchange], Reply | None]
+) -> Ties:
+    logged: defaultdict[str | None, list[_Step]] = defaultdict(list)
+    sent: defaultdict[str | None, list[_Step]] = defaultdict(list)
+    for place, trial in enumerate(found.trials):
+        for step in _logged(found, trial, place):
+            logged[step.asked].append(step)
+    for place, exchange in enumerate(exchanges):
+        for step in _sent(exchange, reply_to(exchange), place):
+            sent[step.asked].append(step)
+    pairs, left = [], []
+    for asked, steps in logged.items():
+        own = sent.get(asked, [])
+        if own and len({step.owner for step in steps}) == 1:
+            pairs += [(steps[0].owner, each.owner) for each in own]
+        elif own:
+            pairs += _by_reply(steps, own)
+        else:
+            left += steps
+    ties = Ties()
+    # A prompt that was sent as tokens cannot be read, so only its reply is evidence.
+    replies: defaultdict[str | None, list[int]] = defaultdict(list)
+    for step in sent.get(None, ()):
+        replies[step.said].append(step.owner)
+    for step in left:
+        if step.said and replies[step.said]:
+            replies[step.said].pop()
+            ties.seen.add(step.owner)
+    owners: defaultdict[int, set[int]] = defaultdict(set)
+    for trial_place, exchange_place in pairs:
+        owners[exchange_place].add(trial_place)
+    for place, trials in owners.items():
+        if len(trials) == 1:
+            ties.by_trial[min(trials)].add(place)
+        else:
+            ties.seen |= trials
+    return ties
+
+
+def _by_reply(logged: list[_Step], sent: list[_Step]) -> Iterator[tuple[int, int]]:
+    """Among samples with one prompt, each takes a request that got the reply that it logged."""
+    free, left = list(sent), []
+    for step in logged:
+        if same := next((each for each in free if each.said == step.said), None):
+            free.remove(same)
+            yield step.owner, same.owner
+        else:
+            left.append(step)
+    if len(left) <= len(free):  # They are among these, and nothing says which is whose.
+        yield from ((step.owner, each.owner) for step in left for each in free)
+
+
+def _logged(found: Imported, trial: Trial, place: int) -> Iterator[_Step]:
+    if texts := found.weighed(trial) if found.weighed else ():
+        yield from (_Step(_mark([Message("user", text)]), None, place) for text in texts)
+        return
+    turns = found.turns(trial) if found.turns else ()
+    messages = [turn.message for turn in turns]
+    for n, turn in enumerate(turns):
+        if turn.is_reply:
+            yield _Step(_mark(messages[:n]), _said(turn.message), place)
+    if turns and not turns[-1].is_reply:  # Its last request may have failed.
+        yield _Step(_mark(messages), None, place)
+
+
+def _sent(exchange: Exchange, reply: Reply | None, place: int) -> Iterator[_Step]:
+    prompt = exchange.prompt
+    if not (prompt.forwarded and prompt.is_side):
+        yield _Step(_mark(prompt.messages), _said(reply.message) if reply else None, place)
+        return
+    choices = {c.get("index"): c for c in (completions.choices_in(reply) if reply else ())}
+    for index, given in enumerate(completions.prompts_in(prompt.forwarded)):
+        choice = choices.get(index, {})
+        text, said = str(choice.get("text")), None
+        if not prompt.forwarded.get("echo"):
+            said = _said(Message("assistant", text))
+        elif not isinstance(given, str) and (tokens := get_path(choice, "logprobs", "tokens")):
+            written = sum(map(len, tokens[len(given) :])) if isinstance(given, list) else 0
+            given = text[: len(text) - written]
+        asked = _mark([Message("user", given)]) if isinstance(given, str) else None
+        yield _Step(asked, said, place)
+
+
+def _mark(messages: Sequence[Message]) -> str:
+    """A log and a request word the other roles in different ways, so only the user's is read."""
+    texts = ["".join(each.text.split()) for each in messages if each.role == "user"]
+    replies = sum(each.role == "assistant" for each in messages)
+    return digest([ascii(texts), replies])
+
+
+def _said(message: Message) -> str:
+    text = without_reasoning(message.text).strip()
+    return digest(ascii([text, [call.id for call in message.calls]]))

@@ -1,0 +1,61 @@
+"""A quick harness that logs as lm-eval does. Its arguments: the folder, then ways to behave."""
+
+import json
+import os
+import sys
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+out, ways = Path(sys.argv[1]), sys.argv[2:]
+rows = json.loads(Path("data/rows.json").read_text())
+
+
+def ask(question):
+    if "cache" in ways and question == rows[-1][0]:
+        return rows[-1][1]
+    body = {"model": "m", "messages": [{"role": "user", "content": question}], "max_tokens": 40}
+    key = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
+    path = "/files" if "files" in ways and question == rows[-1][0] else "/chat/completions"
+    url = os.environ["OPENAI_BASE_URL"] + path
+    for _ in range(100 if "insists" in ways else 1):
+        try:
+            request = urllib.request.Request(url, json.dumps(body).encode(), key)
+            with urllib.request.urlopen(request) as reply:
+                return json.load(reply)["choices"][0]["message"]["content"]
+        except urllib.error.HTTPError:
+            pass
+    return ""
+
+
+if "judges" in ways:
+    ask("Double 3.")
+with ThreadPoolExecutor(8 if "at-once" in ways else 1) as pool:
+    said = list(pool.map(ask, [question for question, _ in rows]))
+if "silent" in ways:
+    sys.exit()
+scores = [float(text == gold) for text, (_, gold) in zip(said, rows, strict=True)]
+if "csv" in ways:
+    table = "".join(f"t{n},{score}\n" for n, score in enumerate(scores))
+    (out / "scores.csv").write_text(f"task_id,reward\n{table}")
+    sys.exit()
+metrics = ["match", "other"] if "two-scores" in ways else ["match"]
+tasks = {"sums": range(2), "more": range(2, len(rows))} if "group" in ways else {"sums": range(len(rows))}
+figures = {}
+for task, places in tasks.items():
+    with (out / f"samples_{task}_2026-01-01T00-00-00.jsonl").open("w") as file:
+        for number, n in enumerate(places):
+            row = {"doc_id": number, "doc_hash": rows[n][0], "prompt_hash": "", "filter": "none"}
+            row |= {"target": rows[n][1], "target_hash": rows[n][1], "metrics": metrics}
+            row |= {"arguments": {"0": {"arg_0": rows[n][0]}}, "resps": [[said[n]]]}
+            row |= {"filtered_resps": [said[n]], "match": scores[n], "other": 0.0}
+            print(json.dumps(row), file=file)
+    mean = sum(scores[n] for n in places) / len(places)
+    figures[task] = {"match,none": 0.123 if "no-mean" in ways else mean, "other,none": 0.0}
+if "group" in ways:
+    means = [each["match,none"] for each in figures.values()] if "macro" in ways else scores
+    figures["all"] = {"match,none": sum(means) / len(means)}
+results = {"results": figures, "config": {"model": "api"}, "variables": dict(os.environ)}
+(out / "results_2026-01-01T00-00-00.json").write_text(json.dumps(results))
+sys.exit("it broke at the end" if "breaks" in ways else 0)
