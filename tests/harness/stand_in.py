@@ -38,10 +38,18 @@ if "silent" in ways:
 scores = [float(text == gold) for text, (_, gold) in zip(said, rows, strict=True)]
 if "csv" in ways:
     table = "".join(f"t{n},{score}\n" for n, score in enumerate(scores))
-    (out / "scores.csv").write_text(f"task_id,reward\n{table}")
+    if "prompts" in ways:
+        table = "".join(f"t{n},{score},{rows[n][0]}\n" for n, score in enumerate(scores))
+    (out / "scores.csv").write_text(
+        f"task_id,reward{',prompt' if 'prompts' in ways else ''}\n{table}"
+    )
     sys.exit()
 metrics = ["match", "other"] if "two-scores" in ways else ["match"]
-tasks = {"sums": range(2), "more": range(2, len(rows))} if "group" in ways else {"sums": range(len(rows))}
+tasks = (
+    {"sums": range(2), "more": range(2, len(rows))}
+    if "group" in ways
+    else {"sums": range(len(rows))}
+)
 figures = {}
 for task, places in tasks.items():
     with (out / f"samples_{task}_2026-01-01T00-00-00.jsonl").open("w") as file:

@@ -157,7 +157,10 @@ def test_a_score_is_picked_afterwards_at_no_cost():
     assert call_json("replay", "../run")["identical"]
 
 
-@pytest.mark.parametrize("ways", [["cache"], ["cache", "judges"], ["cache", "csv"]])
+@pytest.mark.parametrize(
+    "ways",
+    [["cache"], ["cache", "judges"], ["cache", "csv"], ["cache", "judges", "csv", "prompts"]],
+)
 def test_a_cached_sample_does_not_count(ways):
     with scripted_route(doubles) as route:
         init(route, *ways)
@@ -195,6 +198,13 @@ def test_untied_requests_are_counted_and_their_faults_named():
     assert "5 requests could not be tied" in said
     assert "route.output-cut (1)" in said
     assert "No retry or route failure moved" not in Path("../run/report.html").read_text()
+
+
+def test_a_tables_prompts_tie_its_rows():
+    with scripted_route(cuts(4)) as route:
+        init(route, "csv", "prompts")
+        run()
+    assert causes() == [None, "check.failed", "route.output-cut", None, None]
 
 
 def test_an_error_that_the_harness_swallows_is_the_routes():

@@ -7,6 +7,7 @@ import click
 from attrs import asdict
 
 from evalpact import Contract
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.describe.bounds import Bound, bounds
 from evalpact.contract.describe.questions import not_recorded, six_questions
 from evalpact.contract.observed import observed
@@ -31,11 +32,17 @@ def command(
     contract = load_contract(path, overrides)
     if task is not None:
         output.say_json(first_request(contract, task))
+    elif is_harness(contract.resolved) and as_json:
+        unknown = dict.fromkeys(("tasks", "trials", "max_requests", "max_cost", "detectable"))
+        output.say_json(_description(contract) | unknown | {"bounds": {}})
     elif as_json:
         output.say_json(_description(contract) | {"detectable": sizing(contract, given)})
+    elif is_harness(contract.resolved):  # Only its results will say how many tasks it has.
+        _say_meaning(contract)
     else:
         lines = sizing_lines(sizing(contract, given))
-        _say(contract)
+        _say_meaning(contract)
+        _say_size(contract)
         _section("What it can detect", lines)
     output.say_next(output.typed("run", path, overrides=overrides))
 
@@ -59,11 +66,14 @@ def _description(contract: Contract) -> Json:
     }
 
 
-def _say(contract: Contract) -> None:
+def _say_meaning(contract: Contract) -> None:
     output.say(f"{contract.name}, digest {contract.digest[:12]}")
     for question, answer in six_questions(contract.resolved):
         _section(question, [answer])
     _section("Not recorded", [f"{key}: {why}" for key, why in not_recorded(contract.resolved)])
+
+
+def _say_size(contract: Contract) -> None:
     tasks, budget = len(contract.tasks), contract.budget
     lines = [f"trials: {tasks * budget.trials:,} (tasks {tasks:,} × trials {budget.trials:,})"]
     names = {"model": "service"} if observed(contract.resolved).is_remote else {}

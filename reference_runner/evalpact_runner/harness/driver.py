@@ -118,9 +118,10 @@ async def _carry_out(
             halted = Failure("run.interrupted", "stopped by a signal")
         elif work.cancelled():
             halted = Failure("budget.run-time", f"the harness ran for {limit:g} s")
+        _keep_files(writer, Path(out))
         if isinstance(halted, Failure):
             return Ended(report, StoredBundle(folder).summary(), folder, halted)
-        await _write(writer, contract, work.result(), exchanges, Path(out))
+        await _write(writer, contract, work.result(), exchanges)
     return Ended(report, writer.seal(run_page), folder)
 
 
@@ -134,19 +135,21 @@ async def _results(rig: Rig, exchanges: Exchanges, out: Path, scorer: str | None
         raise harness.failure(": ".join(filter(None, (error.message, error.fix)))) from None
 
 
-async def _write(
-    writer: Writer, contract: Contract, found: Imported, exchanges: Exchanges, out: Path
-) -> None:
-    """Write the trials and the harness's own files, in place of any that a crash left."""
-    bundle = StoredBundle(folder := writer.folder)
-    is_own = trust.is_own(bundle)
-    for name in (layout.PLANNED, layout.TRIALS, layout.TRACES):
-        os.truncate(folder / name, 0)
+def _keep_files(writer: Writer, out: Path) -> None:
+    folder = writer.folder
     shutil.rmtree(folder / layout.HARNESS, ignore_errors=True)
     for path in (each for each in out.rglob("*") if each.is_file() and not each.is_symlink()):
         copy = folder / layout.HARNESS / path.relative_to(out)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(writer.encoder.blob(path.read_bytes()))
+
+
+async def _write(writer: Writer, contract: Contract, found: Imported, exchanges: Exchanges) -> None:
+    """Write the trials, in place of any that a crash left."""
+    bundle = StoredBundle(folder := writer.folder)
+    is_own = trust.is_own(bundle)
+    for name in (layout.PLANNED, layout.TRIALS, layout.TRACES):
+        os.truncate(folder / name, 0)
     records, trial_writer = Records(found, exchanges), writer.trial_writer()
     results = records.each()
     tasks = dict.fromkeys(trial.task for trial in found.trials)

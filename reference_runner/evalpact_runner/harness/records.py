@@ -30,6 +30,7 @@ class Records:
 
     async def each(self) -> AsyncIterator[TrialResult]:
         found, ties = self._found, self._ties
+        can_tie = found.turns or found.prompts
         for place, trial in enumerate(found.trials):
             own = [self._asked[n] for n in sorted(ties.by_trial.get(place, ()))]
             if any(map(_is_tested, own)):
@@ -37,10 +38,10 @@ class Records:
                 record = self._tied(evolve(trial, steps=len(own)), watched)
                 yield TrialResult(record, watched.trace.events, watched.trace.blobs)
                 continue
-            if place in ties.seen or not (found.turns or self._too_few):
+            if place in ties.seen or not (can_tie or self._too_few):
                 self._untied_samples += 1
             else:
-                why = "no request is this sample's" if found.turns else "samples outnumber requests"
+                why = "no request is this sample's" if can_tie else "samples outnumber requests"
                 trial = _with_cause(trial, Failure(_NOT_REACHED, f"{why}, as with a cache"))
             yield TrialResult(trial, events_of(found.turns(trial)) if found.turns else [], {})
         tied = {n for own in ties.by_trial.values() for n in own}

@@ -43,7 +43,7 @@ def tie(
             logged[step.asked].append(step)
     for place, exchange in enumerate(exchanges):
         for step in _sent(exchange, reply_to(exchange), place):
-            sent[step.asked].append(step)
+            sent[_opening(exchange) if found.prompts else step.asked].append(step)
     pairs, left = [], []
     for asked, steps in logged.items():
         own = sent.get(asked, [])
@@ -54,9 +54,9 @@ def tie(
         else:
             left += steps
     ties = Ties()
-    # A prompt that was sent as tokens cannot be read, so only its reply is evidence.
+    # A prompt may be sent as tokens, or logged in other words. Then only its reply is evidence.
     replies: defaultdict[str | None, list[int]] = defaultdict(list)
-    for step in sent.get(None, ()):
+    for step in (each for asked, own in sent.items() if asked not in logged for each in own):
         replies[step.said].append(step.owner)
     for step in left:
         if step.said and replies[step.said]:
@@ -77,17 +77,20 @@ def _by_reply(logged: list[_Step], sent: list[_Step]) -> Iterator[tuple[int, int
     """Among samples with one prompt, each takes a request that got the reply that it logged."""
     free, left = list(sent), []
     for step in logged:
-        if same := next((each for each in free if each.said == step.said), None):
+        if same := next((each for each in free if step.said and each.said == step.said), None):
             free.remove(same)
             yield step.owner, same.owner
         else:
             left.append(step)
-    if len(left) <= len(free):  # They are among these, and nothing says which is whose.
+    if len(left) <= len(free):  # Several owners for one request leave it untied.
         yield from ((step.owner, each.owner) for step in left for each in free)
 
 
 def _logged(found: Imported, trial: Trial, place: int) -> Iterator[_Step]:
-    if texts := found.weighed(trial) if found.weighed else ():
+    texts = found.weighed(trial) if found.weighed else ()
+    if found.prompts:
+        texts = [found.prompts[trial.task, trial.trial]]
+    if texts:
         yield from (_Step(_mark([Message("user", text)]), None, place) for text in texts)
         return
     turns = found.turns(trial) if found.turns else ()
@@ -115,6 +118,10 @@ def _sent(exchange: Exchange, reply: Reply | None, place: int) -> Iterator[_Step
             given = text[: len(text) - written]
         asked = _mark([Message("user", given)]) if isinstance(given, str) else None
         yield _Step(asked, said, place)
+
+
+def _opening(exchange: Exchange) -> str:
+    return _mark([each for each in exchange.prompt.messages if each.role == "user"][:1])
 
 
 def _mark(messages: Sequence[Message]) -> str:

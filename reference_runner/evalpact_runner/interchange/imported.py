@@ -39,6 +39,8 @@ class Imported:
     """The texts whose likelihood a trial asked for, if it asked for no reply."""
     digests: Mapping[str, str] = field(factory=dict)
     """Of each task's question."""
+    prompts: Mapping[tuple[str, int], str] = field(factory=dict)
+    """The user's first message in each trial, where there is no transcript."""
     scorers: Sequence[str] = ()
     figures: Sequence[float] = ()
     """What the tool itself reported for the chosen score, if it finished."""

@@ -75,6 +75,42 @@ def read_lm_eval(path: Path, scorer: str | None) -> Imported:
     )
 
 
+def as_group(parts: Sequence[Imported], results: Path) -> Imported:
+    """Join the tasks of one run. A sample's id becomes TASK/ID, and its tag is the task."""
+    tasks, first = {part.source["task"]: part for part in parts}, parts[0].source
+    own = {f"{task}/{t.task}": (part, t) for task, part in tasks.items() for t in part.trials}
+    trials = [evolve(t, task=id, tags=(part.source["task"],)) for id, (part, t) in own.items()]
+    with reading(results, "a file of lm-eval's results", _FIX):
+        every = json_file(results)["results"].items()
+        groups = {name: row.get(first["scorer"]) for name, row in every if name not in tasks}
+    figures = {name: value for name, value in groups.items() if isinstance(value, int | float)}
+    components = {
+        name: {task: part.source["components"].get(name) for task, part in tasks.items()}
+        for name in ("spec", "grader")
+    }
+    said = listed([f"{value:.6g} on {name}" for name, value in figures.items()])
+    source = imported.source_of([results], "lm-eval", [f"lm-eval reported {said}."])
+
+    def turns(trial: Trial) -> Sequence[LoggedTurn]:
+        part, inner = own[trial.task]
+        return part.turns(inner) if part.turns else ()
+
+    def weighed(trial: Trial) -> Sequence[str]:
+        part, inner = own[trial.task]
+        return part.weighed(inner) if part.weighed else ()
+
+    return Imported(
+        name=listed(list(figures)),
+        plan=imported.plan_of(trials),
+        trials=trials,
+        source=first | source | {"task": listed(list(figures)), "components": components},
+        turns=turns,
+        weighed=weighed,
+        digests={id: part.digests[t.task] for id, (part, t) in own.items()},
+        figures=list(figures.values()),
+    )
+
+
 def _only_samples(folder: Path) -> Path:
     found = sorted(folder.rglob("samples_*.jsonl"))
     if len(found) != 1:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.observed import observed
 from evalpact.contract.schema.nodes import has_trait, member, node_at
 from evalpact.diagnostics import quoted
@@ -34,7 +35,22 @@ _FEEDBACK = {
 
 def six_questions(resolved: Json) -> list[tuple[str, str]]:
     answers = (_given, _usable, _system, _tries, _failure, _observed)
+    if is_harness(resolved):
+        return list(zip(QUESTIONS, _of_harness(resolved), strict=True))
     return [(q, _sentences(answer(resolved))) for q, answer in zip(QUESTIONS, answers, strict=True)]
+
+
+def _of_harness(resolved: Json) -> list[str]:
+    retries = plural(resolved["budget"]["retries"], "retry", "retries")
+    answers: list[Iterable[str]] = [
+        [f"The harness's own tasks and prompts: {' '.join(resolved['scaffold']['command'])}"],
+        ["The harness's own tools, if it has any"],
+        _system(resolved),
+        [f"The harness's own trials, and {retries} of a request after a transient route error"],
+        ["What the harness scored as one", "A sample that sent no request was left unscored"],
+        ["The harness's own grader", *_observed(resolved)],
+    ]
+    return list(map(_sentences, answers))
 
 
 def not_recorded(resolved: Json) -> list[tuple[str, str]]:
