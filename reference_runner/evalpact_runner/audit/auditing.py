@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from attrs import evolve, frozen
 
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.types import Contract, Task
 from evalpact.diagnostics import ContractError
 from evalpact.errors import InputError
@@ -50,6 +51,8 @@ async def audit(
     contract: Contract, options: AuditOptions, advance: Callable[[int], None] = lambda total: None
 ) -> Json:
     """Audit a contract. `advance` is called after each task, with the number of tasks."""
+    if is_harness(contract.resolved):
+        raise InputError("a harness has its own tasks and grader, which an audit cannot reach")
     found = await _audited(contract, options, advance)
     for fault in found["faults"]:
         table = replacing.proposal(contract, fault, found["findings"])
