@@ -91,6 +91,8 @@ def test_the_bundle_serves_every_command_that_reads_one():
     for name in ("verify", "report", "resume"):
         call(name, "../run")
     assert "harness's own" in call("regrade", "../run", "evals", status=2).output
+    assert "route.output-cut" in call("export", "../run", "--csv").output
+    call("audit", "evals", status=2)
     assert list(Path("../run/harness").glob("results_*.json"))
 
 
@@ -103,6 +105,7 @@ def test_the_digests_cover_the_files_and_the_tasks():
     one, other = (json.loads(Path(f"../{n}/run.json").read_text()) for n in ("run", "other"))
     differing = {name for name, each in one["digests"].items() if each != other["digests"][name]}
     assert differing == {"spec", "scaffold", "grader"}
+    assert "on 1 task" in call("compare", "../run", "../other").output
 
 
 def test_the_harness_never_gets_the_routes_key(monkeypatch):

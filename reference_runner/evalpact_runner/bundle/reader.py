@@ -207,8 +207,8 @@ class StoredBundle:
         """The resolved contract, for a command that needs all that a run recorded."""
         if self.is_harness:
             raise InputError(
-                f"{self.name} holds a harness's own tasks and verdicts, with none to {purpose}",
-                "change the harness's command in the contract, and start a new run",
+                f"{self.name} holds a harness's own results, with no tasks or grader to {purpose}",
+                "see docs/harnesses.md for the commands that take such a bundle",
             )
         if self.contract is None:
             kind = "a public export" if self.run["kind"] == "public" else "imported results"

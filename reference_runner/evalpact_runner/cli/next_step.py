@@ -23,6 +23,8 @@ class Opened(Protocol):
 
 def after_summary(bundle: Opened, summary: Summary) -> str:
     counts, path = summary["counts"], bundle.path
+    if not counts["planned"]:  # A harness has not yet written its results.
+        return f"go on with the run: {typed('resume', path)}"
     if bundle.has_traces and (counts["pending"] or counts["unscored"] == counts["planned"]):
         return f"run the trials that have no score: {typed('resume', path)}"
     if summary["failures"] and not bundle.has_transcripts:

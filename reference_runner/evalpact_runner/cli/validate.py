@@ -71,8 +71,7 @@ def _say(result: Json, diagnostics: Sequence[Diagnostic]) -> None:
     counts = {"task": result["tasks"], "error": errors, "warning": len(diagnostics) - errors}
     counted = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n)
     if result["valid"]:
-        output.say(
-            f"{result['contract']} is valid: {counted or 'a harness'}, digest {result['digest'][:12]}"
-        )
+        counted = counted or "the tasks are its harness's"
+        output.say(f"{result['contract']} is valid: {counted}, digest {result['digest'][:12]}")
     else:
         output.say(f"{result['contract']} is not valid: {counted}")

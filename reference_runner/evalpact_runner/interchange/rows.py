@@ -85,7 +85,7 @@ class Table:
 
     @cached_property
     def _contract(self) -> Contract | None:
-        if (document := self._bundle.contract) is None:
+        if (document := self._bundle.contract) is None or self._bundle.is_harness:
             return None
         try:
             return load_stored(document, self._bundle.folder / layout.INPUTS)
