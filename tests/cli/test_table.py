@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
+from aiohttp import web
 
 import evalpact_runner
 from evalpact import load
@@ -48,6 +49,7 @@ def made(tmp_path_factory):
             run(f"runs/{model}/sums", model=model)
             run(f"runs/{model}/more/words", name="words", tasks=40, model=model)
         run("limited", "--limit", 5)
+        run("shorter", "--limit", 3)
         run("lenient", "--set", "grader.checks[0].kind=contains")
         run("longer", tasks=22)
         run("hotter", "--set", "model.temperature=1", "--set", "route.precision=int4")
@@ -112,6 +114,31 @@ def test_an_unlike_cell_is_marked_and_neither_ranked_nor_averaged(made, runs, bu
 def test_a_subset_gives_no_aggregate_even_if_every_system_ran_it(made, runs):
     replace(runs, made / "limited")
     assert table(runs / "step-1k")[1]["Both", "step-1k"]["score"] is None
+
+
+def test_a_subset_that_is_unlike_the_others_is_said_not_to_be_ranked(made, tmp_path):
+    for system, bundle in {"a": "limited", "b": "limited", "c": "shorter"}.items():
+        shutil.copytree(made / bundle, tmp_path / system / "sums")
+    _, cells = table(tmp_path)
+    assert [cells["sums", system]["ranked"] for system in "abc"] == [True, True, False]
+    assert "sums, for c: it is not ranked" in call("table", tmp_path).stdout
+
+
+def test_a_score_that_an_outage_lowered_is_marked_and_so_is_its_aggregate(runs, tmp_path):
+    def outage(body):
+        return web.json_response({}, status=500) if asked(body) in (3, 7, 11) else play(body)
+
+    with scripted_route(outage) as route:
+        contract = contract_for(tmp_path / "in", route.url, "sums", 20)
+        sets = {"model.id": "step-1k", "budget.retries": 0}
+        evalpact_runner.run_contract(contract, tmp_path / "outage", set=sets, progress=False)
+    replace(runs, tmp_path / "outage")
+    _, cells = table(runs)
+    cell = cells["sums", "step-1k"]
+    assert (cell["score"], cell["note"]) == (14 / 20, "the route failed 3 trials")
+    assert cell["marks"] == cells["Both", "step-1k"]["marks"] == ["route-failed"]
+    assert cells["Both", "step-2k"]["marks"] == []
+    assert "r: the route failed some trials" in call("table", runs).stdout
 
 
 def test_missing_incomplete_and_damaged_cells_are_marked(runs):

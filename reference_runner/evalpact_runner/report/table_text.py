@@ -16,6 +16,7 @@ MARKS = {
     "other-tasks": ("t", "other tasks than the rest of the column, so not ranked"),
     "other-grader": ("g", "another grader than the rest of the column, so not ranked"),
     "left-out": ("u", "the score leaves out trials that were unscored or unsupported"),
+    "route-failed": ("r", "the route failed some trials, which count against the score"),
 }
 """Those beside a score, each with its letter and its meaning. Any other stands for the score."""
 _WIDTH = 100

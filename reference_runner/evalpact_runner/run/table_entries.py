@@ -150,6 +150,7 @@ def _scored(entry: Entry, glance: Glance, run: Json, settings: Settings) -> Entr
         entry,
         figures=figures,
         left_out=counts["unscored"] + counts["unsupported"],
+        route_failed=round((summary["metrics"]["route_failure_rate"] or 0) * ran),
         yardstick=_yardstick(run, tasks),
         scores={task: total / trials[task] for task, total in totals.items()},
         trials=trials,

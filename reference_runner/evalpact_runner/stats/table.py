@@ -16,6 +16,8 @@ Grid = Mapping[str, Mapping[str, Sequence[Entry]]]
 Weights = Mapping[str, float]
 
 SPENDING = ("cost_per_trial", "tokens_per_trial")
+_CARRIED_OVER = ("left-out", "route-failed")
+"""A cell with these marks still goes into an aggregate, which then has them too."""
 _RESULT = ("difference", "interval", "p_value", "significant")
 
 
@@ -95,10 +97,17 @@ def _cell(system: str, entry: Entry, usual: Yardstick | None) -> Json:
         or (own.tasks != usual.tasks and not entry.is_subset),
         "other-grader": not is_ours or (own.spec == usual.spec and own.grader != usual.grader),
         "left-out": entry.left_out > 0,
+        "route-failed": entry.route_failed > 0,
     }
     standing = {"ranked": own == usual, "marks": [mark for mark in marks if marks[mark]]}
-    note = f"its score leaves out {plural(entry.left_out, 'trial')}" if entry.left_out else ""
-    return _empty(system, note=note) | entry.figures | bundle | standing
+    notes = []
+    if entry.is_subset and own.tasks != usual.tasks:
+        notes.append("it is not ranked, since its tasks are not the column's")
+    if entry.left_out:
+        notes.append(f"its score leaves out {plural(entry.left_out, 'trial')}")
+    if entry.route_failed:
+        notes.append(f"the route failed {plural(entry.route_failed, 'trial')}")
+    return _empty(system, note="; ".join(notes)) | entry.figures | bundle | standing
 
 
 def _ranked(cells: Sequence[Json]) -> tuple[Json | None, list[Json]]:
@@ -177,7 +186,7 @@ def _aggregate(
 def _lacking(weights: Weights, cells: Mapping[str, Json]) -> Iterator[str]:
     for part in weights:
         marks = cells[part]["marks"] if part in cells else ["missing"]
-        if faults := [mark for mark in marks if mark != "left-out"]:
+        if faults := [mark for mark in marks if mark not in _CARRIED_OVER]:
             yield f"{part} ({faults[0].replace('-', ' ')})"
 
 
@@ -186,8 +195,9 @@ def _weighted(
 ) -> Json:
     parts = [(w, sample_of(entries[p].scores, entries[p].clusters)) for p, w in weights.items()]
     score, interval = aggregate_score(parts)
-    is_partial = any(entry.left_out for entry in entries.values())
-    return _empty(system, "left-out" if is_partial else None) | {
+    marks = {mark for cell in cells.values() for mark in cell["marks"]}
+    return _empty(system) | {
+        "marks": [mark for mark in _CARRIED_OVER if mark in marks],
         "score": score,
         "interval": interval,
         "tasks": sum(cell["tasks"] for cell in cells.values()),

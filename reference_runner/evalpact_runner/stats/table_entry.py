@@ -40,6 +40,8 @@ class Entry:
     """Those of its cell."""
     left_out: int = 0
     """Trials that were unscored or unsupported."""
+    route_failed: int = 0
+    """Trials that count as failed because the route failed them."""
     yardstick: Yardstick | None = None
     scores: Mapping[str, float] = field(factory=dict)
     trials: Mapping[str, int] = field(factory=dict)
