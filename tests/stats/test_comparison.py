@@ -168,3 +168,10 @@ def test_each_pair_sets_route_failures_apart_before_it_names_a_component():
     assert blamed == ["scaffold", "route", None, None]
     assert outage["attribution"].startswith("The route failed 20 trials of outage")
     assert [each["difference_without_route_failures"] for each in (outage, both)] == [0, -0.25]
+
+
+def test_no_gap_is_put_down_to_the_route_where_there_is_none():
+    first = system("a", ["route.timeout", 1] * 3)
+    result = compare(first, system("b", [1, "route.timeout"] * 3))
+    assert (result["pairs"][0]["difference"], result["attributable_to"]) == (0, None)
+    assert "so the equal scores say nothing" in result["attribution"]

@@ -44,7 +44,10 @@ def between(first: System, second: System, gap: float | None, route: RouteFailur
         left = "No task is left without them"
         if route.gap_without is not None:
             left = f"Without them the difference is {route.gap_without:+.2f}"
-        if part == "all":
+        if part == "all" and not gap:
+            component = None
+            sentence = f"The route failed {where}, so the equal scores say nothing. {left}."
+        elif part == "all":
             component = "route"
             sentence = f"The route failed {where}, and the gap is attributable to that. {left}."
         else:
