@@ -14,6 +14,7 @@ from evalpact_runner.bundle.encoding import Encoder
 from evalpact_runner.bundle.finding import find_bundles
 from evalpact_runner.bundle.writer import open_writer
 from evalpact_runner.report.page.score_plot import Point, score_plot
+from evalpact_runner.report.page.task_history import is_flaky
 from tests.support.browser import MARKUP, viewed, words
 from tests.support.bundles import asked, reseal, rewrite
 from tests.support.commands import call, questions, write_contract
@@ -138,6 +139,13 @@ def test_any_two_are_compared_with_the_earlier_first(visit, week):
         page.goto("about:blank")
 
 
+def test_a_fix_or_a_break_that_lasts_is_not_flaky():
+    named = {"p": "passed", "f": "failed", "m": "mixed"}
+    histories = ("p", "ff", "fpp", "ffppp", "ppff", "pf", "pfp", "pfpp", "m", "mpp")
+    flaky = [each for each in histories if is_flaky([named[letter] for letter in each])]
+    assert flaky == ["pf", "pfp", "pfpp", "m", "mpp"]
+
+
 def test_a_flaky_task_comes_first_and_leads_to_its_failure(visit, copy):
     shutil.rmtree(copy / "retry")
     with viewed(copy) as url:
@@ -241,3 +249,16 @@ def test_a_note_is_sealed_with_its_run_and_withheld_from_the_public(week):
     assert json.loads((week / "shared/run.json").read_text())["note"] is None
     with pytest.raises(InputError, match="the note is not a text"):
         run_contract(week.parent / "source", note=7)
+
+
+def test_a_saved_comparison_leads_to_each_report_after_the_folder_moves(visit, week, tmp_path):
+    names = {"main": "a #1?", "pr": "50% é"}
+    runs = [shutil.copytree(week / k / "run", tmp_path / "old/runs" / v) for k, v in names.items()]
+    call("compare", *runs, "--html", tmp_path / "old/pages/deep/comparison.html")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    page = visit(moved / "pages/deep/comparison.html")
+    page.click("#rows a")
+    links = page.locator("#trial a[href*='report.html']")
+    expect(links).to_have_count(2)
+    reached = links.evaluate_all("links => links.map((link) => link.href.split('#')[0])")
+    assert reached == [(moved / "runs" / name / "report.html").as_uri() for name in names.values()]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from sys import intern
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from evalpact_runner.bundle.glance import Stamp, glance_at
 from evalpact_runner.report.page.history import Listed
 
 RUNS_AT_ONCE = 24
+_LASTING = 2
+"""Runs."""
 
 
 class Fared(NamedTuple):
@@ -41,7 +43,6 @@ class TaskRow:
     flips: int
     """How often its result differs from the last one that was scored."""
     is_flaky: bool
-    """It both passed and failed with nothing changed in the contract."""
 
     @property
     def failures(self) -> int:
@@ -89,6 +90,17 @@ def _row(task: str, fared: list[Fared | None], setups: list[str]) -> TaskRow:
         if each and each.result != "unscored"
     ]
     flips = sum(old.result != new.result for (_, old), (_, new) in pairwise(scored))
-    passed_under = {setup for setup, each in scored if each.passed}
-    is_flaky = any(each.failed and setup in passed_under for setup, each in scored)
-    return TaskRow(task, fared, flips, is_flaky)
+    by_setup: defaultdict[str, list[str]] = defaultdict(list)
+    for setup, each in scored:
+        by_setup[setup].append(each.result)
+    return TaskRow(task, fared, flips, any(map(is_flaky, by_setup.values())))
+
+
+def is_flaky(results: Sequence[str]) -> bool:
+    """Whether a task both passed and failed in these runs of one setup, the oldest first.
+
+    One change that has lasted is a fix or a break outside the contract, and does not count.
+    """
+    streaks = [len(list(streak)) for _, streak in groupby(results)]
+    has_lasted = len(streaks) == 2 and streaks[-1] >= _LASTING
+    return "mixed" in results or (len(streaks) > 1 and not has_lasted)
