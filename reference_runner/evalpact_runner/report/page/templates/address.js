@@ -27,8 +27,9 @@ async function ask(path, query = {}) {
 }
 
 function watchForMore() {
+  const { base } = document.querySelector("script[data-base]").dataset;
   const timer = setInterval(async () => {
-    const version = await ask("/version").catch(() => null);
+    const version = await ask(`${base}version`).catch(() => null);
     if (version !== document.body.dataset.version) clearInterval(timer);
     byId("news").hidden = [null, document.body.dataset.version].includes(version);
   }, 2000);

@@ -19,10 +19,11 @@ function showChoice() {
 }
 
 function watchFolder() {
+  const { base } = document.querySelector("script[data-base]").dataset;
   const [runs, damage] = JSON.parse(byId("news").dataset.version);
   async function look() {
     if (document.hidden) return;
-    const now = await fetch("/version").then((answer) => answer.json()).catch(() => null);
+    const now = await fetch(`${base}version`).then((answer) => answer.json()).catch(() => null);
     // A figure of a bundle that was found damaged must not stay on show.
     if (now && now[1] !== damage) location.reload();
     byId("news").hidden = !now || now[0] === runs;

@@ -3,17 +3,13 @@
 {
   const { base } = document.currentScript.dataset;
   const root = `/${base.split("/")[1]}/`;
-  const send = fetch.bind(window);
-
-  // A page's script asks for "/version" or "/1/trial", which lie under the token.
-  window.fetch = (path) => send(path.startsWith("/") && !path.startsWith(root) ? base + path.slice(1) : path);
 
   const prompt = Object.assign(document.createElement("p"), { id: "stale", role: "alert" });
   prompt.style.cssText = "position: fixed; inset: 0 0 auto; z-index: 99; padding: 12px 16px;"
     + "background: var(--doubt); color: var(--paper); font-weight: 600; text-align: center";
 
   const watch = setInterval(async () => {
-    const answer = await send(`${root}alive`).catch(() => null);
+    const answer = await fetch(`${root}alive`).catch(() => null);
     if (answer?.ok) return prompt.remove();
     prompt.textContent = answer
       ? "evalpact view was started again, so this tab is out of date. Open the new address that it printed."
