@@ -172,3 +172,28 @@ def test_a_function_in_set_reaches_the_digest_the_rows_and_a_regrade(run, contra
         False,
     )
     assert ep.replay(regraded)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        (lambda contract, run: ep.run_contract(contract, 5), "not a path"),
+        (lambda contract, run: ep.run_contract(contract, tasks=[]), "names no task"),
+        (lambda contract, run: ep.run_contract(contract, tasks=pd.Series([])), "names no task"),
+        (lambda contract, run: ep.run_contract(contract, tasks=5), "ids of tasks"),
+        (lambda contract, run: ep.run_contract(contract, concurrency=None), "whole number"),
+        (lambda contract, run: ep.run_suite({"format": 1}), "a dict is not a path"),
+        (lambda contract, run: ep.run_suite([ep.load(contract)]), "a Contract is not a path"),
+        (lambda contract, run: ep.sweep({}, {"model.seed": [1, 2]}), "a dict is not a path"),
+        (lambda contract, run: ep.compare(run, run, html=True), "a bool is not a path"),
+        (lambda contract, run: ep.compare(run, run, html="a", junit="a", force=True), "one file"),
+        (lambda contract, run: ep.compare(run, run, html="a", junit=contract), "already exists"),
+        (lambda contract, run: ep.table(run, csv=True), "a bool is not a path"),
+        (lambda contract, run: ep.table(run, cost=True, currency=5), "the currency is 5"),
+    ],
+)
+def test_a_slip_is_named_and_writes_nothing(contract, run, tmp_path, monkeypatch, mistake, said):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ep.InputError, match=said):
+        mistake(contract, run)
+    assert not list(tmp_path.iterdir())

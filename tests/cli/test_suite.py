@@ -4,7 +4,7 @@ import re
 import pytest
 from aiohttp import web
 
-from evalpact_runner import run_suite
+from evalpact_runner import regrade, run_suite
 from tests.support.commands import call, call_json, questions, write_contract
 from tests.support.servers import scripted_route
 
@@ -177,3 +177,13 @@ def test_a_mistake_in_the_command_is_named_before_anything_is_sent(
     (tmp_path / "empty").mkdir()
     assert message in call("run", *arguments, status=2).stderr
     assert route.requests == 0
+
+
+def test_an_aggregate_that_is_declared_after_the_run_is_not_lost_in_silence(route, tmp_path):
+    add(tmp_path / "suite", route.url, "sums")
+    assert "aggregates" not in call("run", "suite", "--out", "runs/m").stderr
+    add(tmp_path / "suite", route.url, "sums", more="[aggregates.All]\nsums = 1\n")
+    assert "declares other aggregates" in call("run", "suite", "--out", "runs/m").stderr
+    regrade("runs/m/sums", "suite/sums.toml", "again/m/sums", progress=False)
+    first = call_json("table", "again")["columns"][0]
+    assert (first["name"], first["cells"][0]["score"]) == ("All", 0.75)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from evalpact.errors import InputError
 
@@ -33,12 +33,22 @@ def path_of(bundle: BundleSource) -> Path:
     )
 
 
+def as_path(path: FilePath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a {type(path).__name__} is not a path", "name a file or a folder")
+    return Path(path)
+
+
 def optional_path(path: FilePath | None) -> Path | None:
-    return None if path is None else Path(path)
+    return None if path is None else as_path(path)
 
 
 def task_ids(tasks: Iterable[str] | str) -> tuple[str, ...]:
-    ids = (tasks,) if isinstance(tasks, str) else tuple(tasks)
+    """The default, `()`, takes every task. Any other empty choice is refused."""
+    is_many = isinstance(tasks, Iterable) and not isinstance(tasks, str)
+    ids: tuple[Any, ...] = tuple(tasks) if is_many else (tasks,)
+    if not ids and not isinstance(tasks, tuple):
+        raise InputError("--task names no task", "to take every task, leave it out")
     if not all(isinstance(each, str) for each in ids):
         raise InputError(
             "--task takes the ids of tasks, as text",
@@ -49,7 +59,8 @@ def task_ids(tasks: Iterable[str] | str) -> tuple[str, ...]:
 
 def require_counts(**counts: int | None) -> None:
     for name, count in counts.items():
-        if count is not None and (type(count) is not int or count < 1):
+        is_unset = count is None and name != "concurrency"
+        if not is_unset and (type(count) is not int or count < 1):
             raise InputError(f"--{name} is {count!r}", "give a whole number, of 1 or more")
     if (counts.get("concurrency") or 0) > MOST_CONCURRENCY:
         raise InputError(f"--concurrency is over {MOST_CONCURRENCY:,}", "lower it")

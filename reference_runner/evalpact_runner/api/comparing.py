@@ -1,7 +1,6 @@
 """Saying what differs between runs, and whether their scores do."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import product
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +11,8 @@ from evalpact_runner import shapes
 from evalpact_runner.api.arguments import BundleSource, FilePath, path_of, require_margin
 from evalpact_runner.api.printing import Printed
 from evalpact_runner.api.wording import public
+from evalpact_runner.api.writing import Form, write_forms
 from evalpact_runner.bundle import reader
-from evalpact_runner.interchange.destination import check_outside, write_file
 from evalpact_runner.interchange.junit import comparison_junit
 from evalpact_runner.interchange.markdown import comparison_markdown
 from evalpact_runner.report.comparison_text import comparison_text
@@ -86,16 +85,12 @@ def compare(
         )
     document = compare_systems(systems, margin)
     _require_shared_tasks(systems, document["pairs"], fail_on_regression or margin is not None)
-    forms: list[tuple[FilePath | None, Callable[[], Iterable[str]]]] = [
+    forms: list[Form] = [
         (html, lambda: [comparison_page(document, paths, Path(html) if html else None)]),
         (junit, lambda: comparison_junit(document)),
         (markdown, lambda: comparison_markdown(document)),
     ]
-    wanted = [(Path(file), pieces) for file, pieces in forms if file]
-    for (file, _), path in product(wanted, paths):
-        check_outside(file, path)
-    for file, pieces in wanted:
-        write_file(file, pieces(), bundle=None, force=force)
+    write_forms(forms, paths, force=force)
     return Comparison(document, all(system.summary["score"] is not None for system in systems))
 
 

@@ -30,7 +30,9 @@ def resume(
     trials that the route failed are run again, and reported beside the first pass. The other
     arguments are those of `run_contract`, but `concurrency` is the run's own unless it is given.
     """
-    require_counts(concurrency=concurrency, workers=workers)
+    require_counts(workers=workers)
+    if concurrency is not None:
+        require_counts(concurrency=concurrency)
     folder = path_of(bundle)
     asked = ResumeOptions(
         concurrency=concurrency,

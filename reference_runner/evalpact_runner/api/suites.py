@@ -1,15 +1,15 @@
 """Running many contracts, each into a bundle of its own, and going on where that stopped."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from attrs import evolve, frozen
 
 from evalpact.contract.types import Contract
 from evalpact.diagnostics import ContractError
 from evalpact.errors import InputError
-from evalpact_runner.api.arguments import FilePath, optional_path
+from evalpact_runner.api.arguments import FilePath, as_path, optional_path
 from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.loading import Overrides, load
 from evalpact_runner.api.run_result import RunResult, result_of
@@ -46,10 +46,7 @@ def run_suite(
     whose contract has changed. One contract's trouble does not stop the rest: see the `status` of
     each of the result's `runs`. The other arguments are those of `run_contract`, for each contract.
     """
-    given = [contracts] if isinstance(contracts, str | os.PathLike) else list(contracts)
-    if not given:
-        raise InputError("no contract is named", "name contracts, or folders that hold them")
-    paths = [Path(each) for each in given]
+    paths = _paths(contracts)
     members = members_of(paths)
     options = run_options(concurrency, limit, (), workers, cluster, fresh=fresh)
     folder = optional_path(out) or free_folder(paths[0].resolve().stem)
@@ -65,6 +62,13 @@ def run_suite(
             runs.append(runner.run(member))
         console.status.part = ""
     return Suite(folder, tuple(runs), tuple(each.path for each in bases if each not in members))
+
+
+def _paths(contracts: Any) -> list[Path]:
+    is_many = isinstance(contracts, Iterable) and not isinstance(contracts, str | Mapping)
+    if paths := list(map(as_path, contracts if is_many else [contracts])):
+        return paths
+    raise InputError("no contract is named", "name contracts, or folders that hold them")
 
 
 @frozen
@@ -116,6 +120,11 @@ class _SuiteRunner:
         with open_bundle(out) as bundle:
             bundle.require_intact(allow_unsealed=True)
             self._require_same(bundle, contract)
+            if bundle.run.get("aggregates", {}) != contract.resolved.get("aggregates", {}):
+                self.console.notice(
+                    f"warning: {out} declares other aggregates than {member.path}, and a table "
+                    "takes the bundle's. For the contract's, regrade it into a new folder."
+                )
             summary = bundle.summary() if bundle.digest else None
         if summary and summary["score"] is not None and not summary["counts"]["pending"]:
             return SuiteRun(member.name, member.path, "kept", out, summary)

@@ -10,7 +10,7 @@ from evalpact.contract.types import Contract
 from evalpact.errors import InputError
 from evalpact.phrases import plural
 from evalpact.resources import Json
-from evalpact_runner.api.arguments import FilePath, optional_path
+from evalpact_runner.api.arguments import FilePath, as_path, optional_path
 from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.loading import Overrides, as_texts, as_toml, load
 from evalpact_runner.api.printing import Printed
@@ -67,7 +67,7 @@ def sweep(
     arms = arms_of(factors)
     options = run_options(concurrency, limit, tasks, workers, cluster)
     with console_for(progress) as console:
-        base = _Base(contract, as_texts(set), options, console)
+        base = _Base(as_path(contract), as_texts(set), options, console)
         name, digests = _checked(base, arms)
         folder = optional_path(out) or free_folder(f"{name}-sweep")
         require_free(folder)

@@ -1,8 +1,5 @@
 """Setting systems against benchmarks."""
 
-from collections.abc import Callable, Iterable
-from pathlib import Path
-
 from attrs import frozen
 
 from evalpact.errors import InputError
@@ -10,7 +7,7 @@ from evalpact.resources import Json
 from evalpact_runner.api.arguments import BundleSource, FilePath, path_of
 from evalpact_runner.api.printing import Printed
 from evalpact_runner.api.wording import public
-from evalpact_runner.interchange.destination import check_outside, require_new, write_file
+from evalpact_runner.api.writing import Form, write_forms
 from evalpact_runner.interchange.table_formats import table_csv, table_latex, table_markdown
 from evalpact_runner.report.page.table_page import table_page
 from evalpact_runner.report.table_text import Sheet, sheet_of, table_text
@@ -58,25 +55,18 @@ def table(
     """
     if not runs:
         raise InputError("a table needs a folder of runs", "evalpact table RUNS")
+    if not isinstance(currency, str | None):
+        raise InputError(f"the currency is {currency!r}", "give its name, such as USD")
     grid, notes, entries = read_grid([path_of(each) for each in runs])
     if not grid:
         raise InputError(f"no bundle can go in a table. {notes[0]}", "name a folder of whole runs")
     document = table_of(grid, notes)
     sheet = sheet_of(document, cost=cost, tokens=tokens, currency=currency)
-    forms: list[tuple[FilePath | None, Callable[[], Iterable[str]]]] = [
+    forms: list[Form] = [
         (markdown, lambda: table_markdown(sheet)),
         (latex, lambda: table_latex(sheet)),
         (csv, lambda: table_csv(document)),
         (html, lambda: [table_page(document, sheet, currency)]),
     ]
-    wanted = [(Path(file), pieces) for file, pieces in forms if file]
-    if len({file.resolve() for file, _ in wanted}) < len(wanted):
-        raise InputError("two formats are to go in one file", "name a file for each")
-    bundles = {entry.path.resolve() for entry in entries} if wanted else set()
-    for file, _ in wanted:
-        for bundle in bundles.intersection([file.resolve(), *file.resolve().parents]):
-            check_outside(file, bundle)
-        require_new(file, force=force)
-    for file, pieces in wanted:
-        write_file(file, pieces(), bundle=None, force=force)
+    write_forms(forms, (entry.path for entry in entries), force=force)
     return Table(document, sheet, all(entry.fault in (None, "rerun") for entry in entries))
