@@ -91,7 +91,8 @@ def test_the_bundle_serves_every_command_that_reads_one():
     for name in ("verify", "report", "resume"):
         call(name, "../run")
     assert "harness's own" in call("regrade", "../run", "evals", status=2).output
-    assert "route.output-cut" in call("export", "../run", "--csv").output
+    call("export", "../run", "--csv", "--out", "../rows.csv")
+    assert "route.output-cut" in Path("../rows.csv").read_text()
     call("audit", "evals", status=2)
     assert list(Path("../run/harness").glob("results_*.json"))
 
@@ -257,6 +258,7 @@ def test_a_cost_limit_halts_it_and_a_resume_pays_for_the_rest():
         init(route)
         said = run("--set", price, "--set", "budget.run_cost=5", status=INCOMPLETE)
         assert "budget.run-cost" in said
+        assert "sent 2 requests" in said
         call("resume", "../run", status=INCOMPLETE)
         assert paid(route) == [1, 2]
         assert call_json("resume", "../run", "--set", "budget.run_cost=50")["score"] == 0.8

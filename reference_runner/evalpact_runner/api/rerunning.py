@@ -77,6 +77,8 @@ def rerun(
     note = checked_note(note)
     with console_for(progress) as console:
         with open_bundle(path) as earlier:
+            if earlier.is_harness:
+                earlier.require_traces("rerun")
             earlier.require_intact(allow_unsealed=True)
             failed, unsettled = _failed(earlier)
             found = Rerun(name=earlier.name, failed=tuple(failed), unsettled=unsettled)

@@ -103,6 +103,7 @@ async def _carry_out(
     folder, contract = writer.folder, rig.contract
     exchanges = Exchanges(rig, report, folder, writer.encoder, concurrency_for(rig, at_once))
     progress.started(folder, 0)
+    exchanges.tell = lambda count: progress.checking(f"the harness, request {count:,}", 0, 0)
     with tempfile.TemporaryDirectory(prefix="evalpact-") as out:
         scorer = contract.scaffold.options.get("scorer")
         work = asyncio.create_task(_results(rig, exchanges, Path(out), scorer))
@@ -120,6 +121,7 @@ async def _carry_out(
             halted = Failure("budget.run-time", f"the harness ran for {limit:g} s")
         _keep_files(writer, Path(out))
         if isinstance(halted, Failure):
+            progress.notice(exchanges.spent())
             return Ended(report, StoredBundle(folder).summary(), folder, halted)
         await _write(writer, contract, work.result(), exchanges)
     return Ended(report, writer.seal(run_page), folder)

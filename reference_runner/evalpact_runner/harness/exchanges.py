@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from aiohttp import web
 from attrs import define, evolve, field, frozen
 
 from evalpact.diagnostics import quoted
+from evalpact.phrases import plural
 from evalpact.preflight import PreflightReport
 from evalpact.preflight.monitor import ReplyMonitor
 from evalpact.resources import Json
@@ -66,6 +67,8 @@ class Exchanges:
         """With no `encoder`, nothing is sent or written, as in a replay."""
         contract, endpoint = rig.contract, rig.contract.endpoints["model"]
         self.made: list[Exchange] = []
+        self.tell: Callable[[int], None] = lambda count: None
+        """Hears how many requests there have been."""
         self.budget = RunBudget(contract.budget)
         self._rig, self._path, self._encoder = rig, folder / layout.REQUESTS, encoder
         self._places = asyncio.Semaphore(at_once)
@@ -94,6 +97,7 @@ class Exchanges:
         exchange = self._failed.pop(key, None)
         if exchange is None:
             self.made.append(exchange := Exchange(prompt))
+            self.tell(len(self.made))
         while self._kept.get(key):
             start, is_answered = self._kept[key].popleft()
             exchange.lines.append(start)
@@ -175,6 +179,11 @@ class Exchanges:
         endpoint = self._config.endpoint
         request = Request(prompt.chosen.model if prompt.chosen else endpoint.model, prompt)
         return parse_recorded(endpoint.route.api, last, request)
+
+    def spent(self) -> str:
+        sent = plural(sum(bool(each.lines) for each in self.made), "request")
+        cost = f", which cost {self.budget.cost:.6g}" if self.budget.cost else ""
+        return f"the harness sent {sent}, and has used {self.budget.tokens:,} tokens{cost}"
 
     def reply_to(self, exchange: Exchange) -> Reply | None:
         last = self._last(exchange)
