@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from evalpact.rig import Case, Episode, Failure, Message, Prompt, Verdict
     from evalpact_runner.api.auditing import Audit, audit_contract
     from evalpact_runner.api.comparing import Comparison, compare
+    from evalpact_runner.api.describing import Description, describe
     from evalpact_runner.api.exporting import export
     from evalpact_runner.api.loading import load
     from evalpact_runner.api.preflighting import Preflight, preflight_contract
@@ -24,11 +25,13 @@ if TYPE_CHECKING:
     from evalpact_runner.api.resuming import resume
     from evalpact_runner.api.run_result import RunResult
     from evalpact_runner.api.running import run_contract, run_contract_async
-    from evalpact_runner.api.suite_result import Suite
+    from evalpact_runner.api.showing import Transcript, show
+    from evalpact_runner.api.suite_result import SuiteResult
     from evalpact_runner.api.suites import run_suite
     from evalpact_runner.api.sweeping import Sweep, sweep
     from evalpact_runner.api.tabulating import Table, table
     from evalpact_runner.api.testing import task_tests
+    from evalpact_runner.api.validating import Validation, validate
     from evalpact_runner.api.verifying import Verification, verify
     from evalpact_runner.bundle.layout import DamagedBundle
     from evalpact_runner.results import Trial
@@ -40,6 +43,7 @@ _HOMES = {
     "evalpact.rig": ("Case", "Episode", "Failure", "Message", "Prompt", "Verdict"),
     "evalpact_runner.api.auditing": ("Audit", "audit_contract"),
     "evalpact_runner.api.comparing": ("Comparison", "compare"),
+    "evalpact_runner.api.describing": ("Description", "describe"),
     "evalpact_runner.api.exporting": ("export",),
     "evalpact_runner.api.loading": ("load",),
     "evalpact_runner.api.preflighting": ("Preflight", "preflight_contract"),
@@ -50,11 +54,13 @@ _HOMES = {
     "evalpact_runner.api.resuming": ("resume",),
     "evalpact_runner.api.run_result": ("RunResult",),
     "evalpact_runner.api.running": ("run_contract", "run_contract_async"),
-    "evalpact_runner.api.suite_result": ("Suite",),
+    "evalpact_runner.api.showing": ("Transcript", "show"),
+    "evalpact_runner.api.suite_result": ("SuiteResult",),
     "evalpact_runner.api.suites": ("run_suite",),
     "evalpact_runner.api.sweeping": ("Sweep", "sweep"),
     "evalpact_runner.api.tabulating": ("Table", "table"),
     "evalpact_runner.api.testing": ("task_tests",),
+    "evalpact_runner.api.validating": ("Validation", "validate"),
     "evalpact_runner.api.verifying": ("Verification", "verify"),
     "evalpact_runner.bundle.layout": ("DamagedBundle",),
     "evalpact_runner.results": ("Trial",),
@@ -67,6 +73,7 @@ __all__ = [
     "Contract",
     "ContractError",
     "DamagedBundle",
+    "Description",
     "Diagnostic",
     "Episode",
     "Failure",
@@ -79,15 +86,18 @@ __all__ = [
     "Report",
     "Rerun",
     "RunResult",
-    "Suite",
+    "SuiteResult",
     "Sweep",
     "Table",
     "Task",
+    "Transcript",
     "Trial",
+    "Validation",
     "Verdict",
     "Verification",
     "audit_contract",
     "compare",
+    "describe",
     "export",
     "load",
     "open_bundle",
@@ -99,9 +109,11 @@ __all__ = [
     "run_contract",
     "run_contract_async",
     "run_suite",
+    "show",
     "sweep",
     "table",
     "task_tests",
+    "validate",
     "verify",
 ]
 

@@ -67,7 +67,7 @@ class SuiteRun:
 
 
 @frozen(repr=False)
-class Suite(Printed):
+class SuiteResult(Printed):
     """How a suite ended. `folder` holds its bundles, and goes into `table`."""
 
     folder: Path

@@ -14,7 +14,7 @@ from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.loading import Overrides, load
 from evalpact_runner.api.run_result import RunResult, result_of
 from evalpact_runner.api.running import checked_note, run_contract, run_options
-from evalpact_runner.api.suite_result import Status, Suite, SuiteRun
+from evalpact_runner.api.suite_result import Status, SuiteResult, SuiteRun
 from evalpact_runner.api.wording import public, typed
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import StoredBundle, is_bundle, open_bundle
@@ -39,7 +39,7 @@ def run_suite(
     workers: int | None = None,
     cluster: str | None = None,
     progress: bool | Console = True,
-) -> Suite:
+) -> SuiteResult:
     """Run every contract in some files and folders, each into its own bundle under `out`.
 
     Called again, it keeps the bundles that are finished, resumes the others, and leaves alone any
@@ -61,7 +61,9 @@ def run_suite(
             console.status.part = f"{member.name} ({number} of {len(members)})"
             runs.append(runner.run(member))
         console.status.part = ""
-    return Suite(folder, tuple(runs), tuple(each.path for each in bases if each not in members))
+    return SuiteResult(
+        folder, tuple(runs), tuple(each.path for each in bases if each not in members)
+    )
 
 
 def _paths(contracts: Any) -> list[Path]:

@@ -14,8 +14,7 @@ T = TypeVar("T")
 _FUNCTIONS = {
     **{name: f"{name}_contract" for name in ("run", "preflight", "audit")},
     **{name: name for name in ("compare", "export", "regrade", "replay", "rerun", "resume")},
-    "sweep": "sweep",
-    "verify": "verify",
+    **{name: name for name in ("describe", "show", "sweep", "validate", "verify")},
     "report": "open_bundle",
 }
 _KEYWORDS = {
