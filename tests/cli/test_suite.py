@@ -187,3 +187,11 @@ def test_an_aggregate_that_is_declared_after_the_run_is_not_lost_in_silence(rout
     regrade("runs/m/sums", "suite/sums.toml", "again/m/sums", progress=False)
     first = call_json("table", "again")["columns"][0]
     assert (first["name"], first["cells"][0]["score"]) == ("All", 0.75)
+
+
+def test_a_contract_with_a_mistake_is_not_passed_over_as_a_base(route, tmp_path):
+    suite = tmp_path / "suite"
+    add(suite, route.url, "hard")
+    (suite / "easy.toml").write_text('extends = "hard.toml"\nspec.tasks = "easy.jsonl"\n')
+    (suite / "hard.jsonl").rename(suite / "easy.jsonl")
+    assert ended("suite", status=2) == {"easy": ("ran", 0.75), "hard": ("error", None)}

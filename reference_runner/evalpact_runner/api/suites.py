@@ -54,7 +54,7 @@ def run_suite(
         raise InputError(f"{folder} is not a folder for bundles", "name another with --out")
     with console_for(progress) as console:
         runner = _SuiteRunner(folder, set, options, audit, checked_note(note), console, {})
-        bases = [each for each in members if each.is_base and not runner.loads(each)]
+        bases = [each for each in members if each.is_base and runner.lacks_keys(each)]
         members = [each for each in members if each not in bases] or members
         runs = []
         for number, member in enumerate(members, 1):
@@ -83,12 +83,13 @@ class _SuiteRunner:
     console: Console
     warned: dict[str, None]
 
-    def loads(self, member: Member) -> bool:
+    def lacks_keys(self, member: Member) -> bool:
+        """Whether it is no whole contract. One that only has a mistake is still to be reported."""
         try:
             load(member.path, self.overrides)
-        except ContractError:
-            return False
-        return True
+        except ContractError as error:
+            return any(each.code == "missing-key" for each in error.diagnostics)
+        return False
 
     def run(self, member: Member) -> SuiteRun:
         if self.console.interrupted:
