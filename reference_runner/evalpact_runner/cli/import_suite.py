@@ -56,8 +56,7 @@ def _report(found: Import, version: str, out: Path, as_json: bool) -> None:
         output.say(f"  - {difference}")
     bases = dict.fromkeys([AGENT, *(name for name in found.files if name.endswith(".toml"))])
     places = " and ".join(str(out / name) for name in bases)
-    run = output.typed(
-        "run", next(iter(written)), overrides=("model.id=MODEL", "route.base_url=URL")
-    )
+    endpoint = ("model.id=MODEL", "route.base_url=URL")
+    run = output.typed("run", out, "--out", "runs/MODEL", overrides=endpoint)
     output.say(f"\nName your models in {places}, or with --set.")
     output.say_next(run)
