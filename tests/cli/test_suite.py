@@ -75,11 +75,12 @@ def test_each_contract_gets_a_bundle_and_the_same_command_sends_nothing(route, t
     suite = tmp_path / "suite"
     add(suite, route.url, "four")
     add(suite / "tools", route.url, "two", tasks=2)
+    add(suite / "more" / "maths", route.url, "one", tasks=1)
     write_contract(suite / "quiz", route.url, questions(5))
     (suite / "pyproject.toml").write_text("[project]\nname = 'other'\n")
     (suite / "data" / "task").mkdir(parents=True)
     (suite / "data" / "task" / "broken.toml").write_text("[")
-    scores = {"four": 0.75, "quiz": 0.8, "tools/two": 0.5}
+    scores = {"four": 0.75, "quiz": 0.8, "tools/two": 0.5, "more/maths/one": 0}
     assert ended(suite) == {name: ("ran", score) for name, score in scores.items()}
     for name in scores:
         call("verify", f"runs/m/{name}")
@@ -153,6 +154,13 @@ def test_a_base_runs_only_if_it_is_a_whole_contract(route, tmp_path):
     found = run_suite(suite, "runs/m", progress=False)
     assert [(run.name, run.score) for run in found.runs] == [("hot", 0.75), ("whole", 0.75)]
     assert found.bases == (suite / "agent.toml",)
+
+
+def test_a_bundle_is_never_put_inside_another(route, tmp_path):
+    add(tmp_path / "suite", route.url, "a")
+    add(tmp_path / "suite" / "a", route.url, "b")
+    assert "rename the file or the folder" in call("run", "suite", status=2).stderr
+    assert route.requests == 0
 
 
 def test_two_files_of_one_name_get_two_bundles(route, tmp_path):

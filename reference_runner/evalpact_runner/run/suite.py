@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from attrs import evolve, frozen
 
@@ -10,7 +10,8 @@ from evalpact.contract.layers import Layers
 from evalpact.errors import InputError
 from evalpact_runner.bundle.reader import is_bundle
 
-MOST_FOLDERS = 10_000
+MOST_FOLDERS = 100_000
+_WIDEST_GAP = 3
 _OWN_FILE = "contract.toml"
 _CONTRACT_KEYS = {"format", "spec"}
 
@@ -52,10 +53,15 @@ def _named(path: Path) -> Member:
 
 
 def _held_by(top: Path) -> Iterator[Member]:
-    """Below a folder of contracts, a folder with none is their data, and the search ends there."""
-    waiting, seen = [(top, False)], set[Path]()
+    """Search the folders below it. Those that lie under contracts may be the contracts' data.
+
+    There a file that cannot be read is passed over, and the search ends at the third folder in a
+    row that holds no contract. Each waiting folder has that count, or None if none lie above it.
+    """
+    waiting: list[tuple[Path, int | None]] = [(top, None)]
+    seen = set[Path]()
     while waiting:
-        folder, below_contracts = waiting.pop()
+        folder, gap = waiting.pop()
         if folder.resolve() in seen or is_bundle(folder):
             continue
         seen.add(folder.resolve())
@@ -67,20 +73,24 @@ def _held_by(top: Path) -> Iterator[Member]:
             yield Member(folder / _OWN_FILE, folder.relative_to(top).as_posix())
             continue
         entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
-        contracts = list(filter(_is_contract, entries))
+        contracts = [each for each in entries if _is_contract(each, may_be_data=bool(gap))]
         for file in contracts:
             yield Member(file, file.relative_to(top).with_suffix("").as_posix())
-        if contracts or not below_contracts:
-            inner = filter(Path.is_dir, reversed(entries))
-            waiting += [(each, below_contracts or bool(contracts)) for each in inner]
+        if contracts:
+            gap = 0
+        elif gap is not None:
+            gap += 1
+        if gap != _WIDEST_GAP:
+            waiting += [(each, gap) for each in reversed(entries) if each.is_dir()]
 
 
-def _is_contract(path: Path) -> bool:
+def _is_contract(path: Path, *, may_be_data: bool) -> bool:
     """A TOML file that cannot be read counts, so that its mistake is shown."""
     if path.suffix.lower() != ".toml" or path.is_dir():
         return False
     layers = _read(path)
-    return bool(layers.problems.errors or _CONTRACT_KEYS & layers.document.keys())
+    is_broken = bool(layers.problems.errors) and not may_be_data
+    return is_broken or not _CONTRACT_KEYS.isdisjoint(layers.document)
 
 
 def _read(path: Path) -> Layers:
@@ -105,5 +115,11 @@ def _told_apart(members: Sequence[Member]) -> list[Member]:
             raise InputError(
                 f"{other.path} and {member.path} would share the bundle {member.name}",
                 "rename one, or run it with another --out",
+            )
+    for name, member in named.items():
+        if outer := next((each for each in PurePath(name).parents if str(each) in named), None):
+            raise InputError(
+                f"the bundle of {member.path} would lie inside that of {named[str(outer)].path}",
+                "rename the file or the folder",
             )
     return list(named.values())

@@ -15,7 +15,7 @@ from evalpact_runner.results import ModelUsage, RoleUsage
 from evalpact_runner.trial.spend import Spend, total
 from evalpact_runner.trial.trace import ModelTrace, Trace
 
-_NONE = Usage(0, 0, 0, 0, 0)
+_NO_TOKENS = Usage(0, 0, 0, 0, 0)
 
 
 class ModelClient:
@@ -37,28 +37,28 @@ class ModelClient:
         self._usages: list[Usage] = []
         self._retries = self._errors = 0
         self._seconds = 0.0
-        self.truncated = self._is_outside = False
+        self.truncated = self._is_outside_agent = False
 
     async def ask(self, prompt: Prompt) -> Reply:
-        """Send a prompt, and again after a passing error as often as the budget allows."""
+        """Send a prompt. Retry a transient error as often as the budget allows."""
         config = self._config
         request = self._request(prompt)
         sender = self._idle.pop() if self._idle else self._new_sender()
         order = self._asked
         self._asked += 1
-        used = 0
+        retries_used = 0
         try:
             while True:
                 try:
                     return await self._attempt(request, sender, order)
                 except Failure as failure:
-                    if used == config.retries or not failure.transient:
+                    if retries_used == config.retries or not failure.transient:
                         raise
-                    wait = wait_after(failure, used)
+                    wait = wait_after(failure, retries_used)
                     self._retries += 1
                     self._model_trace.retry(failure, wait)
                 await config.sleep(wait)
-                used += 1
+                retries_used += 1
         finally:
             self._idle.append(sender)
 
@@ -70,7 +70,7 @@ class ModelClient:
     def _request(self, prompt: Prompt) -> Request:
         model, chosen = self._model, prompt.chosen
         if chosen:
-            self._is_outside = True
+            self._is_outside_agent = True
             self._require_one_model(chosen)
             model = chosen.model
             if model.seed is not None:
@@ -101,10 +101,9 @@ class ModelClient:
         config, prompt, spend = self._config, request.prompt, self._spend_of(request)
         began, throttled_s = monotonic(), sender.throttled_s
         try:
-            # Other ready trials catch up, here and below. Each stretch of code then runs for all
-            # of them while it is in the processor's cache, which saves a fifth of the CPU time.
-            # Outside agents ask at their own pace, so for them it would only cost time.
-            if not self._is_outside:
+            # Yield, here and below, so that trials run the same code back to back. That saves a
+            # fifth of the CPU time. Outside agents ask at their own pace, and gain nothing from it.
+            if not self._is_outside_agent:
                 await asyncio.sleep(0)
             began = monotonic()
             reply, seconds = await sender.send(request)
@@ -133,13 +132,14 @@ class ModelClient:
             if failure.cause.component == "route":
                 await sender.require_working(failure.code)
             raise
-        if not self._is_outside:
+        if not self._is_outside_agent:
             await asyncio.sleep(0)
         return reply
 
     def _count(self, request: Request, reply: Reply, spend: Spend) -> None:
         config, name = self._config, request.model.id
-        if reply.usage != _NONE or not request.prompt.is_side:
+        # A side call that used no tokens is not recorded.
+        if reply.usage != _NO_TOKENS or not request.prompt.is_side:
             self._usages.append(reply.usage)
             spend.usages.append(reply.usage)
         config.run_budget.count(reply.usage, reply.usage.cost(spend.price))
@@ -148,6 +148,7 @@ class ModelClient:
             config.answered.append(name)
 
     def _watch(self, request: Request, reply: Reply) -> None:
+        """Raise if the reply shows a fault of the route. Of a side call, only the model counts."""
         if request.prompt.is_side:
             if request.prompt.asks_for_reply or request.model.id != self._model.id:
                 self._config.monitor.check_model(request, reply)
@@ -158,18 +159,18 @@ class ModelClient:
 
     def models(self) -> dict[str, ModelUsage]:
         """Return what each of an outside agent's models used."""
-        spends = sorted(self._spends.items()) if self._is_outside else ()
+        spends = sorted(self._spends.items()) if self._is_outside_agent else ()
         return {name: spend.as_recorded() for name, spend in spends if spend.requests}
 
     def unpriced(self) -> list[str]:
         """Return the models that were used and have no price."""
-        spends = self._spends.items() if self._is_outside else ()
+        spends = self._spends.items() if self._is_outside_agent else ()
         return [name for name, spend in spends if spend.usages and not spend.price]
 
     def usage(self) -> RoleUsage:
         usages, price = self._usages, self._config.endpoint.route.price
         # A service may have spent tokens on a turn that it never answered.
-        usages = usages or [Usage() if self._model is UNOBSERVED_MODEL else _NONE]
+        usages = usages or [Usage() if self._model is UNOBSERVED_MODEL else _NO_TOKENS]
         tokens = usages[0] if len(usages) == 1 else _summed(usages)
         costs = [spend.cost for spend in self._spends.values() if spend.usages]
         cost = total(costs, 0.0) if costs or price else None

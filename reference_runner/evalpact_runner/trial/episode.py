@@ -14,7 +14,7 @@ from evalpact.rig import Call, Failure, Message, Prompt, Reply, ToolCall, ToolRe
 from evalpact.rig.failure import fail_as
 from evalpact.rig.passed_on import is_passed_on
 from evalpact.rig.submit import SUBMIT
-from evalpact.rig.time_limits import TimeLimit, not_counted
+from evalpact.rig.time_limits import TimeLimit, off_the_clock
 from evalpact_runner.trial.context import TrialContext
 from evalpact_runner.trial.grading import Grade, feedback, grade_work
 from evalpact_runner.trial.toolbox import RECORDED
@@ -28,6 +28,7 @@ _MOST_SIDE_CALLS = 10_000
 class LiveEpisode:
     def __init__(self, context: TrialContext, world: World) -> None:
         rig, task = context.rig, context.job.task
+        # The scaffold must not see the simulated user's brief or the setup.
         private = task.user is not None or task.setup is not None
         self.task = evolve(task, user=None, setup=None) if private else task
         self.tools = rig.tools_for(task)
@@ -45,6 +46,7 @@ class LiveEpisode:
         self._user = User(user, task, context.clients.get("user")) if user else None
         self._said = [Message("user", task.prompt)]
         self._failure: Failure | None = None
+        """The failure that ends the trial, kept in case the scaffold catches it."""
 
     async def play(self) -> str:
         """Run the scaffold. A failure stands even if the scaffold catches it."""
@@ -56,6 +58,7 @@ class LiveEpisode:
         limit = self._budget.trial_timeout_s
         if self.task.timeout_s:
             limit = min(self.task.timeout_s, limit or math.inf)
+        # The deadline stops a scaffold that waits, and TimeLimit one that never yields.
         deadline = nullcontext() if limit is None else asyncio.timeout(limit)
         try:
             async with deadline as self._clock.deadline:
@@ -86,7 +89,8 @@ class LiveEpisode:
                 self._under_way -= 1
             return self._end_step(prompt, reply)
         except Failure as failure:
-            # A scaffold may answer an overflow with a shorter prompt, and a slip with a word on it.
+            # The scaffold may recover from an unreadable call, or from a failure that is passed
+            # on to it, such as too long a prompt. Any other ends the trial.
             if failure.code == "tool.unreadable-call" and failure is not self._failure:
                 self.steps += 1
                 self.record(Call(self.steps, "", None, failure.detail, "invalid"))
@@ -157,19 +161,21 @@ class LiveEpisode:
             self.record(Call(self.steps, call.name, arguments, str(mistake), "invalid"), inside)
             is_last = self._toolbox.only_records(call.name)
             return ToolResult(str(mistake), is_error=True, is_last_reply=is_last)
-        fault = self._toolbox.fault(
+        injected_error = self._toolbox.fault(
             call.name, self.task.id, self._context.job.number, len(self.calls)
         )
         try:
-            if fault:
-                result = ToolResult(fault, is_error=True)
+            if injected_error:
+                result = ToolResult(injected_error, is_error=True)
             else:
                 result = await self._run(call.name, arguments)
         except Failure as failure:
             self._failure = failure
             result = ToolResult(failure.detail, is_error=True)
-        fatal = result.is_error and not fault and not self._toolbox.recoverable(result.text)
-        if fatal and not self._failure:
+        is_unrecoverable = (
+            result.is_error and not injected_error and not self._toolbox.recoverable(result.text)
+        )
+        if is_unrecoverable and not self._failure:
             self._failure = Failure("tool.unrecoverable", f"{call.name}: {result.text[:200]}")
         done = Call(
             self.steps,
@@ -179,7 +185,7 @@ class LiveEpisode:
             "error" if result.is_error else "ok",
             result.wrote,
             recoverable=self._failure is None,
-            injected=fault is not None,
+            injected=injected_error is not None,
         )
         self.record(done, inside)
         if self._failure:
@@ -205,7 +211,7 @@ class LiveEpisode:
         if len(self.submitted) >= budget.submissions:
             return ToolResult("no submission is left", is_error=True, ends=True)
         began = self._clock.now()
-        with self._clock.stopped(), not_counted():
+        with self._clock.stopped(), off_the_clock():
             graded = await grade_work(self._context, await self.collect_work(answer))
         self.grading_s += self._clock.now() - began
         self.submitted.append(graded)

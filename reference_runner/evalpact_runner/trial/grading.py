@@ -8,7 +8,7 @@ from attrs import define
 from evalpact.causes import causes
 from evalpact.contract.types import Budget
 from evalpact.rig import Case, Failure, Prompt, Reply, Verdict, Work
-from evalpact.rig.time_limits import not_counted
+from evalpact.rig.time_limits import off_the_clock
 from evalpact_runner.results import CheckResult
 from evalpact_runner.trial.context import TrialContext
 
@@ -58,6 +58,7 @@ async def grade(
         error = failure
     counted = each[-1] if each else None
     if len(each) > 1 and context.rig.contract.budget.counted != "last":
+        # The best counts. Of equals, one that passed, and then the latest.
         counted = max(reversed(each), key=lambda graded: (graded.score, graded.failed is None))
     return Grades(each, counted, error, earlier_s + context.clock.now() - began)
 
@@ -78,7 +79,7 @@ def grade_of(verdicts: Mapping[str, Verdict], *, with_feedback: bool = False) ->
 
 async def _ask_judge(context: TrialContext, prompt: Prompt) -> Reply:
     try:
-        with not_counted():
+        with off_the_clock():
             return await context.clients["judge"].ask(prompt)
     except Failure as failure:
         # Even on a halt the trial is kept, so that its work is not paid for twice.

@@ -20,13 +20,13 @@ class TrialResult:
 
 def decide(attempt: Attempt, grades: Grades) -> Failure | None:
     """Why the trial did not pass, or None if it did. The cause table says how that counts."""
-    stop, counted = grades.error or attempt.failure, grades.counted
+    ended_by, counted = grades.error or attempt.failure, grades.counted
     if counted is None:
-        return stop
+        return ended_by
     if check := counted.failed:
-        return stop or Failure(str(check.cause), check.detail)
-    # A submission that passed stands, unless the evaluator's side broke afterwards.
-    return stop if stop and stop.cause.outcome != "failed" else None
+        return ended_by or Failure(str(check.cause), check.detail)
+    # A pass stands if the agent failed afterwards, but not if the trial was left without a score.
+    return ended_by if ended_by and ended_by.cause.outcome != "failed" else None
 
 
 def to_record(
@@ -37,6 +37,7 @@ def to_record(
     outcome = failure.cause.outcome if failure else "passed"
     assert outcome != "pending"
     stages, usage, score, diagnosis = attempt.stages.copy(), dict(attempt.usage), None, None
+    # Grading stays skipped if the trial's failure came from an earlier stage.
     if failure is None or failure is not attempt.failure:
         stages["grading"] = Stage.ended(failure, grades.seconds)
     if usage and "judge" in context.clients:

@@ -1,4 +1,4 @@
-"""The first four stages of a trial, which end with the agent's work or with a failure."""
+"""A trial up to its grading: spec, binding, setup and execution."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,10 @@ class Attempt:
 
 
 async def play(context: TrialContext) -> Attempt:
-    """Set the world up and let the agent work in it. Raises a failure that halts the run."""
+    """Set the world up and let the agent work in it.
+
+    A failure is returned in the attempt, unless it halts the run: that one is raised.
+    """
     task, set_aside = context.job.task, context.job.set_aside
     if task.open_questions and not task.unsupported:
         return _stopped_at("spec", Failure("spec.open-question", task.open_questions[0]))
@@ -118,7 +121,7 @@ def _stopped_at(stage: StageName, failure: Failure, seconds: float = 0.0) -> Att
     return Attempt(_SKIPPED | passed | {stage: Stage.ended(failure, seconds)}, failure)
 
 
-def not_counted(attempt: Attempt, why: Failure) -> Attempt:
+def disqualified(attempt: Attempt, why: Failure) -> Attempt:
     """Return the attempt with nothing to grade, and with its execution ended by `why`."""
     execution = Stage.ended(why, attempt.stages["execution"].seconds)
     stages = attempt.stages.copy()
@@ -129,11 +132,12 @@ def not_counted(attempt: Attempt, why: Failure) -> Attempt:
 def stored_attempt(task: Task, old: Trial, events: list[Event], blob: ReadBlob) -> Attempt:
     """Rebuild the attempt behind a stored trial that reached its execution stage."""
     cause = old.stages["execution"].cause
+    detail = old.detail if old.cause == cause else ""
     usage = old.side_usage | ({"model": old.usage} if old.usage else {})
     return Attempt(
-        old.stages | {"grading": _SKIPPED["grading"]},
-        Failure(cause, old.detail if old.cause == cause else "") if cause else None,
-        works_in(events, task.prompt, blob),
+        stages=old.stages | {"grading": _SKIPPED["grading"]},
+        failure=Failure(cause, detail) if cause else None,
+        ungraded=works_in(events, task.prompt, blob),
         calls=calls_in(events),
         steps=old.steps,
         truncated=old.truncated,

@@ -22,7 +22,7 @@ from evalpact_runner.trial.grading import grade
 from evalpact_runner.trial.kept_verdicts import KeptVerdicts
 from evalpact_runner.trial.lost_answer import lost_answer
 from evalpact_runner.trial.outcome import TrialResult, decide, to_record
-from evalpact_runner.trial.play import Attempt, not_counted, play, stored_attempt
+from evalpact_runner.trial.play import Attempt, disqualified, play, stored_attempt
 from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.toolbox import Toolbox
 from evalpact_runner.trial.trace import ReadBlob, Trace
@@ -75,19 +75,21 @@ class TrialRunner:
         """
         context = self._context(job, Trace([e for e in events if e.get("to") != "judge"]))
         if keep_verdicts:
-            (config,) = (each for each in self._configs if each.role == "judge")
+            config = self._config_of("judge")
             route = KeptVerdicts(self.rig.routes["judge"], config.endpoint.route.api, events, blob)
             client = ModelClient(config, route, context.trace, job.number, context.clock)
             context.clients["judge"] = client
         return await self._finish(context, stored_attempt(job.task, old, events, blob))
 
     async def _finish(self, context: TrialContext, attempt: Attempt) -> TrialResult:
+        # A trial that broke a condition of the contract is not graded.
         missed = self._conditions.missed(context.trace.events, attempt.failure)
         if missed:
-            attempt = not_counted(attempt, missed)
+            attempt = disqualified(attempt, missed)
         grades = await grade(context, attempt.ungraded, attempt.graded, attempt.grading_s)
         failure = decide(attempt, grades)
         if failure and self._is_own_code:
+            # The user's own scaffold may have lost an answer that the model gave.
             failure = await lost_answer(context, attempt, grades) or failure
         record = to_record(context, attempt, grades, failure)
         return TrialResult(record, context.trace.events, context.trace.blobs)
@@ -97,8 +99,11 @@ class TrialRunner:
 
     def control_sender(self, trace: Trace) -> Sender:
         """Return a sender to the model under test, for controls outside any trial."""
-        config = self._configs[0]
+        config = self._config_of("model")
         return Sender(config, self.rig.routes[config.role], trace.note, Clock())
+
+    def _config_of(self, role: str) -> RoleConfig:
+        return next(config for config in self._configs if config.role == role)
 
     def _context(
         self, job: Job, trace: Trace, routes: Mapping[str, Route] | None = None

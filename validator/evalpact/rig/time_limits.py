@@ -51,7 +51,7 @@ class TimeLimit:
 
 
 @contextmanager
-def not_counted() -> Iterator[None]:
+def off_the_clock() -> Iterator[None]:
     """For a wait with limits of its own, such as on the judge."""
     limit = innermost.get() or TimeLimit(0, "", "")
     limit.paused += 1
