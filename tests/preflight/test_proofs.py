@@ -1,6 +1,8 @@
 """A second preflight confirms the first one's proof, and catches a server that has changed."""
 
 import asyncio
+import json
+import os
 import re
 import shutil
 from contextlib import contextmanager
@@ -16,7 +18,8 @@ from evalpact_runner.assemble import assemble
 from evalpact_runner.run.proofs import ProofCache, cache_folder
 from tests.preflight.cases import ARITHMETIC, IMAGES, ORDERS, found
 from tests.preflight.fault_server import SWITCHES, FaultServer
-from tests.preflight.test_faults import REFUSED
+from tests.preflight.fault_server.switches import ENVELOPE, GATE
+from tests.preflight.test_faults import REFERRING, REFUSED
 from tests.support.commands import call, questions, write_contract
 from tests.support.dialects import APIS
 from tests.support.servers import serve
@@ -112,6 +115,72 @@ def test_a_fault_that_the_confirmation_misses_is_not_charged_to_the_model(fault,
         assert second.preflight.verdict == "refused"
     else:
         assert set(second.summary["causes"]) == {cause}
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        ("drops-system-prompt", "system-prompt"),
+        ("drops-tool-results", "tool-results"),
+        ("cuts-input-at-the-start", "context"),
+        ("cuts-input-at-the-end", "context"),
+    ],
+)
+def test_a_gateway_that_starts_to_drop_what_it_has_counted_is_not_vouched_for(fault, named):
+    strict = "route.on_inconclusive=refuse"
+    with server_with() as server:
+        assert check(server, ONCE, strict).verdict == "ready"
+        server.switch_to(["counts-before-it-drops", fault])
+        second = check(server, ONCE, strict)
+    assert second.verdict == "refused"
+    assert named in found(second, "inconclusive", required=True)
+
+
+def test_a_new_limit_on_a_users_message_is_caught_beside_a_long_tool_result():
+    def cut(it):
+        for turn in it.asked.turns:
+            turn.text = turn.text[:3000] if turn.role == "user" else turn.text
+
+    with server_with("one-word") as server:
+        check(server, ONCE)
+        server.switches.append((GATE, cut))
+        assert found(check(server, ONCE), "unsupported", required=True) == {"context"}
+
+
+def test_another_model_that_answers_after_the_confirmation_is_refused():
+    def swap(it):
+        it.model = "mock-mini" if any(turn.images for turn in it.asked.turns) else it.model
+
+    with server_with() as server:
+        check(server, ONCE)
+        server.switches.append((ENVELOPE, swap))
+        assert found(check(server, ONCE, IMAGES), "unsupported", required=True) == {"model"}
+
+
+@pytest.mark.parametrize("fault", ["sometimes-another-model", "mixes-providers"])
+def test_a_server_that_was_mended_is_not_refused_for_its_earlier_replies(fault):
+    with server_with(fault) as server:
+        assert check(server, ONCE).verdict == "refused"
+        server.switch_to([])
+        assert check(server, ONCE).verdict == "ready"
+
+
+def test_one_contracts_tools_stay_out_of_anothers_report():
+    with server_with() as server:
+        assert "get_order" in json.dumps(check(server, ONCE).to_json())
+        second = check(server, ONCE, REFERRING)
+    assert second.routes["model"].proven
+    assert "get_order" not in json.dumps(second.to_json())
+
+
+def test_a_proof_is_deleted_after_its_day():
+    with server_with() as server:
+        check(server, ONCE, contract=ARITHMETIC)
+        (old,) = (cache_folder() / "proofs").iterdir()
+        os.utime(old, (0, 0))
+        check(server, ONCE, "model.seed=7", contract=ARITHMETIC)
+    (new,) = (cache_folder() / "proofs").iterdir()
+    assert new != old
 
 
 def test_a_run_confirms_and_says_so_unless_it_is_told_to_prove_afresh(tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,7 @@ class ProofCache:
         self._variables = permissions(contract.resolved).key_variables
         self._encoder = Encoder(self._variables)
         self._fresh = fresh
+        self._is_swept = False
 
     def load(self, endpoint: Endpoint) -> Proof | None:
         if self._fresh or not (file := self._file(endpoint)):
@@ -51,6 +53,9 @@ class ProofCache:
             with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
                 draft.write(_checksum(data) + b"\n" + data)
             Path(draft.name).replace(file)
+            if not self._is_swept:
+                self._is_swept = True
+                _delete_expired(file.parent)
 
     def _file(self, endpoint: Endpoint) -> Path | None:
         """None for a route with no address: a model or a client in this process may be edited."""
@@ -68,6 +73,15 @@ def cache_folder() -> Path:
     if own := os.environ.get("EVALPACT_CACHE"):
         return Path(own)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evalpact"
+
+
+def _delete_expired(folder: Path) -> None:
+    """A judge's replies may quote a task, so no proof is left lying after its day."""
+    oldest = time.time() - proof_module.LASTS.total_seconds()
+    for file in folder.glob("[0-9a-f]" * 64):
+        with suppress(OSError):  # Another run may have been quicker.
+            if file.stat().st_mtime < oldest:
+                file.unlink()
 
 
 def _checksum(data: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """One conversation that uses every slot a contract needs, so that two counts test them all."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from attrs import evolve
 
@@ -8,7 +8,7 @@ from evalpact.preflight.needs import Needs
 from evalpact.preflight.probes.schema_keywords import keyword_tool
 from evalpact.preflight.rewriting import with_arguments
 from evalpact.preflight.schemas import keywords_of
-from evalpact.preflight.synthetic import CALL, NOTE, filler, first_message
+from evalpact.preflight.synthetic import CALL, NOTE, filler, first_message, new_canary
 from evalpact.rig import Message, Prompt, Tool
 
 WORDS = 32
@@ -20,43 +20,73 @@ SLOTS = frozenset(
     )
 )
 """The capabilities that filler can prove."""
+_SPOKEN = {
+    "token-counts": 3,
+    "tool-results": 3,
+    "system-prompt": 1,
+    "later-system-prompt": 1,
+    "history": 1,
+}
+"""The codes in each slot that is a message. A long one has them at its start, middle and end."""
+
+Codes = Mapping[str, Sequence[str]]
+
+
+def new_codes(slots: Collection[str]) -> Codes:
+    """By slot, for a model to repeat. A gateway may count an input first and cut it afterwards."""
+    return {slot: [new_canary() for _ in range(n)] for slot, n in _SPOKEN.items() if slot in slots}
 
 
 class Pooled:
-    """With `words` of 0 the slots are empty. `bulk` more words go into one of them."""
+    """With `words` of 0 the slots are empty. `bulk` has the further words of a slot."""
 
-    def __init__(self, needs: Needs, slots: Collection[str], words: int, bulk: int = 0) -> None:
+    def __init__(
+        self,
+        needs: Needs,
+        slots: Collection[str],
+        codes: Codes,
+        words: int,
+        bulk: Mapping[str, int] | None = None,
+    ) -> None:
         self.filled = 0
         """The words of filler that have been put in."""
-        self._needs, self._slots = needs, slots
-        self._words, self._bulk = words, bulk
+        self._needs, self._slots, self._codes = needs, slots, codes
+        self._words, self._bulk = words, {"system-prompt": needs.system // 4, **(bulk or {})}
 
     def prompt(self, last: str, call: Message | None) -> Prompt:
         """It ends with the user, since some templates write the tools only into that message."""
         slots, messages = self._slots, []
-        in_result = self._bulk if "long-tool-results" in slots else 0
         if "system-prompt" in slots:
-            messages.append(Message("system", self._text("system-prompt", self._needs.system // 4)))
-        opening = self._text("token-counts", self._bulk - in_result)
+            messages.append(Message("system", self._message("system-prompt")))
+        opening = self._message("token-counts")
         if "history" in slots or "later-system-prompt" in slots:
-            messages += [first_message(opening), Message("assistant", self._text("history"))]
+            messages += [first_message(opening), Message("assistant", self._message("history"))]
             opening = self._text("history")
         if "later-system-prompt" in slots:
-            messages.append(Message("system", self._text("later-system-prompt")))
+            messages.append(Message("system", self._message("later-system-prompt")))
         if call:
-            messages += [first_message(f"{opening}\n{CALL}"), *self._loop(call, in_result)]
+            messages += [first_message(f"{opening}\n{CALL}"), *self._loop(call)]
             opening = "Thanks."
         return Prompt((*messages, first_message(f"{opening}\n{last}")), self._tools())
 
-    def _loop(self, said: Message, bulk: int) -> list[Message]:
+    def _loop(self, said: Message) -> list[Message]:
         if "earlier-calls" in self._slots:
             said = with_arguments(said, self._text("earlier-calls", copies=len(said.calls)))
-        sizes = [*[0] * (len(said.calls) - 1), bulk]
+        texts = [self._text("tool-results") for _ in said.calls[1:]]
+        texts.append(self._message("tool-results"))
         results = [
-            Message("tool", self._text("tool-results", more), call_id=call.id)
-            for call, more in zip(said.calls, sizes, strict=True)
+            Message("tool", text, call_id=call.id)
+            for call, text in zip(said.calls, texts, strict=True)
         ]
         return [said, *results, Message("assistant", "Done.")]
+
+    def _message(self, slot: str) -> str:
+        """The slot's filler with its bulk, and its codes spread through that."""
+        words = self._text(slot, self._bulk.get(slot, 0)).split()
+        places = (len(words), len(words) // 2, 0)
+        for place, code in zip(places, self._codes.get(slot, ()), strict=False):
+            words.insert(place, f"(Your code is {code}.)")
+        return " ".join(words)
 
     def _tools(self) -> tuple[Tool, ...]:
         offered = self._needs.tools

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from evalpact.preflight.confirming import Confirmed, confirm
+from evalpact.preflight.confirming import Confirmed, confirm, shows_more
 from evalpact.preflight.keeping import Keeper
 from evalpact.preflight.needs import Needs
 from evalpact.preflight.prober import Probe, Prober, inconclusive, supported, unsupported
 from evalpact.preflight.probes import PROBES
-from evalpact.preflight.proof import Proof, Proofs, Step
+from evalpact.preflight.proof import Proof, Proofs
 from evalpact.preflight.report import Exchange, RouteProfile, Tell
 from evalpact.preflight.sending import ProbeSender, Rejected, RouteDown, Unanswered
 from evalpact.preflight.time_left import seconds_left
 from evalpact.rig import Finding, Prompt, Reply, Route, Usage
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
+_READ_EVERY_REPLY = {"model", "stop-reason"}
 _NOTHING = Confirmed(set(), set())
 _ROUNDED = 10
 """The least step to which a route rounds its counts."""
@@ -56,6 +57,8 @@ class RouteProbes:
         for done, probe in enumerate(wanted):
             if not (self.usable and self.prober.lacks.isdisjoint(probe.after)):
                 continue
+            if shows_more(self.prober.sender.replies, self._recalled):
+                settled -= _READ_EVERY_REPLY
             if probe.capability in settled:
                 found += self._from_proof(probe, confirming, probe.capability in confirmed.shown)
                 continue
@@ -73,7 +76,7 @@ class RouteProbes:
     async def ask(self, capability: str, prompt: Prompt) -> Reply:
         """Put a question to a judge, unless the proof holds this judge's reply to it."""
         if self._keeper and (step := self._keeper.known_answer(prompt)):
-            self._take_exchanges(step)
+            self._take_exchanges(step.exchanges)
             return step.replies[0]
         start, self.prober.sender.capability = len(self._exchanges), capability
         reply = await self.prober.ask(prompt)
@@ -106,7 +109,7 @@ class RouteProbes:
     ) -> list[Finding]:
         assert self._keeper
         step = self._keeper.proof.steps[probe.capability]
-        evidence = self._take_exchanges(step)
+        evidence = self._take_exchanges(self._keeper.evidence(step))
         if not is_shown:
             return [self._completed(finding, probe, evidence) for finding in step.findings]
         shown = supported(
@@ -115,9 +118,9 @@ class RouteProbes:
         )
         return [self._completed(shown, probe, (*confirming, *evidence))]
 
-    def _take_exchanges(self, step: Step) -> tuple[int, ...]:
+    def _take_exchanges(self, kept: Sequence[Exchange]) -> tuple[int, ...]:
         start = len(self._exchanges)
-        self._exchanges += [evolve(each, role=self._role, kept=True) for each in step.exchanges]
+        self._exchanges += [evolve(each, role=self._role, kept=True) for each in kept]
         return tuple(range(start, len(self._exchanges)))
 
     async def _run_and_keep(self, probe: Probe) -> list[Finding]:

@@ -22,6 +22,8 @@ class Step:
     """They name exchanges by their place in this step."""
     exchanges: tuple[Exchange, ...]
     replies: tuple[Reply, ...]
+    tools: str = ""
+    """The digest of the tools of the contract for which it was sent."""
 
     @property
     def is_supported(self) -> bool:

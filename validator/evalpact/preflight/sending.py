@@ -176,10 +176,14 @@ def _described(request: Request) -> Json:
     return asdict(request.model, filter=lambda _, value: value not in (None, {})) | {
         "stream": request.stream,
         "force_tool": request.force_tool,
-        "messages": [_message(message) for message in prompt.messages],
+        "messages": described_messages(prompt),
         "tools": [tool.name for tool in prompt.tools],
         "schema": prompt.schema,
     }
+
+
+def described_messages(prompt: Prompt) -> list[Json]:
+    return [_message(message) for message in prompt.messages]
 
 
 def _message(message: Message) -> Json:
