@@ -1,8 +1,11 @@
+import hashlib
 import json
 from contextlib import contextmanager
 
 import pytest
 
+from evalpact import load
+from evalpact_runner.run.proofs import cache_folder
 from tests.support.commands import call, call_json, lines, questions, write_contract
 from tests.support.servers import scripted_route
 
@@ -13,8 +16,12 @@ def honest(criterion, answer):
     return "password" not in answer if criterion == SECRET else bool(answer)
 
 
+def own_words(question):
+    return hashlib.sha256(question.encode()).digest()[:6].hex(" ")
+
+
 @contextmanager
-def judged(folder, judge, checks, tasks=None):
+def judged(folder, judge, checks, tasks=None, reason=lambda *_: "I looked."):
     """Gives the contract, and the criteria that the judge was asked about."""
     asked = []
 
@@ -24,7 +31,7 @@ def judged(folder, judge, checks, tasks=None):
         question = json.loads(text)
         asked.append(question["criterion"])
         met = judge(asked[-1], question["material"]["final_message_of_the_agent"])
-        return json.dumps({"reason": "I looked.", "met": met})
+        return json.dumps({"reason": reason(text), "met": met})
 
     with scripted_route(play) as route:
         endpoint = {
@@ -107,7 +114,8 @@ def test_a_judge_is_proven_once_and_again_when_it_changes_at_its_address(tmp_pat
     judge = [honest]
     tasks = questions(12)
     tasks[0]["gold"]["rubric"] = [SECRET]
-    with judged(tmp_path, lambda *case: judge[0](*case), [rubric("Is right.")], tasks) as made:
+    checks = [rubric("Is right.")]
+    with judged(tmp_path, lambda *case: judge[0](*case), checks, tasks, own_words) as made:
         path, asked = made
         first = call_json("run", path, "--limit", 12, "--out", tmp_path / "a")
         proving = len(asked) - 13
@@ -121,6 +129,62 @@ def test_a_judge_is_proven_once_and_again_when_it_changes_at_its_address(tmp_pat
         else:
             call("run", path, "--out", tmp_path / "c")
             assert len(asked) - 13 == proving
+
+
+def three_criteria():
+    return [
+        task | {"gold": {"rubric": [f"Gives fact {n}."]}} for n, task in enumerate(questions(3))
+    ]
+
+
+def test_a_bare_yes_and_no_do_not_show_that_a_judge_is_the_same(tmp_path):
+    lax = {"Gives fact 0."}
+    with judged(tmp_path, lambda c, said: c in lax or bool(said), [rubric()], three_criteria()) as (
+        path,
+        _,
+    ):
+        call("run", path, "--out", tmp_path / "a", status=4)
+        lax.add("Gives fact 2.")
+        call("run", path, "--out", tmp_path / "b", status=4)
+    assert set(json.loads((tmp_path / "b/preflight.json").read_text())["set_aside"]) == {"q1", "q3"}
+
+
+def test_a_new_judges_answers_do_not_vouch_for_the_old_ones(tmp_path):
+    def judge(criterion, said):
+        return criterion in lax or bool(said)
+
+    lax = set()
+    with judged(tmp_path, judge, [rubric()], three_criteria(), own_words) as (path, _):
+        call("run", path, "--task", "q3", "--out", tmp_path / "a")
+        lax.add("Gives fact 2.")
+        call("run", path, "--limit", 2, "--out", tmp_path / "b")
+        call("run", path, "--out", tmp_path / "c", status=4)
+    assert set(json.loads((tmp_path / "c/preflight.json").read_text())["set_aside"]) == {"q3"}
+
+
+def test_a_judges_questions_are_in_the_bundle_and_not_in_the_cache(tmp_path):
+    with judged(tmp_path, honest, [rubric()], three_criteria(), own_words) as (path, _):
+        for name in "ab":
+            call("run", path, "--out", tmp_path / name)
+    assert not any("Gives fact" in f.read_text() for f in (cache_folder() / "proofs").iterdir())
+    exchanges = json.loads((tmp_path / "b/preflight.json").read_text())["exchanges"]
+    assert any(each["kept"] and "Gives fact 2." in str(each["request"]) for each in exchanges)
+
+
+def test_regrade_says_only_what_it_sent_and_asks_a_judge_at_another_port(tmp_path):
+    def spent(name, *flags):
+        asked.clear()
+        said = call("regrade", tmp_path / "run", path, "--out", tmp_path / name, *flags).stdout
+        return next(line for line in said.splitlines() if line.startswith("spent"))
+
+    with judged(tmp_path, honest, [rubric("Is right.")], questions(5)) as (path, asked):
+        call("run", path, "--out", tmp_path / "run")
+        assert spent("same").startswith("spent: judge 0 requests and 0 tokens; preflight")
+        assert spent("fresh", "--fresh").startswith("spent: judge 5 requests")
+    with judged(tmp_path / "other", lambda *_: False, [rubric("Is right.")]) as (other, _):
+        address = load(other).resolved["grader"]["judge"]["route"]["base_url"]
+        moved = ("--set", f"grader.judge.route.base_url={address}", "--out", tmp_path / "moved")
+        assert call_json("regrade", tmp_path / "run", path, *moved)["score"] == 0
 
 
 def test_regrade_asks_the_judge_only_what_it_has_not_answered(tmp_path):

@@ -59,4 +59,4 @@ def regrade(
         said += change_lines(done.changes)
         if parent.latest_rulings():
             said.append(f"the reviewers' rulings stay with {path}")
-    return result_of(done.result, done.changes, said)
+    return result_of(done.result, done.changes, said, done.spent)

@@ -83,7 +83,12 @@ class RunResult(Printed):
         return [f"halted: {self.halted}", *fix, f"next: {resume}"]
 
 
-def result_of(ended: Ended, changes: Sequence[Json] = (), preface: Sequence[str] = ()) -> RunResult:
+def result_of(
+    ended: Ended,
+    changes: Sequence[Json] = (),
+    preface: Sequence[str] = (),
+    spent: str | None = None,
+) -> RunResult:
     if ended.summary is None or ended.folder is None:
         return RunResult(preflight=ended.preflight)
     bundle = reader.StoredBundle(ended.folder)
@@ -95,7 +100,7 @@ def result_of(ended: Ended, changes: Sequence[Json] = (), preface: Sequence[str]
         notes.append(f"preflight:\n{findings}")
     if unseen := (bundle.contract or {}).get("grader", {}).get("not_checked"):
         notes.append(f"not checked: {'; '.join(unseen)}")
-    notes.append(spent_text(ended.preflight, ended.summary["usage"]))
+    notes.append(spent or spent_text(ended.preflight, ended.summary["usage"]))
     notes.append(f"bundle {ended.folder}")
     return RunResult(
         preflight=ended.preflight,

@@ -66,6 +66,16 @@ def spent_text(report: PreflightReport, usage: Mapping[str, RoleSpent]) -> str:
         _spent(role, used["requests"] or 0, [used["input_tokens"], used["output_tokens"]])
         for role, used in usage.items()
     ]
+    return _with_preflight(parts, report)
+
+
+def regrade_spent_text(report: PreflightReport, sent: Mapping[str, tuple[int, int | None]]) -> str:
+    """`sent` has the requests and tokens of each role that a regrade could ask."""
+    parts = [_spent(role, requests, [tokens]) for role, (requests, tokens) in sent.items()]
+    return _with_preflight(parts or ["no request"], report)
+
+
+def _with_preflight(parts: list[str], report: PreflightReport) -> str:
     if probed := report.routes.values():
         tokens = [count for each in probed for count in (each.input_tokens, each.output_tokens)]
         parts.append(_spent("preflight", sum(each.requests for each in probed), tokens))

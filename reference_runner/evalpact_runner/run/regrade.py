@@ -24,6 +24,7 @@ from evalpact_runner.bundle.rules import GRADING_RULES
 from evalpact_runner.bundle.trial_writer import TrialWriter
 from evalpact_runner.bundle.verify import require_verified
 from evalpact_runner.bundle.writer import Writer, new_bundle, require_free
+from evalpact_runner.report.findings import regrade_spent_text
 from evalpact_runner.report.page import run_page
 from evalpact_runner.results import Trial
 from evalpact_runner.run.against import after_regrade
@@ -36,12 +37,14 @@ from evalpact_runner.run.recorded import offline_routes
 from evalpact_runner.run.session import concurrency_for
 from evalpact_runner.shapes import Event
 from evalpact_runner.trial.context import Job
+from evalpact_runner.trial.kept_verdicts import Tally
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 from evalpact_runner.trial.trace import works_in
 
 _SCORED = ("passed", "failed")
+_JUDGES_ADDRESS = ("grader", "judge", "route", "base_url")
 
 
 @frozen
@@ -49,6 +52,8 @@ class Regraded:
     result: Ended
     changes: tuple[Json, ...] = ()
     """Of the first pass."""
+    spent: str | None = None
+    """A line on what the regrade itself sent. The bundle's usage holds what was kept too."""
 
 
 async def regrade(
@@ -92,6 +97,8 @@ async def regrade_into(
         head = run_header(contract, tasks, options) | {"parent": parent.digest}
         if parent.trace_rules < GRADING_RULES:
             head["trace_rules"] = parent.trace_rules
+        tallied = {role: Tally(route) for role, route in rig.routes.items() if role == "judge"}
+        rig = evolve(rig, routes={**rig.routes, **tallied})
         runner = TrialRunner(rig, report, RunBudget(contract.budget))
         keep_verdicts = not fresh and _has_same_judge(parent, contract, found)
         at_once = concurrency_for(rig, concurrency)
@@ -121,7 +128,9 @@ async def regrade_into(
             if own:
                 trust.remember(out)
             summary = writer.seal(run_page)
-    return Regraded(Ended(report, summary, out, runner.run_budget.closed), tuple(changes))
+    sent = {role: (tally.requests, tally.tokens) for role, tally in tallied.items()}
+    ended = Ended(report, summary, out, runner.run_budget.closed)
+    return Regraded(ended, tuple(changes), regrade_spent_text(found, sent))
 
 
 def _require_same_system(parent: StoredBundle, contract: Contract) -> None:
@@ -142,14 +151,19 @@ def _require_same_system(parent: StoredBundle, contract: Contract) -> None:
 
 
 def _has_same_judge(parent: StoredBundle, contract: Contract, found: PreflightReport) -> bool:
-    """Whether the contract names the same judge, and the same model answers for it."""
+    """Whether the contract names the same judge, and the same model answers for it.
+
+    Digests leave a loopback port out, but many a local server answers under any model's name.
+    """
     stored, named = (
-        member(comparable(each), "grader", "judge")
+        (member(comparable(each), "grader", "judge"), member(each, *_JUDGES_ADDRESS))
         for each in (parent.require_traces("regrade"), contract.resolved)
     )
-    answered = member(parent.preflight, "routes", "judge", "models")
-    judge = found.routes.get("judge")
-    return judge is not None and stored == named and answered == list(judge.models)
+    before, judge = member(parent.preflight, "routes", "judge"), found.routes.get("judge")
+    if not (before and judge) or stored != named:
+        return False
+    answered = (before["models"], before.get("providers", []))
+    return answered == (list(judge.models), list(judge.providers))
 
 
 @frozen

@@ -6,6 +6,26 @@ from evalpact_runner.shapes import Event
 from evalpact_runner.trial.trace import ReadBlob, exchanges
 
 
+class Tally:
+    """Passes requests on, and counts those that were really sent."""
+
+    def __init__(self, live: Route) -> None:
+        self._live = live
+        self.requests = 0
+        self.tokens: int | None = 0
+        """None once a reply has come without its counts."""
+
+    async def send(self, request: Request) -> Reply:
+        self.requests += 1
+        reply = await self._live.send(request)
+        read, written = reply.usage.input_tokens, reply.usage.output_tokens
+        if self.tokens is None or read is None or written is None:
+            self.tokens = None
+        else:
+            self.tokens += read + written
+        return reply
+
+
 class KeptVerdicts:
     """Gives a trial's stored reply to the very same question, and sends any other on."""
 
