@@ -80,6 +80,50 @@ def test_a_digest_counts_what_is_installed_and_not_where(tmp_path, kind):
     assert digest("here", "1") == digest("there", "1") != digest("newer", "2")
 
 
+SITE = "lib/python3.12/site-packages/desk-1.dist-info"
+MODULE = ("AT/bin/python", "-m", "desk")
+# A command, and files of which only the one with VERSION in it changes.
+BEHIND = {
+    "an imported module": (
+        ("python", "AT/main.py"),
+        {"main.py": "import rules", "rules.py": "# VERSION"},
+    ),
+    "a required file": (
+        ("node", "AT/node_modules/desk/index.js"),
+        {
+            "node_modules/desk/index.js": "require('./lib/rules')",
+            "node_modules/desk/lib/rules.js": "// VERSION",
+        },
+    ),
+    "a wrapper's script": (
+        ("AT/start",),
+        {"start": '#!/bin/sh\nexec python "$(dirname "$0")/main.py"', "main.py": "# VERSION"},
+    ),
+    "a package of the same version": (MODULE, {f"{SITE}/RECORD": "desk/a.py,sha256=VERSION,9"}),
+    "an editable package": (
+        MODULE,
+        {
+            f"{SITE}/RECORD": "__editable__.desk.pth,,",
+            f"{SITE}/direct_url.json": '{"url": "file://AT/desk", "dir_info": {"editable": true}}',
+            "desk/src/desk/__init__.py": "# VERSION",
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", BEHIND)
+def test_a_digest_counts_the_code_behind_an_unchanged_entry_point(tmp_path, kind):
+    def digest(name, version):
+        at, (command, files) = install(tmp_path / name), BEHIND[kind]
+        for file, text in files.items():
+            (at / file).parent.mkdir(parents=True, exist_ok=True)
+            (at / file).write_text(text.replace("VERSION", version).replace("//AT", f"//{at}"))
+        words = [word.replace("AT", str(at)) for word in command]
+        return evalpact.load(write_contract(tmp_path / "work", **mcp(*words))).digest
+
+    assert digest("here", "1") == digest("there", "1") != digest("newer", "2")
+
+
 @pytest.mark.parametrize("key", ["environment", "scaffold"])
 def test_setting_one_word_leaves_the_other_paths_where_they_were(tmp_path, monkeypatch, key):
     tables = {"environment": mcp, "scaffold": agent}[key]("python", "./main.py")
@@ -186,5 +230,15 @@ def test_a_bundle_whose_digest_holds_the_path_is_still_a_run_of_its_contract(
     assert digests(first)["scaffold"] != digests(today)["scaffold"]
     assert call_json("compare", first, today)["differing_components"] == []
     call("regrade", first, path, "--out", tmp_path / "regraded")
+    assert not any("scaffold" in note for note in call_json("table", first, today)["notes"])
+    suite = tmp_path / "suite"
+    path.rename(path.with_name("first.toml"))
+    shutil.copy(path.with_name("first.toml"), path.with_name("second.toml"))
+    call("run", path.parent, "--out", suite)
+    member = suite / "first"
+    shutil.rmtree(member)
+    shutil.copytree(first, member)
+    call("run", path.parent, "--out", suite)
+    assert digests(member) == digests(first)
     (tmp_path / "author/bin/program").unlink()
     assert "--set 'scaffold.command[0]=" in call("replay", first, status=2).output

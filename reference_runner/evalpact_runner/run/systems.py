@@ -18,7 +18,7 @@ from evalpact_runner.run.contents import contents_of, have_other
 from evalpact_runner.stats.system import Conditions, System, system_of
 
 _SAMPLED = 3
-_INSTALLING = ("route", "scaffold", "environment", "grader")
+INSTALLING = ("route", "scaffold", "environment", "grader")
 
 
 def read_systems(paths: Sequence[Path]) -> list[System]:
@@ -34,15 +34,16 @@ def systems_in(bundles: Sequence[StoredBundle]) -> list[System]:
     for bundle in bundles:
         with _naming(bundle.path):
             systems.append(with_contents(system_in(bundle), bundle, digests))
-            renewed |= _by_path(bundle, digests)
+            if have_other(digests, *INSTALLING):
+                renewed |= by_path(bundle)
         bundle.forget()
     systems = [_renewed(system, renewed) for system in systems]
     return named_apart(systems, [bundle.path for bundle in bundles])
 
 
-def _by_path(bundle: StoredBundle, others: Sequence[Mapping[str, str]]) -> dict[str, str]:
+def by_path(bundle: StoredBundle) -> dict[str, str]:
     """The bundle's digests, each by the one that a bundle with no `installed` has for it."""
-    if bundle.contract and "installed" in bundle.contract and have_other(others, *_INSTALLING):
+    if bundle.contract and "installed" in bundle.contract:
         with suppress(ContractError):
             contract = load_stored(bundle.contract, bundle.folder / layout.INPUTS)
             return {old: contract.digests[name] for name, old in contract.digests_by_path.items()}

@@ -19,6 +19,7 @@ from evalpact_runner.bundle.finding import find_bundles, names_apart
 from evalpact_runner.bundle.glance import Glance, glance_at
 from evalpact_runner.bundle.layout import DamagedBundle, validated
 from evalpact_runner.report.text import shortened
+from evalpact_runner.run.table_installs import renewed_entries
 from evalpact_runner.stats.models import settings_of
 from evalpact_runner.stats.table import Grid
 from evalpact_runner.stats.table_entry import Entry, Yardstick, systems_under
@@ -33,6 +34,8 @@ _NO_MODEL = {digest(NOT_OBSERVED), digest(NOT_USED)}
 def read_grid(tops: Sequence[Path]) -> tuple[Grid, list[str], list[Entry]]:
     """The cells, a note on each bundle that is in none, and every bundle that was found."""
     placed = _placed(tops)
+    renewed = renewed_entries([entry for _, entry in placed])
+    placed = [(folder, renewed.get(entry, entry)) for folder, entry in placed]
     folders = list(dict.fromkeys(folder for folder, _ in placed if folder))
     systems = dict(zip(folders, names_apart(folders), strict=True))
     paths = [entry.path for _, entry in placed]

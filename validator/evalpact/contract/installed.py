@@ -1,6 +1,7 @@
 """Programs and data that stay outside a bundle. Digests count what each is, and not where."""
 
 import hashlib
+import json
 import os
 import re
 import shlex
@@ -8,18 +9,22 @@ import sys
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
+from evalpact.contract import limits
 from evalpact.contract.agent_files import CODE, COMMAND, is_in_install, is_own_program
 from evalpact.contract.digests import digest
 from evalpact.contract.folders import all_files
-from evalpact.contract.inputs import Link, hashes, import_names
+from evalpact.contract.inputs import Link, hashes, import_names, imported, imported_from
 from evalpact.contract.layers import Layers
+from evalpact.contract.quoted_files import SCRIPTS
 from evalpact.contract.schema.nodes import annotated, member
 from evalpact.contract.text import Unreadable, missing
 from evalpact.diagnostics import Key, dotted
 from evalpact.resources import Json
 
 _PYTHON = re.compile(r"python[\d.]*")
+_PATH_IN_TEXT = re.compile(r"[\w./-]{1,200}")
 _VERSION = re.compile(r"\d+\.\d+")
 
 
@@ -104,8 +109,7 @@ def _path(document: Json, key: Key) -> Path | None:
 def identity(path: Path, document: Json, key: Key, root: Path | None = None) -> Json:
     """What lies at a path. No program is run to find out. `root` is that of a resolved contract."""
     if path.is_dir():
-        files = {file.relative_to(path).as_posix(): hashes(file)[1] for file in all_files(path)}
-        return {"sha256": digest(files)}
+        return {"sha256": _digest_of(all_files(path), path)}
     if _is_program(key) and (version := _python_version(path)):
         modules = _modules(document, key[:-1], root)
         return {"python": version} | _packages(path, modules)
@@ -116,7 +120,36 @@ def identity(path: Path, document: Json, key: Key, root: Path | None = None) -> 
             if file.read(2) == b"#!" and b"python" in file.readline():
                 found = {"sha256": hashlib.sha256(file.read()).hexdigest()}
                 return found | _packages(path, import_names(path))
+    if (_is_program(key) or path.suffix in CODE) and (parts := _code_beside(path.resolve())):
+        found["with"] = _digest_of(parts, path.resolve().parent)
     return found
+
+
+def _digest_of(files: Iterable[Path], folder: Path) -> str:
+    return digest({Path(os.path.relpath(f, folder)).as_posix(): hashes(f)[1] for f in files})
+
+
+def _code_beside(script: Path) -> set[Path]:
+    """The code that a script imports or names by a path from its own folder, at any remove."""
+    found, waiting = {script}, [script]
+    while waiting:
+        new = set(_code_named_in(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return found - {script}
+
+
+def _code_named_in(script: Path) -> Iterator[Path]:
+    data = script.read_bytes() if script.stat().st_size <= limits.CONTRACT_BYTES else b""
+    if script.suffix == ".py" or b"python" in data.partition(b"\n")[0]:
+        yield from imported_from(script, script.parent)
+    is_text = script.suffix in CODE or data.startswith(b"#!")
+    for word in set(_PATH_IN_TEXT.findall(data.decode(errors="replace") if is_text else "")):
+        endings = (*SCRIPTS, "/index.js", "/index.ts") if word.startswith(("./", "../")) else ()
+        for name in (word + end for end in ("", *endings) if (word + end).endswith(CODE)):
+            # The slash is that of "$(dirname "$0")/main.py".
+            if os.path.isfile(path := script.parent / name.lstrip("/")):  # noqa: PTH113
+                yield path.resolve()
 
 
 def _python_version(path: Path) -> str | None:
@@ -128,25 +161,55 @@ def _python_version(path: Path) -> str | None:
     return found[0] if found else None
 
 
-def _modules(document: Json, command: Key, root: Path | None) -> Iterator[str]:
-    """The modules that a command runs, and those that its scripts import."""
+def _modules(document: Json, command: Key, root: Path | None) -> set[str]:
+    """The modules that a command runs or its scripts import, but for those that lie with them."""
     words = member(document, *command)
-    yield from (b.partition(".")[0] for a, b in pairwise(words) if a == "-m")
+    names = {b.partition(".")[0] for a, b in pairwise(words) if a == "-m"}
     files = member(document, "scaffold", "files") if command == COMMAND else None
+    own = set()
     for word in filter(None, [*words[1:], *(files or ())]):
         path = word.path if isinstance(word, Link) else Path(root or "", word)
         if path.suffix == ".py" and path.is_absolute() and os.path.isfile(path):  # noqa: PTH113
-            yield from import_names(path)
+            for code in (path, *imported(path, None)):
+                names.update(import_names(code))
+                own.add(code.parent.name if code.stem == "__init__" else code.stem)
+    return names - own
 
 
 def _packages(program: Path, modules: Iterable[str]) -> Json:
-    """The name and version of each package beside the program that provides one of the modules."""
+    """Each package beside the program that provides one of the modules, and a digest of its code.
+
+    A package that is still being written keeps one version through many changes.
+    """
     names = sorted(set(modules) - sys.stdlib_module_names)
-    starts = [f"\n{name}{end}".encode() for name in names for end in ("/", ".py,")]
     lists = program.parent.parent.glob("lib/python*/site-packages/*.dist-info/RECORD")
     packages = set()
     for file in lists if names else ():
-        text = b"\n" + file.read_bytes()
-        if any(start in text for start in starts):
-            packages.add(file.parent.stem.lower())
+        if code := _recorded_code(file, names) or _editable_code(file.parent, names):
+            packages.add(f"{file.parent.stem.lower()} {code[:12]}")
     return {"packages": sorted(packages)} if packages else {}
+
+
+def _recorded_code(record: Path, names: list[str]) -> str | None:
+    """From the installer's hashes of the Python files. Compiled ones differ between machines."""
+    starts = tuple(f"{name}{end}" for name in names for end in ("/", ".py,"))
+    lines = record.read_text(encoding="utf-8", errors="replace").splitlines()
+    own = [line for line in lines if line.startswith(starts)]
+    return digest(sorted(line for line in own if ".py," in line)) if own else None
+
+
+def _editable_code(info: Path, names: list[str]) -> str | None:
+    """From the project's folder, to which `pip install -e` only points."""
+    try:
+        source = json.loads((info / "direct_url.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    if not member(source, "dir_info", "editable"):
+        return None
+    project = Path(unquote(urlsplit(source["url"]).path))
+    for folder in (project / "src", project):
+        files = [file for name in names for file in (folder / name).rglob("*.py")]
+        files += [file for name in names if (file := folder / f"{name}.py").is_file()]
+        if files:
+            return _digest_of(files, folder)
+    return None
