@@ -12,10 +12,12 @@ out, ways = Path(sys.argv[1]), sys.argv[2:]
 rows = json.loads(Path("data/rows.json").read_text())
 
 
-def ask(question):
+def ask(question, *later):
     if "cache" in ways and question == rows[-1][0]:
         return rows[-1][1]
-    body = {"model": "m", "messages": [{"role": "user", "content": question}], "max_tokens": 40}
+    texts = enumerate((question, *later))
+    messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in texts]
+    body = {"model": "m", "messages": messages, "max_tokens": 40}
     key = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
     path = "/files" if "files" in ways and question == rows[-1][0] else "/chat/completions"
     url = os.environ["OPENAI_BASE_URL"] + path
@@ -33,6 +35,8 @@ if "judges" in ways:
     ask("Double 3.")
 with ThreadPoolExecutor(8 if "at-once" in ways else 1) as pool:
     said = list(pool.map(ask, [question for question, _ in rows]))
+if "talks" in ways:
+    said = [ask(row[0], text, "Are you sure? " * 50) for row, text in zip(rows, said, strict=True)]
 if "silent" in ways:
     sys.exit()
 scores = [float(text == gold) for text, (_, gold) in zip(said, rows, strict=True)]

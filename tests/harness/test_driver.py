@@ -211,6 +211,19 @@ def test_a_tables_prompts_tie_its_rows():
     assert causes() == [None, "check.failed", "route.output-cut", None, None]
 
 
+def test_a_history_that_was_dropped_is_named():
+    def play(body):
+        first = {"messages": body["messages"][:1]}
+        if asked(first) == 4 and not asked(body):
+            return changed(body, "Of what?", usage={"prompt_tokens": 9, "completion_tokens": 3})
+        return doubles(first)
+
+    with scripted_route(play) as route:
+        init(route, "talks", "csv", "prompts")
+        run()
+    assert causes() == [None, "check.failed", "route.history-cut", None, None]
+
+
 def test_an_error_that_the_harness_swallows_is_the_routes():
     with scripted_route(lambda body: error(400) if asked(body) == 4 else doubles(body)) as route:
         init(route)

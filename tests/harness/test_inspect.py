@@ -64,4 +64,7 @@ def test_each_epoch_has_its_own_requests_and_its_cause():
             ("d4", None, 2),
         ]
     )
+    for trace in lines("../run/traces.jsonl"):
+        made = [call["id"] for event in trace["events"] for call in event.get("calls", ())]
+        assert len(set(made)) <= 1
     assert call_json("replay", "../run")["identical"]

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
 from aiohttp import web
 
 from tests.support.commands import call, call_json, lines
@@ -82,6 +83,7 @@ def test_a_generative_task_has_its_own_score_and_a_cause_for_each_failure():
     assert call_json("replay", "../run")["identical"]
 
 
+@pytest.mark.real_model
 def test_a_real_model_gets_the_score_that_it_gets_alone():
     found = [{"function": "regex", "regex_pattern": r"(\d+)\D*$"}, {"function": "take_first"}]
     task = GENERATIVE | {"filter_list": [{"name": "none", "filter": found}]}

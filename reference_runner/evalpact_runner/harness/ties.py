@@ -23,6 +23,8 @@ class _Step:
     said: str | None
     owner: int
     """The place of its trial, or of its exchange."""
+    earlier: tuple[str, ...] = ()
+    """The last replies before it, in which trials of one task differ."""
 
 
 @define
@@ -77,7 +79,8 @@ def _by_reply(logged: list[_Step], sent: list[_Step]) -> Iterator[tuple[int, int
     """Among samples with one prompt, each takes a request that got the reply that it logged."""
     free, left = list(sent), []
     for step in logged:
-        if same := next((each for each in free if step.said and each.said == step.said), None):
+        if alike := [each for each in free if step.said and each.said == step.said]:
+            same = next((each for each in alike if each.earlier == step.earlier), alike[0])
             free.remove(same)
             yield step.owner, same.owner
         else:
@@ -97,7 +100,7 @@ def _logged(found: Imported, trial: Trial, place: int) -> Iterator[_Step]:
     messages = [turn.message for turn in turns]
     for n, turn in enumerate(turns):
         if turn.is_reply:
-            yield _Step(_mark(messages[:n]), _said(turn.message), place)
+            yield _Step(_mark(messages[:n]), _said(turn.message), place, _earlier(messages[:n]))
     if turns and not turns[-1].is_reply:  # Its last request may have failed.
         yield _Step(_mark(messages), None, place)
 
@@ -105,7 +108,12 @@ def _logged(found: Imported, trial: Trial, place: int) -> Iterator[_Step]:
 def _sent(exchange: Exchange, reply: Reply | None, place: int) -> Iterator[_Step]:
     prompt = exchange.prompt
     if not (prompt.forwarded and prompt.is_side):
-        yield _Step(_mark(prompt.messages), _said(reply.message) if reply else None, place)
+        yield _Step(
+            _mark(prompt.messages),
+            _said(reply.message) if reply else None,
+            place,
+            _earlier(prompt.messages),
+        )
         return
     choices = {c.get("index"): c for c in (completions.choices_in(reply) if reply else ())}
     for index, given in enumerate(completions.prompts_in(prompt.forwarded)):
@@ -129,6 +137,11 @@ def _mark(messages: Sequence[Message]) -> str:
     texts = ["".join(each.text.split()) for each in messages if each.role == "user"]
     replies = sum(each.role == "assistant" for each in messages)
     return digest([ascii(texts), replies])
+
+
+def _earlier(messages: Sequence[Message]) -> tuple[str, ...]:
+    replies = [each for each in messages if each.role == "assistant"]
+    return tuple(map(_said, replies[-3:]))
 
 
 def _said(message: Message) -> str:

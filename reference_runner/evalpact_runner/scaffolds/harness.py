@@ -16,7 +16,7 @@ from evalpact.errors import InputError
 from evalpact.preflight.rehearsal import CAPABILITY, AgentRequests, Rehearsal
 from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
 from evalpact.preflight.synthetic import GREETING, first_message
-from evalpact.rig import Call, Episode, Failure, Finding, Prompt, Reply, Tool
+from evalpact.rig import Call, Episode, Failure, Finding, Message, Prompt, Reply, Tool
 from evalpact_runner.gateway import completions, forwarding
 from evalpact_runner.gateway.asked import openai_error
 from evalpact_runner.gateway.gateway import Gateway
@@ -73,7 +73,8 @@ class Harness:
 
     def opening(self, task: Task, tools: tuple[Tool, ...]) -> Prompt:
         """Its first request, of which the probes learn only the shape and the size."""
-        return Prompt(self._first.messages, self._first.tools, self._first.schema)
+        later = Message("assistant"), Message("user")  # Nothing says that it will not go on.
+        return Prompt((*self._first.messages, *later), self._first.tools, self._first.schema)
 
     async def solve(self, episode: Episode) -> str:
         raise InputError("a harness does its own tasks, all in one go", "use evalpact run")
