@@ -10,6 +10,7 @@ from pathlib import Path
 
 out, ways = Path(sys.argv[1]), sys.argv[2:]
 rows = json.loads(Path("data/rows.json").read_text())
+ids = {}
 
 
 def ask(question, *later):
@@ -25,7 +26,9 @@ def ask(question, *later):
         try:
             request = urllib.request.Request(url, json.dumps(body).encode(), key)
             with urllib.request.urlopen(request) as reply:
-                return json.load(reply)["choices"][0]["message"]["content"]
+                document = json.load(reply)
+            ids[question] = document["id"]
+            return document["choices"][0]["message"]["content"]
         except urllib.error.HTTPError:
             pass
     return ""
@@ -41,12 +44,13 @@ if "silent" in ways:
     sys.exit()
 scores = [float(text == gold) for text, (_, gold) in zip(said, rows, strict=True)]
 if "csv" in ways:
-    table = "".join(f"t{n},{score}\n" for n, score in enumerate(scores))
-    if "prompts" in ways:
-        table = "".join(f"t{n},{score},{rows[n][0]}\n" for n, score in enumerate(scores))
-    (out / "scores.csv").write_text(
-        f"task_id,reward{',prompt' if 'prompts' in ways else ''}\n{table}"
-    )
+    table = [
+        "task_id,reward" + "".join(f",{way}" for way in ways if way in ("prompt", "reply_ids"))
+    ]
+    for n, (question, _) in enumerate(rows):
+        ties = {"prompt": question, "reply_ids": ids.get(question, "")}
+        table.append(",".join([f"t{n}", str(scores[n]), *(ties[w] for w in ways if w in ties)]))
+    (out / "scores.csv").write_text("\n".join(table))
     sys.exit()
 metrics = ["match", "other"] if "two-scores" in ways else ["match"]
 tasks = (

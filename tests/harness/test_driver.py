@@ -163,7 +163,13 @@ def test_a_score_is_picked_afterwards_at_no_cost():
 
 @pytest.mark.parametrize(
     "ways",
-    [["cache"], ["cache", "judges"], ["cache", "csv"], ["cache", "judges", "csv", "prompts"]],
+    [
+        ["cache"],
+        ["cache", "judges"],
+        ["cache", "csv"],
+        ["cache", "csv", "reply_ids"],
+        ["cache", "judges", "csv", "prompt"],
+    ],
 )
 def test_a_cached_sample_does_not_count(ways):
     with scripted_route(doubles) as route:
@@ -204,9 +210,10 @@ def test_untied_requests_are_counted_and_their_faults_named():
     assert "No retry or route failure moved" not in Path("../run/report.html").read_text()
 
 
-def test_a_tables_prompts_tie_its_rows():
+@pytest.mark.parametrize("column", ["prompt", "reply_ids"])
+def test_a_column_ties_a_tables_rows(column):
     with scripted_route(cuts(4)) as route:
-        init(route, "csv", "prompts")
+        init(route, "csv", column)
         run()
     assert causes() == [None, "check.failed", "route.output-cut", None, None]
 
@@ -219,7 +226,7 @@ def test_a_history_that_was_dropped_is_named():
         return doubles(first)
 
     with scripted_route(play) as route:
-        init(route, "talks", "csv", "prompts")
+        init(route, "talks", "csv", "prompt")
         run()
     assert causes() == [None, "check.failed", "route.history-cut", None, None]
 

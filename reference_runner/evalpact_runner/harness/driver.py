@@ -103,6 +103,7 @@ async def _carry_out(
     folder, contract = writer.folder, rig.contract
     exchanges = Exchanges(rig, report, folder, writer.encoder, concurrency_for(rig, at_once))
     progress.started(folder, 0)
+    progress.checking("the harness", 0, 0)
     exchanges.tell = lambda count: progress.checking(f"the harness, request {count:,}", 0, 0)
     with tempfile.TemporaryDirectory(prefix="evalpact-") as out:
         scorer = contract.scaffold.options.get("scorer")

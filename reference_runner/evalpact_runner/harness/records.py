@@ -30,7 +30,7 @@ class Records:
 
     async def each(self) -> AsyncIterator[TrialResult]:
         found, ties = self._found, self._ties
-        can_tie = found.turns or found.prompts
+        can_tie = found.turns or found.prompts or found.reply_ids
         for place, trial in enumerate(found.trials):
             own = [self._asked[n] for n in sorted(ties.by_trial.get(place, ()))]
             if any(map(_is_tested, own)):

@@ -17,7 +17,7 @@ from evalpact_runner.routes.wire import get_path
 
 @frozen
 class _Step:
-    """Digests of a prompt and of its reply. None is unknown."""
+    """What a request is known by, and a digest of its reply. None is unknown."""
 
     asked: str | None
     said: str | None
@@ -44,8 +44,12 @@ def tie(
         for step in _logged(found, trial, place):
             logged[step.asked].append(step)
     for place, exchange in enumerate(exchanges):
-        for step in _sent(exchange, reply_to(exchange), place):
-            sent[_opening(exchange) if found.prompts else step.asked].append(step)
+        reply = reply_to(exchange)
+        for step in _sent(exchange, reply, place):
+            if found.reply_ids:
+                sent[reply.id if reply else None].append(step)
+            else:
+                sent[_opening(exchange) if found.prompts else step.asked].append(step)
     pairs, left = [], []
     for asked, steps in logged.items():
         own = sent.get(asked, [])
@@ -90,6 +94,10 @@ def _by_reply(logged: list[_Step], sent: list[_Step]) -> Iterator[tuple[int, int
 
 
 def _logged(found: Imported, trial: Trial, place: int) -> Iterator[_Step]:
+    if found.reply_ids:
+        ids = found.reply_ids[trial.task, trial.trial].split()
+        yield from (_Step(each, None, place) for each in ids)
+        return
     texts = found.weighed(trial) if found.weighed else ()
     if found.prompts:
         texts = [found.prompts[trial.task, trial.trial]]

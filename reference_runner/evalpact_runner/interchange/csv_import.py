@@ -75,9 +75,12 @@ def read_csv(path: Path, reading: ColumnChoice) -> imported.Imported:
         notes.append(f"Only the {len(trials):,} of {table.rows:,} rows with {filters} were read.")
     name = ", ".join([path.stem, *(value for _, value in reading.where)])
     source = imported.source_of([path], "csv", notes, columns=table.fields, where=table.where)
-    prompts = {(t.task, t.trial): text for t, text in zip(trials, table.prompts, strict=False)}
+    keys = [(trial.task, trial.trial) for trial in trials]
+    prompts, ids = (dict(zip(keys, cells, strict=False)) for cells in table.ties.values())
     plan = imported.plan_of(trials)
-    return imported.Imported(name=name, plan=plan, trials=trials, source=source, prompts=prompts)
+    return imported.Imported(
+        name=name, plan=plan, trials=trials, source=source, prompts=prompts, reply_ids=ids
+    )
 
 
 def _lookalikes(what: str, names: Iterable[str]) -> list[str]:
@@ -138,8 +141,8 @@ class _Table:
             self.where.setdefault(self._column(column), []).append(value.strip())
         self.rows = 0
         self.blank: list[str] = []
-        self.prompts: list[str] = []
-        """From a column named prompt, by which a harness's requests are tied to its rows."""
+        self.ties: dict[str, list[str]] = {"prompt": [], "reply_ids": []}
+        """The cells of the columns by which a harness's requests are tied to its rows."""
         self._problems: list[str] = []
         self._fixes: dict[str, None] = {}
 
@@ -163,8 +166,8 @@ class _Table:
             except _BadCell as error:
                 self._refuse(line, *error.args)
                 continue
-            if "prompt" in row:
-                self.prompts.append(row["prompt"])
+            for column in self.ties.keys() & row.keys():
+                self.ties[column].append(row[column])
             first, _ = seen.setdefault((trial.task, trial.trial), (line, trial))
             if first != line:
                 again = f"task {quoted(trial.task)}, trial {trial.trial} is also on line {first}"

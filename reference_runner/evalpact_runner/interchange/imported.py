@@ -41,6 +41,8 @@ class Imported:
     """Of each task's question."""
     prompts: Mapping[tuple[str, int], str] = field(factory=dict)
     """The user's first message in each trial, where there is no transcript."""
+    reply_ids: Mapping[tuple[str, int], str] = field(factory=dict)
+    """Or the ids of its replies, with spaces between them."""
     scorers: Sequence[str] = ()
     figures: Sequence[float] = ()
     """What the tool itself reported for the chosen score, if it finished."""
