@@ -4,6 +4,7 @@ import textwrap
 
 from attrs import asdict, frozen
 
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.describe.bounds import Bound, bounds
 from evalpact.contract.describe.questions import not_recorded, six_questions
 from evalpact.contract.observed import observed
@@ -22,14 +23,15 @@ class Description(Printed):
     """A contract in words, with the most that a run of it could take."""
 
     contract: Contract
-    detectable: Json
+    detectable: Json | None
+    """None for a harness, since only its results will say how many tasks it has."""
 
     def to_json(self) -> Json:
         contract, by_role = self.contract, bounds(self.contract)
         requests = [bound.requests for bound in by_role.values()]
         costs = [bound.cost for bound in by_role.values()]
         questions = six_questions(contract.resolved)
-        return {
+        found = {
             "name": contract.name,
             "digest": contract.digest,
             "digests": contract.digests,
@@ -43,6 +45,8 @@ class Description(Printed):
             "resolved": contract.resolved,
             "detectable": self.detectable,
         }
+        unknown = dict.fromkeys(("tasks", "trials", "max_requests", "max_cost")) | {"bounds": None}
+        return found if self.detectable else found | unknown
 
     def heading(self) -> str:
         return f"{self.contract.name}, digest {self.contract.digest[:12]}"
@@ -52,9 +56,10 @@ class Description(Printed):
         resolved = self.contract.resolved
         paragraphs = {question: [answer] for question, answer in six_questions(resolved)} | {
             "Not recorded": [f"{key}: {why}" for key, why in not_recorded(resolved)],
-            "Size, with retries and without the preflight": _size_lines(self.contract),
-            "What it can detect": sizing_lines(self.detectable),
         }
+        if self.detectable:
+            paragraphs["Size, with retries and without the preflight"] = _size_lines(self.contract)
+            paragraphs["What it can detect"] = sizing_lines(self.detectable)
         return [
             "\n".join([title, *map(_wrapped, texts)])
             for title, texts in paragraphs.items()
@@ -74,6 +79,8 @@ def describe(
     From an earlier run that is `given`, it also says what more tasks or trials would buy.
     """
     loaded = load(contract, set)
+    if is_harness(loaded.resolved):
+        return Description(loaded, None)
     return Description(loaded, sizing(loaded, None if given is None else path_of(given)))
 
 
