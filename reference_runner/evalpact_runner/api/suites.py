@@ -6,6 +6,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from evalpact.contract.agent_files import is_harness
 from evalpact.contract.types import Contract
 from evalpact.diagnostics import ContractError
 from evalpact.errors import InputError
@@ -18,6 +19,7 @@ from evalpact_runner.api.suite_result import Status, SuiteResult, SuiteRun
 from evalpact_runner.api.wording import public, typed
 from evalpact_runner.bundle.plan import chosen_tasks
 from evalpact_runner.bundle.reader import StoredBundle, is_bundle, open_bundle
+from evalpact_runner.harness.driver import as_digested_in, resume_harness
 from evalpact_runner.run.execute import free_folder
 from evalpact_runner.run.options import RunOptions
 from evalpact_runner.run.resume import ResumeOptions, differences, resume
@@ -138,7 +140,8 @@ class _SuiteRunner:
             fresh=options.fresh,
             contract=contract,
         )
-        ended = self.console.wait_for("preflight", lambda shown: resume(out, asked, shown))
+        go_on = resume_harness if is_harness(contract.resolved) else resume
+        ended = self.console.wait_for("preflight", lambda shown: go_on(out, asked, shown))
         return _ended(member, result_of(ended), "resumed")
 
     def _loaded(self, member: Member) -> Contract:
@@ -151,10 +154,15 @@ class _SuiteRunner:
         return evolve(contract, warnings=())
 
     def _require_same(self, bundle: StoredBundle, contract: Contract) -> None:
-        changed = differences(bundle, contract) if bundle.has_traces else ["kind of bundle"]
-        tasks = chosen_tasks(contract, self.options.limit, ())
-        if not changed and list(bundle.places) != [task.id for task in tasks]:
-            changed = ["choice of tasks"]
+        if bundle.is_harness and not self.options.limit:
+            changed = differences(bundle, as_digested_in(bundle, contract))
+        elif bundle.has_traces:
+            tasks = [task.id for task in chosen_tasks(contract, self.options.limit, ())]
+            changed = differences(bundle, contract)
+            if not changed and list(bundle.places) != tasks:
+                changed = ["choice of tasks"]
+        else:
+            changed = ["choice of tasks" if bundle.is_harness else "kind of bundle"]
         if changed:
             raise InputError(
                 f"{bundle.path} holds a run with another {' and '.join(changed)}, "

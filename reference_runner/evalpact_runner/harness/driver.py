@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import cast
 
@@ -33,6 +34,7 @@ from evalpact_runner.results import Trial
 from evalpact_runner.run import execute, resume
 from evalpact_runner.run.local import raise_limits
 from evalpact_runner.run.options import Ended, Progress, RunOptions
+from evalpact_runner.run.proofs import ProofCache
 from evalpact_runner.run.recorded import offline_routes
 from evalpact_runner.run.replay import Difference, Replayed
 from evalpact_runner.run.session import concurrency_for
@@ -49,7 +51,8 @@ async def run_harness(
     head |= {"kind": "imported", "imported": source, "note": note}
     head["digests"] = harness_digests(contract, source)
     async with assemble(contract) as rig:
-        report = await preflight(rig, tell=progress.checking)
+        proofs = ProofCache(contract, fresh=options.fresh)
+        report = await preflight(rig, proofs=proofs, tell=progress.checking)
         progress.preflighted(report)
         if report.verdict == "refused":
             return Ended(report)
@@ -71,13 +74,15 @@ async def resume_harness(folder: Path, asked: resume.ResumeOptions, progress: Pr
         first = PreflightReport.from_json(bundle.preflight or {})
         if bundle.digest:
             return Ended(first, bundle.summary(), folder)
-        with bundle.loaded_contract(asked.overrides) as contract:
-            digests = harness_digests(contract, bundle.run["imported"] or {})
-            resume.require_unchanged(bundle, evolve(contract, digests=digests))
-            trust.require_trust(bundle, contract.resolved, live=("model",), trust=asked.trust)
+        own = asked.contract
+        with nullcontext(own) if own else bundle.loaded_contract(asked.overrides) as contract:
+            resume.require_unchanged(bundle, as_digested_in(bundle, contract))
+            if own is None:
+                trust.require_trust(bundle, contract.resolved, live=("model",), trust=asked.trust)
             writer.encoder = execute.encoder_for(contract)
             async with assemble(contract) as rig:
-                report = await preflight(rig, tell=progress.checking)
+                proofs = ProofCache(contract, fresh=asked.fresh)
+                report = await preflight(rig, proofs=proofs, tell=progress.checking)
                 progress.preflighted(report)
                 if report.verdict == "refused":
                     return Ended(report)
@@ -85,6 +90,11 @@ async def resume_harness(folder: Path, asked: resume.ResumeOptions, progress: Pr
                 writer.unseal()
                 at_once = asked.concurrency or bundle.run["options"]["concurrency"]
                 return await _carry_out(rig, first, writer, at_once, progress)
+
+
+def as_digested_in(bundle: StoredBundle, contract: Contract) -> Contract:
+    """The contract, with digests that also cover what the bundle's harness reported of itself."""
+    return evolve(contract, digests=harness_digests(contract, bundle.run["imported"] or {}))
 
 
 def _require_whole(*flags: object) -> None:
