@@ -45,6 +45,7 @@ class Validation(Printed):
         counts = {"task": self.tasks, "error": errors, "warning": len(self.diagnostics) - errors}
         counted = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
         if self.valid and self.digest:
+            counted = counted or "a harness's own tasks"
             return f"{self.name} is valid: {counted}, digest {self.digest[:12]}"
         return f"{self.name} is not valid: {counted}"
 
