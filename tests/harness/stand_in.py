@@ -40,6 +40,9 @@ with ThreadPoolExecutor(8 if "at-once" in ways else 1) as pool:
     said = list(pool.map(ask, [question for question, _ in rows]))
 if "talks" in ways:
     said = [ask(row[0], text, "Are you sure? " * 50) for row, text in zip(rows, said, strict=True)]
+if "drops" in ways:
+    rows = [row for row, text in zip(rows, said, strict=True) if text.isdigit()]
+    said = [text for text in said if text.isdigit()]
 if "silent" in ways:
     sys.exit()
 scores = [float(text == gold) for text, (_, gold) in zip(said, rows, strict=True)]

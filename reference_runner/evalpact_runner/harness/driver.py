@@ -28,7 +28,6 @@ from evalpact_runner.bundle.writer import Writer, new_bundle, open_writer, requi
 from evalpact_runner.harness.exchanges import Exchanges
 from evalpact_runner.harness.records import Records
 from evalpact_runner.harness.results import read_results
-from evalpact_runner.interchange.imported import Imported
 from evalpact_runner.report.page import run_page
 from evalpact_runner.results import Trial
 from evalpact_runner.run import execute, resume
@@ -134,18 +133,21 @@ async def _carry_out(
         if isinstance(halted, Failure):
             progress.notice(exchanges.spent())
             return Ended(report, StoredBundle(folder).summary(), folder, halted)
-        await _write(writer, contract, work.result(), exchanges)
+        await _write(writer, contract, work.result())
     return Ended(report, writer.seal(run_page), folder)
 
 
-async def _results(rig: Rig, exchanges: Exchanges, out: Path, scorer: str | None) -> Imported:
+async def _results(rig: Rig, exchanges: Exchanges, out: Path, scorer: str | None) -> Records:
     harness = cast(Harness, rig.scaffold)
     harness.last_error = ""
     await harness.run(out, exchanges.answer)
     try:
-        return read_results(out, rig.contract.scaffold.options["results"], scorer)
+        found = read_results(out, rig.contract.scaffold.options["results"], scorer)
     except InputError as error:
         raise harness.failure(": ".join(filter(None, (error.message, error.fix)))) from None
+    records = Records(found, exchanges)
+    await records.require_whole(rig.contract.grader.min_coverage)
+    return records
 
 
 def _keep_files(writer: Writer, out: Path) -> None:
@@ -157,13 +159,13 @@ def _keep_files(writer: Writer, out: Path) -> None:
         copy.write_bytes(writer.encoder.blob(path.read_bytes()))
 
 
-async def _write(writer: Writer, contract: Contract, found: Imported, exchanges: Exchanges) -> None:
+async def _write(writer: Writer, contract: Contract, records: Records) -> None:
     """Write the trials, in place of any that a crash left."""
     bundle = StoredBundle(folder := writer.folder)
     is_own = trust.is_own(bundle)
     for name in (layout.PLANNED, layout.TRIALS, layout.TRACES):
         os.truncate(folder / name, 0)
-    records, trial_writer = Records(found, exchanges), writer.trial_writer()
+    found, trial_writer = records.found, writer.trial_writer()
     results = records.each()
     tasks = dict.fromkeys(trial.task for trial in found.trials)
     source = dict(found.source)
@@ -193,8 +195,8 @@ async def replay_harness(bundle: StoredBundle, is_trusted: bool) -> Replayed:
             exchanges = Exchanges(rig, report, bundle.folder, None, 1)
             scorer = (bundle.run["imported"] or {}).get("scorer")
             try:
-                found = await _results(rig, exchanges, Path(out), scorer)
-                again = [each.record async for each in Records(found, exchanges).each()]
+                records = await _results(rig, exchanges, Path(out), scorer)
+                again = [each.record async for each in records.each()]
                 differences = _differences(_verdicts(bundle.trials()), _verdicts(again))
             except Failure as halt:
                 differences = (Difference("harness", 0, 0, "outcome", "a score", str(halt), True),)

@@ -12,6 +12,7 @@ from evalpact_runner.harness.ties import tie
 from evalpact_runner.interchange.imported import Imported
 from evalpact_runner.interchange.transcripts import events_of
 from evalpact_runner.results import Trial
+from evalpact_runner.scaffolds.harness import FAILED
 from evalpact_runner.trial.outcome import TrialResult
 
 _NOT_REACHED = "scaffold.model-not-reached"
@@ -19,7 +20,7 @@ _NOT_REACHED = "scaffold.model-not-reached"
 
 class Records:
     def __init__(self, found: Imported, exchanges: Exchanges) -> None:
-        self._found, self._exchanges = found, exchanges
+        self.found, self._exchanges = found, exchanges
         self._asked = [each for each in exchanges.made if each.prompt.asks_for_reply and each.lines]
         self._ties = tie(found, self._asked, exchanges.reply_to)
         self._untied_samples = self._passed_with_fault = 0
@@ -28,8 +29,34 @@ class Records:
         # With no transcripts, only the number of requests can show a cache.
         self._too_few = sum(map(_is_tested, self._asked)) < len(found.trials)
 
+    async def require_whole(self, min_coverage: float) -> None:
+        """Raise Failure if the harness may have left out the samples that the route failed."""
+        trials, lost = self.found.trials, []
+        # While some sample lacks its requests, a faulty reply may be in that sample's score.
+        all_tied = len(self._ties.by_trial) == len(trials)
+        for exchange in self._loose():
+            has_reply = self._exchanges.reply_to(exchange) is not None
+            if has_reply and not all_tied:
+                continue
+            fault = (await self._exchanges.watched([exchange])).fault
+            if fault and (not has_reply or fault.cause.component == "route"):
+                lost.append(fault)
+        if lost and len(trials) / (len(trials) + len(lost)) < min_coverage:
+            raise Failure(
+                FAILED,
+                f"{plural(len(lost), 'request')} failed that no sample accounts for, so the "
+                f"harness's figure may leave samples out. The first: {lost[0]}\n"
+                "  A resume sends again those with no reply. If they always fail, start a new run "
+                "that gives each a row with its prompt, or that has a lower grader.min_coverage",
+            )
+
+    def _loose(self) -> list[Exchange]:
+        """The requests that no sample has."""
+        tied = {n for own in self._ties.by_trial.values() for n in own}
+        return [each for n, each in enumerate(self._asked) if n not in tied]
+
     async def each(self) -> AsyncIterator[TrialResult]:
-        found, ties = self._found, self._ties
+        found, ties = self.found, self._ties
         can_tie = found.turns or found.prompts or found.reply_ids
         for place, trial in enumerate(found.trials):
             own = [self._asked[n] for n in sorted(ties.by_trial.get(place, ()))]
@@ -44,8 +71,7 @@ class Records:
                 why = "no request is this sample's" if can_tie else "samples outnumber requests"
                 trial = _with_cause(trial, Failure(_NOT_REACHED, f"{why}, as with a cache"))
             yield TrialResult(trial, events_of(found.turns(trial)) if found.turns else [], {})
-        tied = {n for own in ties.by_trial.values() for n in own}
-        for exchange in (each for n, each in enumerate(self._asked) if n not in tied):
+        for exchange in self._loose():
             watched = await self._exchanges.watched([exchange])
             tokens = (watched.usage.input_tokens or 0) + (watched.usage.output_tokens or 0)
             self._untied.append((watched.fault, tokens))
@@ -75,6 +101,8 @@ class Records:
         if self._untied:
             count, tokens = plural(len(self._untied), "request"), sum(n for _, n in self._untied)
             yield f"{count} could not be tied to a sample. The usage lacks their {tokens:,} tokens."
+            if not self._untied_samples:
+                yield "They may be a judge's, or those of samples that the score leaves out."
         if faults := Counter(fault.code for fault, _ in self._untied if fault):
             named = listed([f"{code} ({count:,})" for code, count in faults.most_common()])
             yield f"Those requests had faults that may have moved the score: {named}."

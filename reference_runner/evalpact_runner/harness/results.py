@@ -18,7 +18,7 @@ _PICK = "name one with: evalpact resume BUNDLE --set scaffold.scorer=NAME"
 def read_results(out: Path, kind: str, scorer: str | None) -> Imported:
     """Raises InputError unless the folder holds one whole result, with one score."""
     if kind == "csv":
-        return read_csv(_only(out, "*.csv"), ColumnChoice())
+        return read_csv(_only(out, "*.csv"), ColumnChoice(empty="unscored"))
     if kind == "inspect":
         from evalpact_runner.interchange.inspect_log import read_inspect
 

@@ -76,7 +76,30 @@ def tie(
             ties.by_trial[min(trials)].add(place)
         else:
             ties.seen |= trials
+    if found.reply_ids:
+        _tie_unanswered(found, ties, exchanges, reply_to)
     return ties
+
+
+def _tie_unanswered(
+    found: Imported,
+    ties: Ties,
+    exchanges: Sequence[Exchange],
+    reply_to: Callable[[Exchange], Reply | None],
+) -> None:
+    """A request with no reply has no id. Tie it by the reply that it follows, or by its prompt."""
+    owners: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)
+    for place, trial in enumerate(found.trials):
+        key = trial.task, trial.trial
+        if found.prompts and not found.reply_ids[key].strip():
+            owners[(_mark([Message("user", found.prompts[key])]),)].add(place)
+        for exchange in (exchanges[n] for n in ties.by_trial.get(place, ())):
+            if reply := reply_to(exchange):
+                owners[_opening(exchange), _said(reply.message)].add(place)
+    for n, exchange in enumerate(exchanges):
+        follows = _opening(exchange), *_earlier(exchange.prompt.messages)[-1:]
+        if len(owners[follows]) == 1 and reply_to(exchange) is None:
+            ties.by_trial[min(owners[follows])].add(n)
 
 
 def _by_reply(logged: list[_Step], sent: list[_Step]) -> Iterator[tuple[int, int]]:

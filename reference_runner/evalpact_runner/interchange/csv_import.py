@@ -143,6 +143,8 @@ class _Table:
         self.blank: list[str] = []
         self.ties: dict[str, list[str]] = {"prompt": [], "reply_ids": []}
         """The cells of the columns by which a harness's requests are tied to its rows."""
+        plain = {plain_name(column): column for column in self._sheet.columns}
+        self._tying = {k: plain[plain_name(k)] for k in self.ties if plain_name(k) in plain}
         self._problems: list[str] = []
         self._fixes: dict[str, None] = {}
 
@@ -166,8 +168,8 @@ class _Table:
             except _BadCell as error:
                 self._refuse(line, *error.args)
                 continue
-            for column in self.ties.keys() & row.keys():
-                self.ties[column].append(row[column])
+            for field, column in self._tying.items():
+                self.ties[field].append(row[column])
             first, _ = seen.setdefault((trial.task, trial.trial), (line, trial))
             if first != line:
                 again = f"task {quoted(trial.task)}, trial {trial.trial} is also on line {first}"
