@@ -119,6 +119,22 @@ def test_the_harness_never_gets_the_routes_key(monkeypatch):
     assert not {"ROUTE_KEY", "A_COPY"} & json.loads(results.read_text())["variables"].keys()
 
 
+@pytest.mark.parametrize("is_link", [False, True])
+def test_the_routes_key_is_not_in_its_copy_of_dot_env(monkeypatch, is_link):
+    monkeypatch.setenv("ROUTE_KEY", "a-secret-of-the-route")
+    text = "ROUTE_KEY=a-secret-of-the-route\nOTHER=kept\n"
+    Path("../keys" if is_link else ".env").write_text(text)
+    if is_link:
+        Path(".env").symlink_to(Path("../keys").resolve())
+    with scripted_route(doubles) as route:
+        init(route, flags=("--api-key-env", "ROUTE_KEY"))
+        check = "seen = open('.env').read()\nassert 'kept' in seen and 'a-secret' not in seen\n"
+        Path("harness.py").write_text(check + Path("harness.py").read_text())
+        run()
+    assert Path(".env").read_text() == text
+    assert call_json("replay", "../run")["identical"]
+
+
 def test_a_route_that_rejects_the_first_requests_shape_gets_no_task():
     with scripted_route(lambda body: error(400) if body.get("max_tokens") == 40 else None) as route:
         init(route)

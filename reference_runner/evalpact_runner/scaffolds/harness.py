@@ -1,5 +1,6 @@
 """A benchmark's own harness: starting it behind a gateway, and trying its first request."""
 
+import os
 import secrets
 import socket
 import tempfile
@@ -10,6 +11,8 @@ from typing import Any, Self, cast
 import cattrs
 from aiohttp import web
 
+from evalpact.contract.describe.permissions import permissions
+from evalpact.contract.secret_shapes import SHORTEST_SECRET
 from evalpact.contract.templates import render
 from evalpact.contract.types import Contract, ScaffoldSettings, Task
 from evalpact.errors import InputError
@@ -25,6 +28,7 @@ from evalpact_runner.sandbox.jobs import ending
 from evalpact_runner.scaffolds.command.conversation import Options
 from evalpact_runner.scaffolds.command.dry_run import DryRun, Started
 from evalpact_runner.scaffolds.command.on_host import OnHost
+from evalpact_runner.scaffolds.command.trial_folders import TrialFolder
 
 FAILED = "run.harness-failed"
 Answering = Callable[[web.BaseRequest, Prompt], Awaitable[Reply]]
@@ -82,6 +86,7 @@ class Harness:
     async def run(self, out: Path, answer: Answering) -> None:
         """Run it to its end. Raises Failure if it fails, or if `answer` halts the run."""
         async with self._host.fresh_folder() as folder:
+            self._withhold_keys(folder)
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 words, variables = self._filled(
                     f"http://127.0.0.1:{listener.getsockname()[1]}", out
@@ -97,6 +102,21 @@ class Harness:
         if status:
             log = self._host.secrets.masked_log(log).replace(self._key, "<key>")
             raise self.failure(f"the harness failed: {ending(status, log)}")
+
+    def _withhold_keys(self, folder: TrialFolder) -> None:
+        """Put the gateway's key in place of the route's, in the copies of the .env files."""
+        names = permissions(self._contract.resolved).key_variables
+        keys = [os.fsencode(os.environ.get(name, "").strip()) for name in names]
+        top = folder.place(Path("/"))
+        copies = [p for p in (folder.cwd, *folder.cwd.parents) if p.resolve().is_relative_to(top)]
+        for file in (path for each in copies for path in each.glob(".env*") if path.is_file()):
+            before, data = file.lstat(), file.read_bytes()
+            for key in (each for each in keys if len(each) >= SHORTEST_SECRET and each in data):
+                data = data.replace(key, self._key.encode())
+                file.unlink()  # It may be a link to the user's own file.
+                file.write_bytes(data)
+            # The time of access shows whether the harness has read it.
+            os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns), follow_symlinks=False)
 
     def failure(self, detail: str) -> Failure:
         cause = f"\n  its last failed request: {self.last_error}" if self.last_error else ""
