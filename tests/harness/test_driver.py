@@ -345,3 +345,10 @@ def test_what_would_have_no_effect_is_refused(flags):
         init(route)
         assert "harness" in run(*flags, status=2)
     assert not route.bodies
+
+
+def test_init_writes_nothing_for_a_harness_that_is_not_told_where_to_write():
+    flags = "--results", "csv", "--model", "m", "--base-url", "http://127.0.0.1:9/v1"
+    said = call("init", "evals", "--harness", "python harness.py", *flags, status=2).stderr
+    assert "put {{out}} in its command" in said
+    assert not Path("evals").exists()

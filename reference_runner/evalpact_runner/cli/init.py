@@ -158,6 +158,11 @@ def _for_harness(
         raise click.UsageError("give all of --harness, --results and --base-url")
     if other := next((k for k in options if options[k] and k not in ("model", *_ROUTE_KEYS)), None):
         raise click.UsageError(f"--harness and --{other.replace('_', '-')} cannot be used together")
+    if "{{out}}" not in harness:
+        raise InputError(
+            "the harness is not told where to write its results",
+            "put {{out}} in its command, as that folder",
+        )
     route = {key: options[key] for key in _ROUTE_KEYS if options[key] is not None}
     _check_route(options["model"] or "any", route)
     tables = agent_route_tables(options["model"], route)

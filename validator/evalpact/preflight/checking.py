@@ -75,18 +75,10 @@ async def preflight(
     is_down = "model" in probings and "answers" in probings["model"].prober.lacks
     findings += [] if is_down else [f for f in rehearsal.findings if f.capability == OF_AGENT]
     own += [finding for finding in rehearsal.findings if finding.capability != OF_AGENT]
-    judge = probings.get("judge")
-
-    def asking(capability: str) -> Ask | None:
-        return partial(_ask, judge, capability) if judge and judge.usable else None
-
-    if not _refuses(own):
-        own += await self_checks(rig, asking("self-check"))
     soundness = Soundness(rig, tell)
+    is_unfit = _refuses([finding for finding in findings if finding.role == "judge"])
     if not _refuses(own):
-        is_unfit = _refuses([finding for finding in findings if finding.role == "judge"])
-        ask = None if is_unfit else asking("doing-nothing")
-        own += await soundness.check(settled, ask and JudgeBaseline(rig, ask))
+        own += await _evaluator_findings(rig, settled, soundness, probings.get("judge"), is_unfit)
     chosen = contract.tasks if tasks is None else tasks
     unsupported = {
         task.id: Exclusion("environment.unsupported", task.unsupported)
@@ -108,6 +100,25 @@ async def preflight(
         tools=rig.tools,
         exchanges=tuple(exchanges),
     )
+
+
+async def _evaluator_findings(
+    rig: Rig,
+    tasks: Sequence[Task],
+    soundness: Soundness,
+    judge: RouteProbes | None,
+    is_judge_unfit: bool,
+) -> list[Finding]:
+    """What the parts find of themselves and, if that refuses nothing, whether tasks are sound."""
+
+    def asking(capability: str) -> Ask | None:
+        return partial(_ask, judge, capability) if judge and judge.usable else None
+
+    found = await self_checks(rig, asking("self-check"))
+    if _refuses(found):
+        return found
+    ask = None if is_judge_unfit else asking("doing-nothing")
+    return found + await soundness.check(tasks, ask and JudgeBaseline(rig, ask))
 
 
 def settled_tasks(rig: Rig, tasks: Sequence[Task] | None) -> Sequence[Task]:
