@@ -30,6 +30,7 @@ from evalpact_runner.bundle.trust import require_trust
 from evalpact_runner.run.against import plan_against
 from evalpact_runner.run.execute import execute
 from evalpact_runner.run.options import Ended, Progress, RunOptions
+from evalpact_runner.run.suite import is_suite as is_suite
 
 _LONGEST_NOTE = 10_000
 

@@ -24,7 +24,6 @@ from evalpact_runner.run.execute import free_folder
 from evalpact_runner.run.options import RunOptions
 from evalpact_runner.run.resume import ResumeOptions, differences, resume
 from evalpact_runner.run.suite import Member, members_of
-from evalpact_runner.run.suite import is_suite as is_suite
 
 
 @public

@@ -7,9 +7,8 @@ from typing import Any
 import click
 
 from evalpact.errors import InputError
-from evalpact_runner.api.running import run_contract
+from evalpact_runner.api.running import is_suite, run_contract
 from evalpact_runner.api.suite_result import SuiteRun
-from evalpact_runner.api.suites import is_suite, run_suite
 from evalpact_runner.cli import live
 from evalpact_runner.cli.options import (
     PATH,
@@ -76,6 +75,9 @@ def command(
     if not is_suite(contracts):
         result = run_contract(contracts[0], set=overrides, progress=live.Terminal(), **asked)
         live.report_and_exit(result, as_json)
+    # Imported late, so that one contract does not wait for what resumes and harnesses need.
+    from evalpact_runner.api.suites import run_suite
+
     for keyword, name in _FOR_ONE_CONTRACT.items():
         if asked.pop(keyword) not in (None, ()):
             raise InputError(f"{name} is for one contract, and this is a suite", "name one file")
