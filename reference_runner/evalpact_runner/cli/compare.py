@@ -14,6 +14,7 @@ from evalpact_runner.cli.output import (
     say,
     say_json,
     say_next,
+    say_written,
     typed,
 )
 
@@ -50,9 +51,7 @@ def command(
         say_json(found.to_json())
     else:
         say(found.text())
-    for form, path in files.items():
-        if path:
-            say(f"{'page' if form == 'html' else 'wrote'} {path}", err=as_json)
+    say_written(files, as_json)
     say_next(f"see the trials side by side: {typed('view', *bundles)}")
     gating = fail_on_regression or margin is not None
     if gating and found.verdict == "fail":

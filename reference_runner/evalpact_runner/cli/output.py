@@ -1,7 +1,7 @@
 """How every command prints, fails and exits."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NoReturn
@@ -67,6 +67,13 @@ def say_headed(text: str, color: str | None, *, err: bool = False) -> None:
 def say_json(document: Any) -> None:
     with status.hidden():
         click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def say_written(files: Mapping[str, object], as_json: bool) -> None:
+    """Name each file that was asked for, by its form. Beside JSON, that goes to standard error."""
+    for form, path in files.items():
+        if path:
+            say(f"{'page' if form == 'html' else 'wrote'} {path}", err=as_json)
 
 
 def say_next(advice: str) -> None:

@@ -6,7 +6,7 @@ import click
 
 from evalpact_runner.api.tabulating import table
 from evalpact_runner.cli.options import PATH, flag, force_option, option, path_option
-from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_written
 
 
 @click.command("table")
@@ -39,7 +39,5 @@ def command(
         say_json(found.to_json())
     else:
         say(found.text())
-    for form, path in files.items():
-        if path:
-            say(f"{'page' if form == 'html' else 'wrote'} {path}", err=as_json)
+    say_written(files, as_json)
     exit_with(Exit.DONE if found.complete else Exit.INCOMPLETE)
