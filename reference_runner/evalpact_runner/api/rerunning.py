@@ -64,6 +64,7 @@ def rerun(
     *,
     set: Overrides = (),
     concurrency: int = 8,
+    fresh: bool = False,
     note: str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -73,8 +74,8 @@ def rerun(
 
     Without `contract`, the file that the bundle was run from is read, as it is now.
     """
-    options, path = run_options(concurrency, None, (), workers, cluster), path_of(bundle)
-    note = checked_note(note)
+    options = run_options(concurrency, None, (), workers, cluster, fresh=fresh)
+    path, note = path_of(bundle), checked_note(note)
     with console_for(progress) as console:
         with open_bundle(path) as earlier:
             if earlier.is_harness:

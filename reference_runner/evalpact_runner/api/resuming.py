@@ -19,6 +19,7 @@ def resume(
     set: Overrides = (),
     concurrency: int | None = None,
     second_pass: bool = False,
+    fresh: bool = False,
     workers: int | None = None,
     cluster: str | None = None,
     trust: bool = False,
@@ -40,6 +41,7 @@ def resume(
         cluster=cluster,
         overrides=as_texts(set),
         second_pass=second_pass,
+        fresh=fresh,
         trust=trust,
     )
     with open_bundle(folder) as opened:

@@ -54,6 +54,7 @@ def sweep(
     concurrency: int = 8,
     limit: int | None = None,
     tasks: Iterable[str] = (),
+    fresh: bool = False,
     workers: int | None = None,
     cluster: str | None = None,
     progress: bool | Console = True,
@@ -65,7 +66,7 @@ def sweep(
     """
     factors = factors_in(_as_texts(vary))
     arms = arms_of(factors)
-    options = run_options(concurrency, limit, tasks, workers, cluster)
+    options = run_options(concurrency, limit, tasks, workers, cluster, fresh=fresh)
     with console_for(progress) as console:
         base = _Base(as_path(contract), as_texts(set), options, console)
         name, digests = _checked(base, arms)

@@ -18,6 +18,7 @@ from evalpact_runner.cli.run import note_option
 @click.argument("contract", required=False, type=options.PATH)
 @options.out_option
 @options.concurrency_option
+@options.fresh_option
 @note_option
 @options.set_option
 @options.workers_option

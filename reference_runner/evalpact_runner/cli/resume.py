@@ -17,6 +17,7 @@ from evalpact_runner.cli.output import json_option
     "--second-pass",
     help="Run the trials that the route failed again, and report them beside the first pass.",
 )
+@options.fresh_option
 @options.set_option
 @options.workers_option
 @options.cluster_option

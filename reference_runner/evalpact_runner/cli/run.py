@@ -15,6 +15,7 @@ from evalpact_runner.cli.options import (
     cluster_option,
     concurrency_option,
     flag,
+    fresh_option,
     limit_option,
     margin_option,
     option,
@@ -55,7 +56,7 @@ note_option = option("--note", "TEXT", "A few words on this run, which evalpact 
 @margin_option
 @option("--seed", "N", "Of the order of tasks under --against.  [default: 0]", type=int)
 @flag("--audit", help="Audit the grader first, and keep the audit in the bundle.")
-@flag("--fresh", help="Prove the routes again, and take nothing from an earlier proof.")
+@fresh_option
 @note_option
 @set_option
 @workers_option

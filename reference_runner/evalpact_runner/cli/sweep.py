@@ -6,36 +6,28 @@ from typing import Any
 import click
 
 from evalpact_runner.api.sweeping import sweep
-from evalpact_runner.cli import live
-from evalpact_runner.cli.options import (
-    PATH,
-    cluster_option,
-    concurrency_option,
-    limit_option,
-    path_option,
-    repeatable,
-    set_option,
-    task_option,
-    workers_option,
-)
+from evalpact_runner.cli import live, options
 from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_next, typed
 
 
 @click.command("sweep")
-@click.argument("contract", type=PATH)
-@repeatable(
+@click.argument("contract", type=options.PATH)
+@options.repeatable(
     "--vary",
     "KEY=A,B",
     "A key, and its values as --set takes them. The first is the baseline.",
     required=True,
 )
-@path_option("--out", "DIR", "A new folder for the bundles.  [default: runs/NAME-sweep-0001]")
-@concurrency_option
-@limit_option
-@task_option
-@set_option
-@workers_option
-@cluster_option
+@options.path_option(
+    "--out", "DIR", "A new folder for the bundles.  [default: runs/NAME-sweep-0001]"
+)
+@options.concurrency_option
+@options.limit_option
+@options.task_option
+@options.fresh_option
+@options.set_option
+@options.workers_option
+@options.cluster_option
 @json_option
 def command(
     contract: Path,
