@@ -92,6 +92,12 @@ def test_one_system_s_sub_folders_are_not_systems(runs):
     assert [each["name"] for each in table(runs / "step-1k")[0]["systems"]] == ["step-1k"]
 
 
+@pytest.mark.parametrize("place", ["sums", "mine/sums"])
+def test_a_table_of_one_folder_and_one_model_names_the_model(runs, tmp_path, place):
+    shutil.copytree(runs / "step-1k/sums", tmp_path / "results" / place)
+    assert [each["name"] for each in table(tmp_path / "results")[0]["systems"]] == ["step-1k"]
+
+
 def test_two_folders_of_one_model_id_are_two_systems(runs, tmp_path):
     for name in ("a", "b"):
         shutil.copytree(runs / "step-1k", tmp_path / "same" / name)
@@ -192,7 +198,7 @@ def test_aggregates_change_no_digest_and_reach_a_public_export(runs, tmp_path):
     assert with_it.digests == without.digests
     for part in ("sums", "more/words"):
         call("export", runs / "step-2k" / part, "--public", "--out", tmp_path / "public" / part)
-    exported = table(tmp_path / "public")[1]["Both", "public"]
+    exported = table(tmp_path / "public")[1]["Both", "step-2k"]
     assert exported["interval"] == table(runs)[1]["Both", "step-2k"]["interval"]
 
 

@@ -38,6 +38,10 @@ def read_grid(tops: Sequence[Path]) -> tuple[Grid, list[str], list[Entry]]:
     placed = [(folder, renewed.get(entry, entry)) for folder, entry in placed]
     folders = list(dict.fromkeys(folder for folder, _ in placed if folder))
     systems = dict(zip(folders, names_apart(folders), strict=True))
+    models = {entry.model for _, entry in placed if entry.benchmark}
+    if folders == list(tops) and len(tops) == len(models) == 1:
+        # The one folder that was named, such as runs, tells no system from another.
+        systems[tops[0]] = models.pop() or systems[tops[0]]
     paths = [entry.path for _, entry in placed]
     grid: defaultdict[str, dict[str, list[Entry]]] = defaultdict(dict)
     notes, own_names = [], dict(zip(paths, names_apart(paths), strict=True))
