@@ -153,3 +153,12 @@ def test_a_secret_in_the_url_is_not_written():
     assert "hunter2" not in Path("evals/contract.toml").read_text()
     assert written["scaffold"]["url"] == f"{url}?lang=en"
     assert written["scaffold"]["query_env"] == {"api_key": "AGENT_API_KEY"}
+
+
+@pytest.mark.parametrize("program", ["no-such-program", "./no-such.sh", "PATH=/nowhere sh"])
+@pytest.mark.parametrize("flags", [("--agent",), ("--results", "csv", "--harness")])
+def test_nothing_is_written_for_a_program_that_does_not_exist(program, flags):
+    served = "--model", "m", "--base-url", "http://127.0.0.1:9/v1"
+    said = call("init", "evals", *served, *flags, program + " {{out}}", status=2).stderr
+    assert "there is no such program" in said
+    assert not Path("evals").exists()

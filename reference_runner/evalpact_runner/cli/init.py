@@ -14,7 +14,7 @@ from attrs import frozen
 
 from evalpact import Contract, ContractError, load
 from evalpact.contract.starter import Guess, Means, guess
-from evalpact.contract.starter.agent import agent_tables, harness_contract
+from evalpact.contract.starter.agent import agent_tables, harness_contract, require_program
 from evalpact.contract.starter.contract_text import SAMPLE_GUESS, SAMPLE_TASKS, contract_text
 from evalpact.contract.starter.served import (
     UNNAMED_MODEL,
@@ -129,6 +129,8 @@ def command(
         raise click.UsageError(f"--example and --{other} cannot be used together")
     named = {key: settled.pop(key) for key in _OF_SYSTEM}
     given = _given(settled, tasks)
+    if named["agent"] is not None and not is_url(named["agent"]):
+        require_program(named["agent"], "--agent", folder)
     notes: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
         if harness is not None or results:
@@ -165,6 +167,7 @@ def _for_harness(
         )
     route = {key: options[key] for key in _ROUTE_KEYS if options[key] is not None}
     _check_route(options["model"] or "any", route)
+    require_program(harness, "--harness", folder)
     tables = agent_route_tables(options["model"], route)
     return {"contract.toml": harness_contract(harness, results, folder, tables)}
 

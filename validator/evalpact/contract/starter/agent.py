@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 from evalpact.contract.starter.toml import toml
@@ -34,21 +35,34 @@ def harness_contract(command: str, results: str, folder: Path, model_tables: str
     return render(_TEMPLATE.with_name("harness.template").read_text(encoding="utf-8"), values)
 
 
-def _values(words: list[str], variables: list[str], cwd: str) -> dict[str, str]:
+def require_program(command: str, flag: str, folder: Path) -> None:
+    """Refuse a command whose program is not on the PATH, nor a file here or in `folder`."""
+    [program, *_], variables = _split(command, flag)
+    if "/" in program:
+        is_found = any(os.path.isfile(start / program) for start in (Path(), folder))  # noqa: PTH113
+    else:
+        is_found = shutil.which(program, path=variables.get("PATH")) is not None
+    if not is_found:
+        message = f"{flag} starts with {quoted(program)}, and there is no such program"
+        raise InputError(message, "install it or activate its environment, or give its path")
+
+
+def _values(words: list[str], variables: dict[str, str], cwd: str) -> dict[str, str]:
     command = f"[{', '.join(map(toml, words))}]"
-    return {"command": command, "cwd": toml(cwd), "env": "".join(variables)}
+    env = "".join(f"\nenv.{name} = {toml(value)}" for name, value in variables.items())
+    return {"command": command, "cwd": toml(cwd), "env": env}
 
 
-def _split(command: str, flag: str) -> tuple[list[str], list[str]]:
-    """The command's words, and a line of TOML for each variable that is set before them."""
+def _split(command: str, flag: str) -> tuple[list[str], dict[str, str]]:
+    """The command's words, and the variables that are set before them."""
     try:
         words = shlex.split(command)
     except ValueError as error:
         raise InputError(f"{flag} cannot be read: {error}", "type it as in a shell") from None
-    variables = []
+    variables = {}
     while words and _ASSIGNMENT.match(words[0]):
         name, _, value = words.pop(0).partition("=")
-        variables.append(f"\nenv.{name} = {toml(value)}")
+        variables[name] = value
     if not words:
         raise InputError(f"{flag} names no program", f"give one, as in {flag} 'python agent.py'")
     if operator := next((word for word in words if word in _OPERATORS), None):
