@@ -1,6 +1,7 @@
 """Finds an input on which each mutant and the reference differ. It runs in a sandbox, alone.
 
 The inputs are the tests' own, and small variations of them that keep each value's kind and sign.
+Lists stay distinct, sorted, permutations or of even length, if all of the tests' are.
 """
 
 import copy

@@ -1,4 +1,4 @@
-"""How a command is confined."""
+"""How a command is confined. Another way, such as a container, is one more `Engine`."""
 
 import os
 import shutil
@@ -57,6 +57,14 @@ class Unconfined:
 
 
 class Bubblewrap:
+    """Confine a command to its own namespaces, with a loopback device alone and no privileges.
+
+    It sees `/usr`, parts of `/etc` and each named program's installation, all read-only. The
+    contract's files, the home folder and the temporary folder are covered if they lie within those.
+    It has a new session with no input, and a seccomp filter denies the kernel's keyrings and the
+    system calls of any other ABI. The cap on processes is per namespace from Linux 5.14.
+    """
+
     def __init__(self, settings: SandboxSettings, shown: set[Path], private: set[Path]) -> None:
         if sys.platform != "linux":
             raise NotStarted("bubblewrap needs Linux")

@@ -1,4 +1,8 @@
-"""Running one command to its end, or to the first limit that it breaks."""
+"""Running one command to its end, or to the first limit that it breaks.
+
+The limits on time and output are exact. Processes and memory are sampled every 50 ms, and disk as
+often as a tenth of a core allows.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,9 @@
-"""The smallest fall that a run of some size would prove. `spec/scoring.md` gives the model."""
+"""The smallest fall that a run of some size would prove.
+
+With k trials of each task, G effective units and a variance v between one task's trials, it is the
+least d with d >= (1.6449 + 0.8416) * sqrt((2v(1 - d)/k + d) / G) + 1/(2G). That takes the fall to
+be the loss of whole units, which is the hardest kind to prove.
+"""
 
 import math
 from bisect import bisect_left

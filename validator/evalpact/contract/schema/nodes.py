@@ -172,7 +172,18 @@ def node_at(document: Any, key: Key) -> SchemaNode:
 
 
 def has_trait(document: Any, trait: str, *key: str | int) -> bool:
-    """Whether the schema of the kind at this key says `x-TRAIT`."""
+    """Whether the schema of the kind at this key says `x-TRAIT`.
+
+    `spec/contract.md` has the annotations that every validator needs. These are the others:
+
+    - `runs`: the kind runs code. `own-code`: its work is done by a user's or a third party's.
+    - `one-reply`, `tools-in-prompt`, `may-hang`: a scaffold that asks once, that describes the
+      tools in its prompt, or that needs `trial_timeout_s`.
+    - `outside`: a scaffold that has tools of its own, and may send requests in any order.
+    - `needs-turns`: an environment that is of no use without calls to its tools.
+    - `shows-tests`: a check whose feedback holds the output of hidden tests.
+    - `task-tools`: a check that suits any environment if the tasks or the agent bring tools.
+    """
     return bool(node_at(document, key).notes.get(f"x-{trait}"))
 
 
