@@ -171,13 +171,13 @@ def test_a_harmless_or_unprovable_fault_is_shown_and_admitted(switches, override
     assert named in found(report, verdict) - found(check_on("", *overrides), verdict)
 
 
-def test_every_fault_has_a_test_and_a_line_in_the_manual():
+def test_every_fault_has_a_test_and_a_capability_in_the_spec():
     every = {name for name, (_, code) in SWITCHES.items() if code.__module__ == faults.__name__}
     tested = {name for row in names(REFUSED + SHOWN) for name in row.split()}
     assert every - tested == ELSEWHERE
-    manual = (ROOT / "docs/preflight.md").read_text()
+    spec = (ROOT / "spec/preflight.md").read_text()
     capabilities = {name for row in REFUSED + SHOWN for name in row[2].split()}
-    assert capabilities <= set(re.findall(r"`([a-z-]+)`", manual))
+    assert capabilities <= set(re.findall(r"`([a-z-]+)`", spec))
 
 
 @pytest.mark.parametrize(("switch", "named"), LOSSES, ids=names(LOSSES))

@@ -1,4 +1,4 @@
-"""Faults that have been reported of real routes. docs/preflight.md lists them by name."""
+"""Faults that have been reported of real routes. spec/preflight.md lists the capabilities."""
 
 import copy
 import json
