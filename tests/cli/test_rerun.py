@@ -44,7 +44,7 @@ def test_only_the_failures_run_under_the_contract_as_it_is_now(tmp_path, service
     done = call("rerun", first, "--out", tmp_path / "b", status=1)
     assert {body["message"] for *_, body in service.seen} == {"Hello. 10", "2 10", "3 10"}
     assert "changed in the contract since a: scaffold" in done.stderr
-    assert f"{MARK}   1 of 2 tasks now pass" in done.stdout
+    assert "no score for a rerun: 1 of 2 tasks now pass" in done.stdout
     assert "now pass mended still fail broken" in " ".join(done.stdout.split())
     last = call_json(
         "rerun",

@@ -15,13 +15,15 @@ def test_a_refusal_exits_with_3_and_gives_evidence_and_a_fix():
     with fault_server("drops-tools") as server:
         output = call("preflight", *on(server), status=3).stdout
     assert output.startswith("preflight refused: no task was sent")
+    assert output.count("✓ route") == 1
     assert "3 tool definitions added 0 input tokens" in output
     assert "fix: serve a chat template that renders tools" in output
 
 
-def test_a_refused_run_sends_no_task_and_writes_no_bundle(tmp_path):
+def test_a_refused_run_says_only_why_sends_no_task_and_writes_no_bundle(tmp_path):
     with fault_server("drops-system-prompt") as server:
-        call("run", *on(server), "--out", tmp_path / "out", status=3)
+        said = call("run", *on(server), "--out", tmp_path / "out", status=3).stdout
+    assert "✗ route  system-prompt" in said and "✓" not in said
     assert "order 17" not in str(server.bodies) and not (tmp_path / "out").exists()
 
 

@@ -193,7 +193,7 @@ def test_a_run_confirms_and_says_so_unless_it_is_told_to_prove_afresh(tmp_path):
             sent.append(server.sent)
     assert sent[1] <= 1 + 4 < sent[0] == sent[2]
     assert f"preflight {sent[1] - 1} requests" in said[1]
-    assert ["with a proof of" in each for each in said] == [False, True, False]
+    assert ["reusing a proof of" in each for each in said] == [False, True, False]
     call("verify", tmp_path / "b")
     call("replay", tmp_path / "b")
 

@@ -50,4 +50,6 @@ def test_throttling_is_told_beside_the_score(pages):
     bundle = StoredBundle(pages["good"].parent)
     summary = bundle.summary()
     summary["metrics"] |= {"throttled_requests": 12, "throttled_s": 3.5}
-    assert "The route throttled 12 requests. Trials lost 3.5 s" in run_page(bundle, summary)
+    assert "12 requests had to be sent again, in case of overload. That took 3.5 s" in run_page(
+        bundle, summary
+    )

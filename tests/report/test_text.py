@@ -14,12 +14,16 @@ def text_of(records, **settings):
 def test_the_score_comes_first_and_then_what_to_mend():
     records = trials([[1, 1], [0, "budget.steps"], [1, 0]], detail="expected\n42")
     assert text_of(records).splitlines()[:4] == [
-        "score 0.50 [0.15, 0.85]   3 of 6 trials passed, 0 unsupported, 0 unscored"
-        "   all 2 trials: 1 of 3 tasks",
+        "score 0.50 [0.15, 0.85]   3 of 6 trials passed   all 2 trials: 1 of 3 tasks",
         "  2  model   answer.wrong  t1 #0: expected 42",
         "  1  budget  budget.steps  t1 #1: expected 42",
         '  (component "model" means that no other cause was found)',
     ]
+
+
+def test_the_headline_counts_the_trials_that_the_score_leaves_out():
+    headline = text_of(trials([1, "grader.crashed", "route.unsupported"])).splitlines()[0]
+    assert headline.endswith("1 of 1 trial passed, 1 unsupported, 1 unscored")
 
 
 def test_an_incomplete_run_says_why_it_has_no_score():

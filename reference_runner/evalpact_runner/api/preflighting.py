@@ -14,7 +14,7 @@ from evalpact_runner.api.loading import Overrides, Source, load_and_warn
 from evalpact_runner.api.printing import Printed
 from evalpact_runner.api.wording import public
 from evalpact_runner.assemble import assemble
-from evalpact_runner.report.findings import findings_text, spend_text, verdict_text
+from evalpact_runner.report.findings import findings_text, preflight_text, spent_text
 from evalpact_runner.run.options import Progress
 from evalpact_runner.run.proofs import ProofCache
 
@@ -48,8 +48,7 @@ def preflight_contract(
                 return await preflight(rig, proofs=proofs, tell=shown.checking)
 
         report = console.wait_for("preflight", check)
-    findings = findings_text(report.findings, everything=True)
-    return _printed(report, verdict_text(report, len(loaded.tasks)), findings)
+    return _printed(report, preflight_text(report, len(loaded.tasks)))
 
 
 def route_card(contract: Contract, console: Console) -> Preflight:
@@ -64,7 +63,7 @@ def route_card(contract: Contract, console: Console) -> Preflight:
     # Nothing is required of a card, so what is missing is a plain no, not a warning.
     findings = [evolve(finding, required=True) for finding in report.findings]
     heading = f"{contract.model.id} on {where} ({contract.route.api})"
-    return _printed(report, heading, findings_text(findings, everything=True))
+    return _printed(report, f"{heading}\n{findings_text(findings)}")
 
 
 def planned_probes(contract: Contract, console: Console, *, card: bool) -> list[Planned]:
@@ -86,6 +85,6 @@ class _Unused:
         raise AssertionError("a plan sends nothing")
 
 
-def _printed(report: PreflightReport, heading: str, findings: str) -> Preflight:
-    lines = [heading, findings, spend_text(report)] if report.routes else [heading, findings]
+def _printed(report: PreflightReport, findings: str) -> Preflight:
+    lines = [findings, spent_text(report, {})] if report.routes else [findings]
     return Preflight(text="\n".join(lines), **asdict(report, recurse=False))

@@ -34,13 +34,15 @@ class Report(Printed):
     verdict: Decision | None
     """None unless it was run against a baseline."""
     notes: tuple[str, ...]
+    is_brief: bool = False
+    """As at the end of a run."""
 
     def to_json(self) -> Json:
         return {**self.summary, "verdict": self.verdict} if self.verdict else {**self.summary}
 
     def text(self) -> str:
         verdict = [f"{verdict_text(self.verdict)}\n"] if self.verdict else []
-        return "\n".join([*verdict, summary_text(self.summary), *self.notes])
+        return "\n".join([*verdict, summary_text(self.summary, brief=self.is_brief), *self.notes])
 
 
 class Bundle(Printed):

@@ -6,10 +6,12 @@ from evalpact_runner.api.console import Console, console_for
 from evalpact_runner.api.loading import Overrides, as_texts
 from evalpact_runner.api.run_result import RunResult, change_lines, result_of
 from evalpact_runner.api.wording import public
-from evalpact_runner.bundle.reader import open_bundle
+from evalpact_runner.bundle.reader import StoredBundle, open_bundle
 from evalpact_runner.harness.driver import resume_harness
 from evalpact_runner.run.resume import ResumeOptions
 from evalpact_runner.run.resume import resume as resume_run
+
+_NOTHING_LEFT = "nothing was left to run, so this is the summary as it stood"
 
 
 @public
@@ -46,10 +48,12 @@ def resume(
     )
     with open_bundle(folder) as opened:
         go_on = resume_harness if opened.is_harness else resume_run
+        digest = opened.digest
     with console_for(progress) as console:
         ended = console.wait_for("preflight", lambda shown: go_on(folder, asked, shown))
     if ended.corrected is None:
-        return result_of(ended)
+        is_unchanged = digest is not None and StoredBundle(folder).digest == digest
+        return result_of(ended, preface=[_NOTHING_LEFT] if is_unchanged else [])
     changed = plural(len(ended.corrected), "verdict")
     said = f"regraded the stored trials under today's rules: {changed} changed"
     return result_of(ended, ended.corrected, [said, *change_lines(ended.corrected)])

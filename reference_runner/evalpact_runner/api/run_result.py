@@ -14,12 +14,11 @@ from evalpact_runner.api.reading import Report, caveat_lines, layer_lines, open_
 from evalpact_runner.api.wording import typed
 from evalpact_runner.bundle import reader
 from evalpact_runner.interchange.rows import Row
-from evalpact_runner.report.findings import findings_text, spent_text
+from evalpact_runner.report.findings import doubts, findings_text, refusal_text, spent_text
 from evalpact_runner.report.page import caveats
 from evalpact_runner.run.options import Ended
 from evalpact_runner.shapes import Decision, Summary
 
-REFUSED = "preflight refused: no task was sent"
 _SHOWN = 20
 
 
@@ -67,7 +66,7 @@ class RunResult(Printed):
 
     def text(self) -> str:
         if self.report is None:
-            return f"{REFUSED}\n{findings_text(self.preflight.findings, everything=True)}"
+            return refusal_text(self.preflight)
         return "\n".join([*self.preface, self.report.text(), *self.halt_lines()])
 
     def halt_lines(self) -> list[str]:
@@ -96,15 +95,17 @@ def result_of(
         *layer_lines(bundle),
         *caveat_lines([*caveats.provenance(bundle), *caveats.of_audit(bundle)]),
     ]
-    if findings := findings_text(ended.preflight.findings, everything=False):
-        notes.append(f"preflight:\n{findings}")
+    if findings := findings_text(doubts(ended.preflight.findings)):
+        notes.append(f"the preflight's doubts:\n{findings}")
     if unseen := (bundle.contract or {}).get("grader", {}).get("not_checked"):
         notes.append(f"not checked: {'; '.join(unseen)}")
     notes.append(spent or spent_text(ended.preflight, ended.summary["usage"]))
     notes.append(f"bundle {ended.folder}")
     return RunResult(
         preflight=ended.preflight,
-        report=Report(summary=ended.summary, verdict=bundle.verdict(), notes=tuple(notes)),
+        report=Report(
+            summary=ended.summary, verdict=bundle.verdict(), notes=tuple(notes), is_brief=True
+        ),
         folder=ended.folder,
         halted=ended.halted,
         changes=tuple(changes),

@@ -11,15 +11,14 @@ from evalpact_runner.shapes import RoleSpent
 _MARKS = {"supported": "✓", "inconclusive": "?", "unsupported": "✗"}
 
 
-def findings_text(findings: Sequence[Finding], *, everything: bool) -> str:
-    """One line for each finding, with its fix. Without `everything`, what is fine is left out."""
-    shown = [f for f in findings if everything or _matters(f)]
-    owners = [_owner(finding) for finding in shown]
+def findings_text(findings: Sequence[Finding]) -> str:
+    """One line for each finding, with its fix."""
+    owners = [_owner(finding) for finding in findings]
     owner_width = max(map(len, owners), default=0)
-    name_width = max((len(finding.capability) for finding in shown), default=0)
+    name_width = max((len(finding.capability) for finding in findings), default=0)
     margin = " " * (owner_width + 6)
     lines = []
-    for owner, finding in zip(owners, shown, strict=True):
+    for owner, finding in zip(owners, findings, strict=True):
         optional = finding.verdict == "unsupported" and not finding.required
         mark = "!" if optional else _MARKS[finding.verdict]
         evidence = " ".join(finding.evidence.split())
@@ -33,31 +32,53 @@ def findings_text(findings: Sequence[Finding], *, everything: bool) -> str:
     return "\n".join(lines)
 
 
-def verdict_text(report: PreflightReport, tasks: int) -> str:
-    if report.verdict == "refused":
-        lacking = any(f.required and f.verdict == "unsupported" for f in report.findings)
-        why = "" if lacking else ', as route.on_inconclusive is "refuse"'
-        return f"preflight refused: no task was sent{why}"
-    open_ = sum(f.required and f.verdict == "inconclusive" for f in report.findings)
-    aside = f": {len(report.set_aside):,} of {plural(tasks, 'task')} set aside"
-    doubts = f", with {plural(open_, 'finding')} inconclusive" if open_ else ""
-    return f"preflight {report.verdict}{aside if report.set_aside else ''}{doubts}"
+def doubts(findings: Sequence[Finding]) -> list[Finding]:
+    """What failed, and what the contract needs but could not be confirmed."""
+    return [
+        each
+        for each in findings
+        if each.verdict == "unsupported" or (each.verdict == "inconclusive" and each.required)
+    ]
 
 
-def spend_text(report: PreflightReport) -> str:
-    """What the probes themselves used, on each route."""
-    lines = []
-    for role, spent in report.routes.items():
-        parts = [plural(spent.requests, "request")]
-        if spent.input_tokens and spent.output_tokens is not None:
-            parts.append(f"{spent.input_tokens:,} input and {spent.output_tokens:,} output tokens")
-        if spent.cost is not None:
-            parts.append(f"cost {spent.cost:.4f}")
-        if spent.proven:
-            parts.append(f"confirming a proof of {spent.proven}")
-        whose = "" if role == "model" else f" of the {role}'s route"
-        lines.append(f"probes{whose}: {', '.join(parts)}")
+def preflight_text(report: PreflightReport, tasks: int) -> str:
+    """The verdict and every finding. The probes that a route passed share one line."""
+    passed: dict[str | None, list[str]] = {}
+    rest = []
+    for each in report.findings:
+        if (each.component, each.verdict) == ("route", "supported"):
+            passed.setdefault(each.role, []).append(each.capability)
+        else:
+            rest.append(each)
+    routes = [
+        Finding("route", "passed", "supported", ", ".join(dict.fromkeys(names)), role=role)
+        for role, names in passed.items()
+    ]
+    return f"{_verdict(report, tasks)}\n{findings_text([*routes, *rest])}"
+
+
+def refusal_text(report: PreflightReport) -> str:
+    """Why a run was refused. The findings that had no part in it are only counted."""
+    shown = doubts(report.findings)
+    lines = [_refused(report), findings_text(shown)]
+    if others := len(report.findings) - len(shown):
+        lines.append(f"  (evalpact preflight also lists {plural(others, 'other finding')})")
     return "\n".join(lines)
+
+
+def _refused(report: PreflightReport) -> str:
+    lacking = any(f.required and f.verdict == "unsupported" for f in report.findings)
+    why = "" if lacking else ', as route.on_inconclusive is "refuse"'
+    return f"preflight refused: no task was sent{why}"
+
+
+def _verdict(report: PreflightReport, tasks: int) -> str:
+    if report.verdict == "refused":
+        return _refused(report)
+    aside = f": {len(report.set_aside):,} of {plural(tasks, 'task')} set aside"
+    needed = [f.capability for f in doubts(report.findings) if f.verdict == "inconclusive"]
+    unsure = f", but could not confirm {listed(list(dict.fromkeys(needed)))}" if needed else ""
+    return f"preflight {report.verdict}{aside if report.set_aside else ''}{unsure}"
 
 
 def spent_text(report: PreflightReport, usage: Mapping[str, RoleSpent]) -> str:
@@ -79,8 +100,11 @@ def _with_preflight(parts: list[str], report: PreflightReport) -> str:
     if probed := report.routes.values():
         tokens = [count for each in probed for count in (each.input_tokens, each.output_tokens)]
         parts.append(_spent("preflight", sum(each.requests for each in probed), tokens))
+        if cost := sum(each.cost or 0 for each in probed):
+            is_whole = all(each.cost is not None for each in probed)
+            parts[-1] += f", cost {'' if is_whole else 'at least '}{cost:.4f}"
         if proven := [each.proven for each in probed if each.proven]:
-            parts[-1] += f", with a proof of {min(proven)[:16].replace('T', ' ')} UTC"
+            parts[-1] += f", reusing a proof of {min(proven)[:16].replace('T', ' ')} UTC"
     return f"spent: {'; '.join(parts)}"
 
 
@@ -106,12 +130,6 @@ def plan_text(planned: Sequence[Planned]) -> str:
     )
     heading = "preflight plan: nothing was sent. A fault or a retry takes more requests"
     return "\n".join([heading, *lines, cost])
-
-
-def _matters(finding: Finding) -> bool:
-    return finding.verdict == "unsupported" or (
-        finding.verdict == "inconclusive" and finding.required
-    )
 
 
 def _owner(finding: Finding) -> str:

@@ -44,8 +44,8 @@ def score_caveats(summary: Summary) -> Iterator[Caveat]:
         asked = f"the agent asked for {what} in {plural(count, 'trial')}"
         yield Caveat("doubt", "The contract's settings applied, though", asked, label="overridden")
     if throttled := metrics.get("throttled_requests"):
-        claim = f"The route throttled {plural(throttled, 'request')}. Trials lost "
-        claim += f"{metrics['throttled_s']:,.1f} s, and none was charged."
+        claim = f"{plural(throttled, 'request')} had to be sent again, in case of overload. "
+        claim += f"That took {metrics['throttled_s']:,.1f} s, and used up no retry."
         yield Caveat("note", claim, label="throttled")
     if counts["unsupported"]:
         trials = plural(counts["unsupported"], "trial")

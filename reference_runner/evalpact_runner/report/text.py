@@ -31,7 +31,8 @@ _SHOWN = 12
 _DETAIL = 110
 
 
-def summary_text(summary: Summary) -> str:
+def summary_text(summary: Summary, *, brief: bool = False) -> str:
+    """If `brief`, what a success took and how long the model took are left out."""
     lines = [_headline(summary), *_failures(summary)]
     details = [
         *((label, [tasks]) for label, tasks in rerun_rows(summary)),
@@ -41,7 +42,8 @@ def summary_text(summary: Summary) -> str:
         *_repeats(summary),
         *_calls(summary),
         *_checks(summary),
-        *_effort(summary["metrics"], summary["usage"]),
+        *_cost(summary["usage"]),
+        *(() if brief else _effort(summary["metrics"])),
         *_models(summary),
     ]
     rows = [(label, "; ".join(parts)) for label, parts in details if parts]
@@ -151,14 +153,12 @@ def failure_names(failure: FailureCount) -> str:
 def _headline(summary: Summary) -> str:
     counts, trials = summary["counts"], summary["trials_per_task"]
     scored = plural(counts["passed"] + counts["failed"], "trial")
-    tally = (
-        f"{counts['passed']:,} of {scored} passed, {counts['unsupported']:,} unsupported, "
-        f"{counts['unscored']:,} unscored"
-    )
+    others = {outcome: counts[outcome] for outcome in ("unsupported", "unscored")}
+    tally = ", ".join([f"{counts['passed']:,} of {scored} passed", *_counted(others)])
     if rerun := summary.get("rerun"):
         fixed = f"{len(rerun['now_pass']):,} of {plural(counts['planned'] // trials, 'task')}"
-        pending = f", {counts['pending']:,} pending" if counts["pending"] else ""
-        return f"no score: {RERUN}   {fixed} now pass   {tally}{pending}"
+        tally = ", ".join([tally, *_counted({"pending": counts["pending"]})])
+        return f"no score for a rerun: {fixed} now pass   {tally}"
     if counts["pending"]:
         pending = f"{counts['pending']:,} of {plural(counts['planned'], 'trial')} pending"
         return f"no score: {pending}   so far {tally}"
@@ -272,17 +272,19 @@ def _checks(summary: Summary) -> Rows:
             yield f"check {name}", [held, *parts]
 
 
-def _effort(figures: Json, usage: dict[str, RoleSpent]) -> Rows:
+def _effort(figures: Json) -> Rows:
     rows: defaultdict[str, list[str]] = defaultdict(list)
     for key, metric in metrics().items():
         if "x-line" in metric and figures.get(key) is not None:
             row, form = metric["x-line"]
             rows[row].append(form.format(figures[key]))
-    yield "per success", rows.pop("per success", [])
+    yield from rows.items()
+
+
+def _cost(usage: dict[str, RoleSpent]) -> Rows:
     if any(spend["cost"] is not None for spend in usage.values()):
         costs = {role: spend["cost"] for role, spend in usage.items()}
         yield "cost", [f"{r} {'unknown' if c is None else f'{c:.6g}'}" for r, c in costs.items()]
-    yield from rows.items()
 
 
 def _models(summary: Summary) -> Rows:
