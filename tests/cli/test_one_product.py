@@ -67,13 +67,13 @@ def test_following_each_next_step_leads_from_a_sheet_to_a_replay(tmp_path, monke
         card = advised(call("preflight", *served))
         words = [{"DIR": "my quiz", "FILE": "q.csv"}.get(word, word) for word in card]
         path = [words[0]]
-        while len(path) < 5:
+        while len(path) < 4:
             words = advised(call(*words))
             path.append(words[0])
-    assert path == ["init", "run", "verify", "replay", "run"]
+    assert path == ["init", "run", "verify", "replay"]
 
 
-def test_every_command_ends_with_a_next_step_and_json_has_none(tmp_path, monkeypatch):
+def test_a_command_names_its_next_step_and_json_has_none(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     wrong = {"id": "it's; wrong", "prompt": "Seven times seven?", "gold": {"answer": "49"}}
     (tmp_path / "scores.csv").write_text("task_id,reward\na,1\nb,1\n")
@@ -108,6 +108,8 @@ def test_every_command_ends_with_a_next_step_and_json_has_none(tmp_path, monkeyp
         "adjudicate",
         "apply",
     ]
+    assert call("resume", "a").stdout.startswith("nothing was left to run")
+    assert "per success" in call("report", "a").stdout
     assert "next:" not in call("report", "a", "--json").output
 
 

@@ -67,5 +67,4 @@ def _intact(found: Verification) -> Iterator[str]:
         )
     if found.withheld:
         yield f"a public export, which withholds: {', '.join(found.withheld)}"
-    yield "A digest shows that nothing changed since it was quoted. It cannot show who ran this,"
-    yield "that the replies came from the named model, or that no other run was thrown away."
+    yield "not shown: who ran it, which model really replied, or whether other runs were dropped"

@@ -13,7 +13,9 @@ from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_js
 @click.command("audit")
 @click.argument("contract", type=options.PATH)
 @options.flag("--judge", help="Also try to fool the judge, which costs its tokens.")
-@options.option("--seed", "N", "For the choice of samples.  [default: 0]", type=int, default=0)
+@options.option(
+    "--seed", "N", "The seed for the choice of samples.  [default: 0]", type=int, default=0
+)
 @options.limit_option
 @options.task_option
 @options.concurrency("The most tasks under way at once.", default=4, show_default=True)
@@ -28,7 +30,7 @@ def command(
     as_json: bool,
     **asked: Any,
 ) -> None:
-    """Grade work whose verdict is known, and report where CONTRACT's grader is wrong.
+    """Try CONTRACT's grader on work that is known to be right or wrong, and report its mistakes.
 
     Nothing is sent to the model under test. Exits 1 if there is a finding.
     """
@@ -44,5 +46,5 @@ def command(
         say_next(f"mend or waive each, or read more: {first}")
     else:
         run = typed("run", contract, "--audit", overrides=overrides)
-        say_next(f"put the floor beside the score: {run}")
+        say_next(f"run it, and keep this audit in the bundle: {run}")
     exit_with(Exit.FAILED if found.findings else Exit.DONE)

@@ -23,7 +23,8 @@ def command(
     contract = load_contract(path, overrides)
     if task is not None:
         output.say_json(first_request(contract, task))
-    elif as_json:
+        return
+    if as_json:
         output.say_json(describe(contract, given=given).to_json())
     else:
         description = describe(contract, given=given)

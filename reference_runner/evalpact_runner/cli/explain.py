@@ -1,12 +1,13 @@
 """`evalpact explain`."""
 
 import textwrap
+from difflib import get_close_matches
 
 import click
 from attrs import asdict
 
 from evalpact.causes import causes
-from evalpact.diagnostics import audit_findings, explanations, suggestion
+from evalpact.diagnostics import audit_findings, explanations
 from evalpact.errors import InputError
 from evalpact.resources import Json
 from evalpact_runner.cli import output
@@ -23,12 +24,14 @@ _OUTCOMES = {
 @click.argument("code", required=False)
 @output.json_option
 def command(code: str | None, as_json: bool) -> None:
-    """Say what a diagnostic, a cause or a finding means. With no CODE, list them."""
+    """Say what a CODE such as answer.wrong means, and what to do. With no CODE, list them."""
     rows = {**explanations(), **audit_findings()}
     known = {name: {"code": name, **asdict(row)} for name, row in rows.items()}
     known |= {name: asdict(row) for name, row in causes().items()}
     if code is not None and code not in known:
-        raise InputError(f"there is no diagnostic or cause {code!r}", suggestion(code, known))
+        near = get_close_matches(code[:100].lower(), known, n=1)
+        fix = f'did you mean "{near[0]}"?' if near else "evalpact explain lists them all"
+        raise InputError(f"there is no diagnostic or cause {code!r}", fix)
     if as_json:
         output.say_json(known[code] if code else {"codes": list(known.values())})
     elif code:

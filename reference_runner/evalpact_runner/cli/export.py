@@ -28,11 +28,11 @@ from evalpact_runner.cli.output import json_option, say, say_json, say_next, typ
 @force_option
 @json_option
 def command(path: Path, out: Path | None, force: bool, as_json: bool, **formats: bool) -> None:
-    """Write BUNDLE in one other form. The bundle is not changed."""
+    """Write BUNDLE in the one format that you choose. The bundle is not changed."""
     chosen: list[Form] = [form for form in get_args(Form) if formats[form]]
     if len(chosen) != 1:
         raise InputError(
-            "an export has one format", "pass --csv, --junit, --markdown, --atif, --eee or --public"
+            "choose one format", "pass --csv, --junit, --markdown, --atif, --eee or --public"
         )
     [form] = chosen
     if out is None and as_json:
@@ -44,5 +44,3 @@ def command(path: Path, out: Path | None, force: bool, as_json: bool, **formats:
         say(f"wrote {out}")
     if form == "public":
         say_next(f"get the digest to publish with it: {typed('verify', out)}")
-    else:
-        say_next(f"get the digest to quote with it: {typed('verify', path)}")

@@ -32,11 +32,10 @@ from evalpact_runner.cli.output import (
 def command(bundle: Path, overrides: tuple[str, ...], as_json: bool, **asked: Any) -> None:
     """Run BUNDLE's scaffold, environment and grader again on its recorded replies.
 
-    No model is called. For each trial that differs, the first difference is named.
-    The bundle is verified too. Verdicts of earlier grading rules that today's do not give are
-    listed apart, with exit status 4.
+    No model is called. Exits 1 if a trial differs, and names the first difference in each.
+    Exits 4 if the run is incomplete, or if only today's grading rules make verdicts differ.
 
-    With CONTRACT, the agent as it is now is run, to see whether an edit has changed its requests.
+    With CONTRACT, your agent runs as it is now, to show whether an edit changed its requests.
     Without it, --set says where your copy of a program or a data set is installed.
     """
     found = replay(bundle, set=overrides, progress=live.Terminal(), **asked)
@@ -45,7 +44,8 @@ def command(bundle: Path, overrides: tuple[str, ...], as_json: bool, **asked: An
     else:
         color = "red" if found.differences else "yellow" if found.corrections else None
         say_headed(found.text(), color)
-    say_next(_advice(found, bundle))
+    if advice := _advice(found, bundle):
+        say_next(advice)
     if found.differences or found.problems:
         exit_with(Exit.FAILED)
     exit_with(Exit.DONE if found.identical else Exit.INCOMPLETE)
@@ -58,6 +58,4 @@ def _advice(found: Replay, bundle: Path) -> str:
         return f"set the recorded trials beside these: {typed('view', bundle)}"
     if found.corrections:
         return f"get the score under today's rules: {typed('regrade', bundle)}"
-    if found.pending:
-        return f"run the rest: {typed('resume', bundle)}"
-    return f"repeat the run on a live route: {typed('run', bundle)}"
+    return f"run the rest: {typed('resume', bundle)}" if found.pending else ""

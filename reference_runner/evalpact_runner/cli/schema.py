@@ -10,14 +10,12 @@ from evalpact_runner.cli.options import flag
 _NAMES = sorted(path.name.partition(".")[0] for path in SPEC.glob("schemas/*.schema.json"))
 
 
-@click.command("schema")
-@click.argument("name", type=click.Choice(_NAMES), default="contract")
+@click.command("schema", epilog=f"The names: {', '.join(_NAMES)}.")
+@click.argument("name", type=click.Choice(_NAMES), default="contract", metavar="[NAME]")
 @flag("--editor", help="Print a looser form that editors can complete from.")
 @output.json_option
 def command(name: str, editor: bool, as_json: bool) -> None:
-    """Print a JSON Schema as one file. It is always JSON."""
+    """Print the JSON Schema of a contract, or of the file that NAME names."""
     output.say_json(for_editors(schema(name)) if editor else schema(name))
     if editor:
         output.say_next('save it beside a contract whose first line is "#:schema ./FILE"')
-    else:
-        output.say_next("give it to a validator of JSON Schema; --editor gives a form for editors")

@@ -34,8 +34,7 @@ def comparison_text(comparison: Comparison) -> str:
     lines += _what_differs(comparison)
     lines += ["", *table([_system(system) for system in comparison["systems"]], indent=""), ""]
     for pair in pairs:
-        advice = if_open(pair, comparison["verdicts"])
-        lines += _pair(pair, advice, pairs[0]["first"], alone=len(pairs) == 1)
+        lines += _pair(pair, comparison["verdicts"], pairs[0]["first"], alone=len(pairs) == 1)
     lines += _adjustment(pairs, "comparison")
     if len(pairs) > 1:
         lines += ["", "groups, highest first (the data cannot tell apart the systems on one line)"]
@@ -195,9 +194,9 @@ def _system(system: ComparedSystem) -> tuple[str, ...]:
     )
 
 
-def _pair(pair: Pair, advice: str, baseline: str, alone: bool) -> Iterator[str]:
+def _pair(pair: Pair, verdicts: list[Decision], baseline: str, alone: bool) -> Iterator[str]:
     yield _tested(pair, f"{pair['second']} − {pair['first']}")
-    if advice:
+    if advice := if_open(pair, verdicts):
         yield f"  {advice}"
     if not alone:
         yield f"  {pair['attribution']}"
@@ -206,8 +205,10 @@ def _pair(pair: Pair, advice: str, baseline: str, alone: bool) -> Iterator[str]:
         yield f"  the order flips if route failures are left out: {flattered}"
     elif any(pair["route_failures"]) and pair["difference_without_route_failures"] is not None:
         yield f"  without route failures: {share(pair['difference_without_route_failures'], '+')}"
+    named = {each["task"] for each in verdicts[0]["newly_failing"]} if alone and verdicts else set()
     for how in ("gained", "lost"):
-        if flipped := pair[how]:
+        flipped = pair[how]
+        if {each["task"] for each in flipped} - named:  # Else the verdict has named them.
             ids = [shortened(each["task"], ID_LENGTH) for each in flipped[:_TASKS]]
             names = (", " if sum(map(len, ids)) < 100 else "\n    ").join(ids)
             more = f" and {len(flipped) - _TASKS:,} more" if len(flipped) > _TASKS else ""

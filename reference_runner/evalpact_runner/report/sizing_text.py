@@ -16,13 +16,14 @@ def sizing_lines(sizing: Json) -> list[str]:
             else " The first is if trials never vary, the second if each is a coin toss."
         )
         lines = [
-            f"With {_size(planned)}, the smallest fall that is proven four times in five is "
-            f"{_gap(planned)}.{ends}"
+            f"With {_size(planned)}, a comparison of two runs will usually (four times in five) "
+            f"prove a fall in score of {_gap(planned)}.{ends}"
         ]
     if sizing["effective_tasks"] < planned["tasks"]:
-        lines.append(f"In their clusters, the tasks count as {sizing['effective_tasks']:,.1f}.")
+        worth = f"{sizing['effective_tasks']:,.1f}"
+        lines.append(f"In their clusters of related tasks, they count as {worth}.")
     if "more_tasks" not in sizing:
-        return [*lines, "--given BUNDLE says whether more tasks or more trials buy more."]
+        return lines
     wider, deeper = sizing["more_tasks"], sizing["more_trials"]
     labels = {"as planned": planned, "twice the tasks": wider, "twice the trials": deeper}
     lines.append(_advice(sizing["noise"], planned["gap"][1], wider["gap"][1], deeper["gap"][1]))
