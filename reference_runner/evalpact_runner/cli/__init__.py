@@ -20,23 +20,23 @@ JOBS = {
         "schema": "Print a JSON Schema of the format.",
     },
     "Check it before you spend": {
-        "describe": "Say what its score would mean, cost and detect.",
-        "preflight": "Prove that its route can carry it out.",
+        "describe": "Say what its score would mean, and what a run could cost.",
+        "preflight": "Check that the model's server can do what it needs.",
         "audit": "Find where its grader is wrong, with no model.",
     },
     "Run it": {
-        "run": "Run a contract, and seal a bundle.",
+        "run": "Run a contract, print its score and write a bundle.",
         "resume": "Go on with a run that stopped.",
         "rerun": "Run the tasks that failed again, after a fix.",
-        "sweep": "Run a contract over a grid of overrides.",
+        "sweep": "Run a contract with each combination of some settings.",
     },
     "Read the results": {
         "report": "Print a bundle's summary, or write its page.",
         "view": "Browse every trial, on this machine.",
         "show": "Print one trial, and why it failed.",
         "compare": "Say whether a run is better or worse, and why.",
-        "table": "Set systems against benchmarks, for a paper.",
-        "explain": "Explain the code of a diagnostic, a cause or a finding.",
+        "table": "Make a table of models and benchmarks, for a paper.",
+        "explain": "Say what a code such as answer.wrong means.",
     },
     "Defend the number": {
         "verify": "Check that a bundle is whole and unchanged.",
@@ -89,6 +89,8 @@ class _Commands(click.Group):
 @click.pass_context
 def evalpact(ctx: click.Context) -> None:
     """Evaluate LLM agents under a contract, and defend the number.
+
+    A contract is a TOML file that says what to run. A bundle is the folder that a run writes.
 
     To start: evalpact init DIR --tasks FILE --model ID --base-url URL
     """

@@ -76,7 +76,8 @@ def csv_command(
     """Read a table with the columns task_id, trial and reward.
 
     A reward is from 0 to 1, and only 1 is a pass. With one trial of each task, the trial column
-    may be left out. Columns named tags and cluster are read too.
+    may be left out. A column named tags is read too, and so is one named cluster, which groups
+    related tasks, such as questions on one passage.
     """
     _require_free(out)
     _seal(read_csv(file, ColumnChoice(columns, where, empty)), out, as_json)

@@ -69,7 +69,7 @@ class _System:
 @click.option(
     "--tasks",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Start from your own JSONL, JSON, CSV, TSV, XLSX or Parquet file.",
+    help="Your questions, as JSONL, JSON, CSV, TSV, XLSX or Parquet.",
 )
 @option("--agent", "COMMAND", "Your own program, as you would start it from here, or its URL.")
 @option("--agent-body", "JSON", "The request to that URL, with {{prompt}} for the task.")
@@ -118,10 +118,10 @@ def command(
     as_json: bool,
     **settled: Any,
 ) -> None:
-    """Write a commented contract that runs as it is into DIR. No file is overwritten.
+    """Write a contract into DIR, for your --tasks, your --agent or a --harness.
 
-    With no --agent, --model or --base-url, it runs a tiny model on this machine.
-    An agent is greeted, to learn how it talks.
+    It says what it guessed, and overwrites no file. It may start an agent once, to learn how it
+    talks. With no --agent, --model or --base-url, the contract names a tiny local model.
     """
     own = {"tasks": tasks, "agent": settled["agent"], "model": settled["model"]}
     own["judge-model"] = settled["judge_model"]

@@ -38,9 +38,9 @@ def command(
     as_json: bool,
     **route: str | None,
 ) -> None:
-    """Prove that a route can carry out CONTRACT, before any task is sent.
+    """Check that the model's server can do what CONTRACT needs. No task is sent.
 
-    With --base-url and --model in place of a contract, print a card of what the route can do.
+    With --base-url and --model in place of a contract, list all that the server can do.
     """
     given = {key: value for key, value in route.items() if value is not None}
     if path and (given or model):

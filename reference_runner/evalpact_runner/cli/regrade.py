@@ -16,11 +16,11 @@ from evalpact_runner.cli.output import json_option
 @options.out_option
 @options.set_option
 @options.concurrency_option
-@options.flag("--fresh", help="Ask the judge again, even where its question is unchanged.")
+@options.flag("--fresh", help="Probe the judge's route again, and reuse none of its verdicts.")
 @options.trust_option
 @json_option
 def command(bundle: Path, overrides: tuple[str, ...], as_json: bool, **asked: Any) -> None:
-    """Grade BUNDLE's stored trials with CONTRACT's grader and gold, into a new bundle.
+    """Grade BUNDLE's stored trials with CONTRACT's grader and right answers, into a new bundle.
 
     Without CONTRACT, the bundle's own is used, as changed by --set. The model is not called.
     """

@@ -26,10 +26,10 @@ from evalpact_runner.stats.summary import gates_missed
 @force_option
 @json_option
 def command(path: Path, html: Path | None, force: bool, as_json: bool) -> None:
-    """Print the summary of BUNDLE, worked out afresh from its trials. It changes nothing.
+    """Print the summary of BUNDLE, worked out afresh from its trials.
 
-    Exits 1 if a gate is missed, and 4 if the run has no score. A rerun exits 1 if a task still
-    fails. A run against a baseline exits 1 if it fails, and 5 if it is undecided.
+    The exit status is that of the run: 1 if a gate or a verdict fails or a rerun's task still
+    does, 4 if there is no score, and 5 if a verdict is undecided.
     """
     with open_bundle(path) as bundle:
         report = bundle.report(html, force=force)

@@ -24,9 +24,8 @@ from evalpact_runner.cli.output import json_option
 @options.trust_option
 @json_option
 def command(bundle: Path, overrides: tuple[str, ...], as_json: bool, **asked: Any) -> None:
-    """Run BUNDLE's pending trials, and mend its unscored ones.
+    """Go on with BUNDLE's run: do the trials that are pending or went unscored.
 
-    Trials that earlier grading rules judged are graded again first.
-    --set may change a loopback port, a key variable or a run-wide limit.
+    --set may change only a local port, a key's variable or a limit on the whole run.
     """
     live.report_and_exit(resume(bundle, set=overrides, progress=live.Terminal(), **asked), as_json)

@@ -51,10 +51,10 @@ note_option = option("--note", "TEXT", "A few words on this run, which evalpact 
 @limit_option
 @task_option
 @path_option(
-    "--against", "BASELINE", "Give a verdict against this bundle, and stop at a proven fall."
+    "--against", "BASELINE", "Compare with this bundle, and stop once the run is proven worse."
 )
 @margin_option
-@option("--seed", "N", "Of the order of tasks under --against.  [default: 0]", type=int)
+@option("--seed", "N", "The seed for the order of tasks under --against.  [default: 0]", type=int)
 @flag("--audit", help="Audit the grader first, and keep the audit in the bundle.")
 @fresh_option
 @note_option
@@ -66,9 +66,9 @@ note_option = option("--note", "TEXT", "A few words on this run, which evalpact 
 def command(
     contracts: tuple[Path, ...], overrides: tuple[str, ...], as_json: bool, **asked: Any
 ) -> None:
-    """Preflight CONTRACT, run its trials, and seal a bundle.
+    """Preflight CONTRACT, run its tasks, print the score and write a bundle.
 
-    CONTRACT may be a bundle, to repeat its run on a live route.
+    CONTRACT may be a bundle, to repeat its run with the model.
 
     Given a folder of contracts, or several paths, it runs each contract into a bundle under --out.
     The same command again keeps what is finished, and resumes the rest.

@@ -19,7 +19,7 @@ _COLORS |= {"assistant": "green", "answer": "green", "call": "cyan", "own": "cya
 @option(
     "--trial number",
     "N",
-    "Counted from 0.  [default: the first that did not pass]",
+    "Which trial, counted from 0.  [default: the first that did not pass]",
     type=click.IntRange(min=0),
 )
 @path_option("--files", "DIR", "Also write the files that the agent handed in to this new folder.")

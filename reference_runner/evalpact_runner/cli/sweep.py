@@ -39,8 +39,7 @@ def command(
 ) -> None:
     """Run CONTRACT at every combination of the varied keys, and give the effect of each.
 
-    Each arm has its own preflight and bundle. A refused or incomplete arm is named, and enters no
-    effect.
+    Each combination, or arm, gets its own bundle. One that has no score counts in no effect.
     """
     found = sweep(contract, vary, out, set=overrides, progress=live.Terminal(), **asked)
     if as_json:

@@ -29,10 +29,10 @@ def command(
     as_json: bool,
     **files: Path | None,
 ) -> None:
-    """Set systems against benchmarks, from the bundles under some folders.
+    """Make a table of systems and benchmarks, from the bundles under some folders.
 
-    A system is a folder, such as runs/MODEL, and a benchmark is a contract's name.
-    The exit status is 4 if a bundle is damaged or incomplete.
+    A row is a model or its folder, such as runs/MODEL, and a column is a contract's name.
+    Exits 4 if a bundle is damaged or incomplete.
     """
     found = table(*runs, cost=cost, tokens=tokens, currency=currency, force=force, **files)
     if as_json:
