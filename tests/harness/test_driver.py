@@ -88,6 +88,7 @@ def test_the_bundle_serves_every_command_that_reads_one():
     assert "Double 4." in call("show", "../run", "2").output
     assert "0.8" in json.dumps(call_json("compare", "../run", "../again"))
     assert "60" in call("table", "../run", "../again").output
+    assert call_json("table", "../run")["systems"][0]["name"] == "m"
     for name in ("verify", "report", "resume"):
         call(name, "../run")
     assert "harness's own" in call("regrade", "../run", "evals", status=2).output

@@ -120,7 +120,8 @@ def _named(path: Path, header: Json) -> Entry:
     benchmark, model = header["name"], header["model"]
     if is_imported := header["kind"] == "imported":
         # An import is named for its tasks, and then for what was run on them.
-        benchmark, _, model = benchmark.partition(", ")
+        benchmark, _, named = benchmark.partition(", ")
+        model = model if header["digests"] else named  # A harness has a contract, with digests.
     elif header["digests"] and header["digests"]["model"] in _NO_MODEL:
         model = None
     options, plan = header["options"], header["plan"]
