@@ -7,7 +7,15 @@ import click
 
 from evalpact_runner.api.auditing import audit_contract
 from evalpact_runner.cli import live, options
-from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_next, typed
+from evalpact_runner.cli.output import (
+    Exit,
+    exit_with,
+    json_option,
+    say,
+    say_next,
+    say_result,
+    typed,
+)
 
 
 @click.command("audit")
@@ -35,10 +43,7 @@ def command(
     Nothing is sent to the model under test. Exits 1 if there is a finding.
     """
     found = audit_contract(contract, set=overrides, html=html, progress=live.Terminal(), **asked)
-    if as_json:
-        say_json(found.to_json())
-    else:
-        say(found.text())
+    say_result(found, as_json)
     if html:
         say(f"page {html}", err=as_json)
     if found.findings:

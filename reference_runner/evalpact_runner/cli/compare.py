@@ -11,9 +11,8 @@ from evalpact_runner.cli.output import (
     Exit,
     exit_with,
     json_option,
-    say,
-    say_json,
     say_next,
+    say_result,
     say_written,
     typed,
 )
@@ -47,10 +46,7 @@ def command(
     found = compare(
         *bundles, margin=margin, fail_on_regression=fail_on_regression, force=force, **files
     )
-    if as_json:
-        say_json(found.to_json())
-    else:
-        say(found.text())
+    say_result(found, as_json)
     say_written(files, as_json)
     say_next(f"see the trials side by side: {typed('view', *bundles)}")
     gating = fail_on_regression or margin is not None

@@ -6,8 +6,10 @@ import click
 
 from evalpact_runner.api.describing import describe
 from evalpact_runner.api.first_request import first_request
+from evalpact_runner.api.loading import load_and_warn
 from evalpact_runner.cli import output
-from evalpact_runner.cli.options import PATH, load_contract, option, path_option, set_option
+from evalpact_runner.cli.live import Terminal
+from evalpact_runner.cli.options import PATH, option, path_option, set_option
 
 
 @click.command("describe")
@@ -20,7 +22,7 @@ def command(
     path: Path, task: str | None, given: Path | None, overrides: tuple[str, ...], as_json: bool
 ) -> None:
     """Say what a score under CONTRACT would mean, what it could cost, and what it can detect."""
-    contract = load_contract(path, overrides)
+    contract = load_and_warn(path, overrides, Terminal())
     if task is not None:
         output.say_json(first_request(contract, task))
         return

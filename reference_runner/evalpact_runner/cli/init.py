@@ -31,10 +31,14 @@ from evalpact.diagnostics import quoted, suggestion
 from evalpact.errors import InputError
 from evalpact.resources import EXAMPLES, Json
 from evalpact_runner.cli import init_agent, output
-from evalpact_runner.cli.options import option, route_contract, route_options
+from evalpact_runner.cli.options import flag, option, repeatable, route_contract, route_options
 from evalpact_runner.cli.right_replies import try_right_replies
 
 _EXAMPLES = sorted({contract.parent.name for contract in EXAMPLES.glob("*/*.toml")})
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_RESULTS = click.Choice(["lm-eval", "inspect", "csv"])
+_ANSWER_AS = click.Choice([*READINGS, "boolean"])
+_LISTS = click.Choice(["any", "whole"])
 _ROUTE_KEYS = ("base_url", "api", "api_key_env")
 _SERVICE_KEYS = ("agent_body", "agent_answer", "agent_key_env")
 _OF_SYSTEM = ("model", "agent", "judge_model", "no_judge", *_ROUTE_KEYS, *_SERVICE_KEYS)
@@ -66,47 +70,24 @@ class _System:
 @click.command("init", epilog=f"The examples: {', '.join(_EXAMPLES)}.")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @option("--example", "NAME", "Copy one of the example contracts.")
-@click.option(
-    "--tasks",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Your questions, as JSONL, JSON, CSV, TSV, XLSX or Parquet.",
-)
+@option("--tasks", "FILE", "Your questions, as JSONL, JSON, CSV, TSV, XLSX or Parquet.", type=_FILE)
 @option("--agent", "COMMAND", "Your own program, as you would start it from here, or its URL.")
 @option("--agent-body", "JSON", "The request to that URL, with {{prompt}} for the task.")
 @option("--agent-answer", "PATH", "Where the answer is in its reply.")
 @option("--agent-key-env", "NAME", "The variable that holds its key.")
 @option("--replies", "COLUMN", "Grade the replies in this column, with no model under test.")
 @option("--harness", "COMMAND", "A benchmark's own harness, which writes its results to {{out}}.")
-@click.option(
-    "--results", type=click.Choice(["lm-eval", "inspect", "csv"]), help="What the harness writes."
-)
+@option("--results", None, "What the harness writes.", type=_RESULTS)
 @route_options
 @option("--judge-model", "ID", "The judge of text, on the same server.  [default: --model]")
-@click.option("--no-judge", is_flag=True, help="Grade text by the rules alone.")
+@flag("--no-judge", help="Grade text by the rules alone.")
 @option("--sheet", "NAME", "The worksheet that holds the tasks.")
-@click.option(
-    "--question",
-    metavar="COLUMN",
-    multiple=True,
-    help="A column to show the model. Repeat it for each, in order.",
-)
+@repeatable("--question", "COLUMN", "A column to show the model, in this order.")
 @option("--answer", "COLUMN", "The column of right answers. A dot reaches into JSON.")
 @option("--classes", "NAMES", "The classes that the answers number, in order, with commas.")
-@click.option(
-    "--answer-as",
-    type=click.Choice([*READINGS, "boolean"]),
-    help="How an answer names the right option.",
-)
-@click.option(
-    "--answer-list",
-    type=click.Choice(["any", "whole"]),
-    help="Whether a list holds alternatives, or is one answer.",
-)
-@click.option(
-    "--shots-from",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Show the first rows of this file as worked examples. It has the tasks' layout.",
-)
+@option("--answer-as", None, "How an answer names the right option.", type=_ANSWER_AS)
+@option("--answer-list", None, "Whether a list holds alternatives, or is one answer.", type=_LISTS)
+@option("--shots-from", "FILE", "Worked examples, laid out as the tasks are.", type=_FILE)
 @option("--shots", "N", "How many examples.  [default: 5]", type=click.IntRange(1, 1000))
 @output.json_option
 def command(

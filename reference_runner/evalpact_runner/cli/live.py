@@ -14,7 +14,7 @@ from evalpact_runner.cli.output import Exit, exit_with, say, say_headed, say_jso
 from evalpact_runner.cli.report import print_report, status_of
 from evalpact_runner.cli.signals import on_signals
 
-AFTER_REFUSAL = "apply the fix under each ✗, and try again"
+AFTER_REFUSAL = "apply each fix above, and try again"
 
 
 class Terminal(Console):

@@ -9,10 +9,9 @@ from typing import Any
 import click
 from click.types import OptionHelpExtra
 
-from evalpact import Contract, load
+from evalpact import Contract
 from evalpact.contract.load import load_resolved
 from evalpact_runner.api.arguments import MOST_CONCURRENCY
-from evalpact_runner.cli.output import say
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -61,6 +60,7 @@ cluster_option = option(
 margin_option = option(
     "--margin", "M", "Pass only if a fall of more than M, such as 0.05, is ruled out.", type=_margin
 )
+note_option = option("--note", "TEXT", "A few words on this run, which evalpact view lists.")
 limit_option = option("--limit", "N", "Take only the first N tasks.", type=COUNT)
 task_option = repeatable("--task tasks", "ID", "Take only this task.")
 set_option = repeatable(
@@ -96,10 +96,3 @@ def route_contract(model: str, route: dict[str, str], overrides: Sequence[str] =
         "grader": {"checks": [{"kind": "exact"}]},
     }
     return load_resolved(document, Path.cwd(), overrides)
-
-
-def load_contract(path: Path | str, overrides: Sequence[str] = ()) -> Contract:
-    contract = load(path, overrides)
-    for warning in contract.warnings:
-        say(f"{warning}\n", err=True)
-    return contract

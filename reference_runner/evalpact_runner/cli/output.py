@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import click
 
@@ -33,6 +33,12 @@ class Exit(IntEnum):
 
 
 VERDICT_EXITS = {"pass": Exit.DONE, "fail": Exit.FAILED, "undecided": Exit.UNDECIDED}
+
+
+class _Result(Protocol):
+    def text(self) -> str: ...
+
+    def to_json(self) -> Any: ...
 
 
 def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
@@ -67,6 +73,14 @@ def say_headed(text: str, color: str | None, *, err: bool = False) -> None:
 def say_json(document: Any) -> None:
     with status.hidden():
         click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def say_result(result: _Result, as_json: bool, color: str | None = None) -> None:
+    """Print a result as JSON, or as text whose first line has the colour."""
+    if as_json:
+        say_json(result.to_json())
+    else:
+        say_headed(result.text(), color)
 
 
 def say_written(files: Mapping[str, object], as_json: bool) -> None:

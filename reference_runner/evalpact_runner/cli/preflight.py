@@ -14,13 +14,7 @@ from evalpact_runner.api.loading import load
 from evalpact_runner.api.preflighting import planned_probes, preflight_contract, route_card
 from evalpact_runner.cli import output
 from evalpact_runner.cli.live import AFTER_REFUSAL, Terminal
-from evalpact_runner.cli.options import (
-    PATH,
-    flag,
-    route_contract,
-    route_options,
-    set_option,
-)
+from evalpact_runner.cli.options import PATH, flag, route_contract, route_options, set_option
 from evalpact_runner.report.findings import plan_text
 
 
@@ -67,10 +61,7 @@ def command(
         report = preflight_contract(contract, progress=Terminal())
     else:
         report = route_card(contract, Terminal())
-    if as_json:
-        output.say_json(report.to_json())
-    else:
-        output.say(report.text())
+    output.say_result(report, as_json)
     if report.verdict == "refused":
         output.say_next(AFTER_REFUSAL)
         output.exit_with(output.Exit.REFUSED)

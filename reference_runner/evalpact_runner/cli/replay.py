@@ -9,15 +9,7 @@ from evalpact_runner.api.replaying import Replay, replay
 from evalpact_runner.cli import live, options
 from evalpact_runner.cli.next_step import AFTER_DAMAGE
 from evalpact_runner.cli.options import bundle_argument, concurrency_option, trust_option
-from evalpact_runner.cli.output import (
-    Exit,
-    exit_with,
-    json_option,
-    say_headed,
-    say_json,
-    say_next,
-    typed,
-)
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say_next, say_result, typed
 
 
 @click.command("replay")
@@ -39,11 +31,8 @@ def command(bundle: Path, overrides: tuple[str, ...], as_json: bool, **asked: An
     Without it, --set says where your copy of a program or a data set is installed.
     """
     found = replay(bundle, set=overrides, progress=live.Terminal(), **asked)
-    if as_json:
-        say_json(found.to_json())
-    else:
-        color = "red" if found.differences else "yellow" if found.corrections else None
-        say_headed(found.text(), color)
+    color = "red" if found.differences else "yellow" if found.corrections else None
+    say_result(found, as_json, color)
     if advice := _advice(found, bundle):
         say_next(advice)
     if found.differences or found.problems:

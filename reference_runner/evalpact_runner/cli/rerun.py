@@ -10,7 +10,6 @@ from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.cli import live, options
 from evalpact_runner.cli.next_step import after_summary
 from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_next
-from evalpact_runner.cli.run import note_option
 
 
 @click.command("rerun")
@@ -19,7 +18,7 @@ from evalpact_runner.cli.run import note_option
 @options.out_option
 @options.concurrency_option
 @options.fresh_option
-@note_option
+@options.note_option
 @options.set_option
 @options.workers_option
 @options.cluster_option

@@ -9,24 +9,15 @@ import click
 from evalpact.errors import InputError
 from evalpact_runner.api.running import is_suite, run_contract
 from evalpact_runner.api.suite_result import SuiteRun
-from evalpact_runner.cli import live
-from evalpact_runner.cli.options import (
-    PATH,
-    cluster_option,
-    concurrency_option,
-    flag,
-    fresh_option,
-    limit_option,
-    margin_option,
-    option,
-    out_option,
-    path_option,
-    set_option,
-    task_option,
-    trust_option,
-    workers_option,
+from evalpact_runner.cli import live, options
+from evalpact_runner.cli.output import (
+    Exit,
+    exit_with,
+    json_option,
+    say_next,
+    say_result,
+    typed,
 )
-from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_next, typed
 
 _FOR_ONE_CONTRACT = {
     "tasks": "--task",
@@ -41,27 +32,27 @@ _EXITS = {
     "not-run": Exit.INCOMPLETE,
 }
 
-note_option = option("--note", "TEXT", "A few words on this run, which evalpact view lists.")
-
 
 @click.command("run")
-@click.argument("contracts", type=PATH, nargs=-1, required=True, metavar="CONTRACT...")
-@out_option
-@concurrency_option
-@limit_option
-@task_option
-@path_option(
+@click.argument("contracts", type=options.PATH, nargs=-1, required=True, metavar="CONTRACT...")
+@options.out_option
+@options.concurrency_option
+@options.limit_option
+@options.task_option
+@options.path_option(
     "--against", "BASELINE", "Compare with this bundle, and stop once the run is proven worse."
 )
-@margin_option
-@option("--seed", "N", "The seed for the order of tasks under --against.  [default: 0]", type=int)
-@flag("--audit", help="Audit the grader first, and keep the audit in the bundle.")
-@fresh_option
-@note_option
-@set_option
-@workers_option
-@cluster_option
-@trust_option
+@options.margin_option
+@options.option(
+    "--seed", "N", "The seed for the order of tasks under --against.  [default: 0]", type=int
+)
+@options.flag("--audit", help="Audit the grader first, and keep the audit in the bundle.")
+@options.fresh_option
+@options.note_option
+@options.set_option
+@options.workers_option
+@options.cluster_option
+@options.trust_option
 @json_option
 def command(
     contracts: tuple[Path, ...], overrides: tuple[str, ...], as_json: bool, **asked: Any
@@ -84,10 +75,7 @@ def command(
             raise InputError(f"{name} is for one contract, and this is a suite", "name one file")
     del asked["trust"]  # A suite holds no bundle to trust.
     suite = run_suite(contracts, set=overrides, progress=live.Terminal(), **asked)
-    if as_json:
-        say_json(suite.to_json())
-    else:
-        say(suite.text())
+    say_result(suite, as_json)
     if all(run.score is not None for run in suite.runs):
         say_next(f"set it beside other systems: {typed('table', suite.folder)}")
     else:

@@ -7,7 +7,15 @@ import click
 
 from evalpact_runner.api.sweeping import sweep
 from evalpact_runner.cli import live, options
-from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_next, typed
+from evalpact_runner.cli.output import (
+    Exit,
+    exit_with,
+    json_option,
+    say,
+    say_next,
+    say_result,
+    typed,
+)
 
 
 @click.command("sweep")
@@ -42,10 +50,7 @@ def command(
     Each combination, or arm, gets its own bundle. One that has no score counts in no effect.
     """
     found = sweep(contract, vary, out, set=overrides, progress=live.Terminal(), **asked)
-    if as_json:
-        say_json(found.to_json())
-    else:
-        say(found.text())
+    say_result(found, as_json)
     say(f"sweep {found.folder}", err=as_json)
     ran = [arm["bundle"] for arm in found.arms if arm["bundle"]]
     say_next(f"browse the trials: {typed('view', *ran[:2])}" if ran else live.AFTER_REFUSAL)

@@ -6,7 +6,7 @@ import click
 
 from evalpact_runner.api.tabulating import table
 from evalpact_runner.cli.options import PATH, flag, force_option, option, path_option
-from evalpact_runner.cli.output import Exit, exit_with, json_option, say, say_json, say_written
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say_result, say_written
 
 
 @click.command("table")
@@ -35,9 +35,6 @@ def command(
     Exits 4 if a bundle is damaged or incomplete.
     """
     found = table(*runs, cost=cost, tokens=tokens, currency=currency, force=force, **files)
-    if as_json:
-        say_json(found.to_json())
-    else:
-        say(found.text())
+    say_result(found, as_json)
     say_written(files, as_json)
     exit_with(Exit.DONE if found.complete else Exit.INCOMPLETE)

@@ -8,15 +8,7 @@ from evalpact_runner.api.verifying import Verification, verify
 from evalpact_runner.bundle.reader import open_bundle
 from evalpact_runner.cli.next_step import AFTER_DAMAGE
 from evalpact_runner.cli.options import bundle_argument, option
-from evalpact_runner.cli.output import (
-    Exit,
-    exit_with,
-    json_option,
-    say_headed,
-    say_json,
-    say_next,
-    typed,
-)
+from evalpact_runner.cli.output import Exit, exit_with, json_option, say_next, say_result, typed
 
 
 @click.command("verify")
@@ -26,10 +18,7 @@ from evalpact_runner.cli.output import (
 def command(bundle: Path, digest: str | None, as_json: bool) -> None:
     """Check every file of BUNDLE, and recompute its summary. None of its code is run."""
     found = verify(bundle, digest=digest)
-    if as_json:
-        say_json(found.to_json())
-    else:
-        say_headed(found.text(), "red" if found.problems else None)
+    say_result(found, as_json, "red" if found.problems else None)
     say_next(_advice(found, bundle))
     exit_with(Exit.FAILED if found.problems else Exit.INCOMPLETE if found.pending else Exit.DONE)
 
