@@ -19,7 +19,7 @@ from evalpact import load
 from evalpact_runner.scaffolds.command import snapshot, trial_folders
 from evalpact_runner.scaffolds.command.gold_files import GoldFiles
 from tests.scaffolds.test_own_program import CLIENT, HEAD, PLAY, contract, run
-from tests.support.commands import call, call_json
+from tests.support.commands import call, call_json, write_contract
 from tests.support.sandboxes import write_files
 from tests.support.servers import scripted_route
 
@@ -211,9 +211,49 @@ def test_with_no_room_a_large_file_is_shared_and_a_write_halts(tmp_path, monkeyp
     assert (tmp_path / "own/index").read_text() == "0123456789"
 
 
-def test_what_is_too_large_to_copy_is_still_there_and_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "use",
+    [
+        "pass",
+        "open('pages/' + str(0), 'a').write('x')",
+        "open(os.environ['PAGES'] + '/new', 'w')",
+        "assert '42' in open('pages/go' + 'ld.csv').read()",
+        "os.path.exists('pages/' + str(0))",
+    ],
+)
+def test_a_folder_past_the_limit_is_left_out_and_its_use_halts(tmp_path, monkeypatch, use):
     monkeypatch.setattr(snapshot, "MOST_FILES", 50)
-    files = {f"pages/{n}": "" for n in range(60)}
-    ran = run(tmp_path, f"assert len(os.listdir('pages')) == 60\n{ANSWER}", files=files)
-    assert ran.trial["outcome"] == "passed"
-    assert "trials use your own: pages" in (ran.bundle / "preflight.json").read_text()
+    monkeypatch.setenv("PAGES", str(tmp_path / "own/pages"))
+    files = {f"pages/{n}": "" for n in range(60)} | {"pages/gold.csv": "Six times seven?,42"}
+    thrice(tmp_path, f"{ANSWER}\n{use}", files=files, status=0 if use == "pass" else 4)
+    assert ("reads pages, which" in (tmp_path / "run/log.jsonl").read_text()) == (use != "pass")
+    assert {f"pages/{p.name}": p.read_text() for p in (tmp_path / "own/pages").iterdir()} == files
+
+
+@pytest.mark.parametrize(
+    ("held", "mode", "said"),
+    [("", "r", None), ("", "a", "was written to"), ("Six times seven?,42", "r", "holds gold")],
+)
+def test_a_linked_neighbour_may_only_be_read_and_must_hold_no_gold(tmp_path, held, mode, said):
+    write_files(tmp_path, {"beside/deep/notes": held, "unused/gold.csv": "Six times seven?,42"})
+    code = f"{ANSWER}\nfile = open('../bes' + 'ide/deep/notes', {mode!r})"
+    thrice(tmp_path, code + "\nfile.writable() and file.write('x')", status=4 if said else 0)
+    assert not said or f"beside/deep/notes {said}" in (tmp_path / "run/log.jsonl").read_text()
+
+
+def test_any_part_of_the_gold_is_known(tmp_path):
+    passage = "The long road to the northern harbour was closed all winter."
+    rows = [(f"{passage}\nHow many carts left on day {n}?", f"{n * 7}") for n in range(100, 200)]
+    tasks = [{"id": a, "prompt": q, "gold": {"answer": a}} for q, a in rows]
+    gold = GoldFiles(load(write_contract(tmp_path / "own", "http://127.0.0.1:9/v1", tasks)))
+    held = {
+        "first.json": json.dumps(rows[:5]),
+        "last.csv": "\n".join(f'"{q}",{a}' for q, a in rows[90:]),
+        "one.json": json.dumps(rows[57]),
+    }
+    others = {
+        "questions.json": json.dumps([q for q, _ in rows[90:]]),
+        "notes.md": f"{passage} 700 carts, then 707.",
+    }
+    write_files(tmp_path, held | others)
+    assert [name for name in held | others if gold.has_answers(tmp_path / name)] == list(held)

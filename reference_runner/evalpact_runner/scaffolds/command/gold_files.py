@@ -15,13 +15,15 @@ from itertools import islice
 from pathlib import Path
 
 from evalpact.contract.agent_files import place_of
-from evalpact.contract.types import Contract
+from evalpact.contract.types import Contract, Gold, Task
 
 _SAMPLE = 20
 _SEARCHED_BYTES = 16 * 2**20
 _PARQUET_ROWS = 2000
-_UNESCAPED = re.compile(r"[A-Za-z0-9 ]+")
 _SHORTEST_QUESTION = 8
+_RUN = re.compile(rb"[A-Za-z0-9 ]+")
+_LONG_RUN = re.compile(rb"[A-Za-z0-9 ]{%d,}" % _SHORTEST_QUESTION)
+_ESCAPE = re.compile(rb"\\(?:[nrt]|u[0-9a-fA-F]{4})")
 _UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
@@ -36,16 +38,23 @@ class GoldFiles:
         ]
         self.named = {contract.source, *(place_of(contract, name).resolve() for name in names)}
         """The contract, and the files and folders of gold that it names."""
-        sample = list(islice(contract.tasks, _SAMPLE))
-        runs = [set(_runs(task.prompt)) for task in sample]
+        self._contract = contract
         # Words that tasks share are a template's, which any file may hold.
-        counts = Counter(run for own in runs for run in own)
-        self._questions = []
-        for task, own in zip(sample, runs, strict=True):
-            question = max(sorted(run for run in own if counts[run] == 1), key=len, default=b"")
-            answer = max(_runs(str(contract.gold[task.id].answer or "")), key=len, default=b"")
+        counts = Counter(hash(run) for task in contract.tasks for run in _runs(task.prompt))
+        self._shared = {run for run, count in counts.items() if count > 1}
+        self._places: dict[bytes, int] = {}
+        """Each task's place, by the longest piece that its prompt alone has."""
+        for place, task in enumerate(contract.tasks):
+            question = max(sorted(self._own_runs(task)), key=len, default=b"")
             if len(question) >= _SHORTEST_QUESTION:
-                self._questions.append((question, answer))
+                self._places[question] = place
+        self._sample = [
+            (question, _answer(contract.gold[contract.tasks[place].id]))
+            for question, place in islice(self._places.items(), _SAMPLE)
+        ]
+
+    def _own_runs(self, task: Task) -> list[bytes]:
+        return [run for run in _runs(task.prompt) if hash(run) not in self._shared]
 
     def is_certain(self, path: Path) -> bool:
         """Whether it is named as gold, or is a bundle, a contract or a copy of the tasks' file."""
@@ -62,12 +71,30 @@ class GoldFiles:
         return self.is_certain(path) or self.has_answers(path)
 
     def has_answers(self, path: Path) -> bool:
-        """Whether it has most questions with their answers, as an export or a FAQ may have."""
-        if not self._questions or not os.path.isfile(path):  # noqa: PTH113
+        """Whether it has a question with its answer, as an export, a shard or a FAQ may have."""
+        if not self._places or not os.path.isfile(path):  # noqa: PTH113
             return False
-        text = _searched(path)
-        held = sum(question in text and answer in text for question, answer in self._questions)
-        return held > len(self._questions) / 2
+        text = _ESCAPE.sub(b"\n", _searched(path))
+        # Prose or a template may join a question to other words, so a sample is sought anywhere.
+        held = sum(question in text and answer in text for question, answer in self._sample)
+        if held > len(self._sample) / 2:
+            return True
+        found = self._places.keys() & map(bytes.strip, _LONG_RUN.findall(text))
+        return any(self._has_task(text, self._contract.tasks[self._places[q]]) for q in found)
+
+    def _has_task(self, text: bytes, task: Task) -> bool:
+        answer = _answer(self._contract.gold[task.id])
+        is_asked = all(run in text for run in self._own_runs(task))
+        return bool(answer and is_asked and re.search(rb"\b%b\b" % answer, text))
+
+
+def _answer(gold: Gold) -> bytes:
+    """The longest piece of the gold's answer or, if it has none, of what stands for one."""
+    arguments = [value for call in gold.calls for value in call.arguments.values()]
+    others = (gold.solution, gold.sql, *gold.rubric, *arguments)
+    parts = others if gold.answer is None else (gold.answer,)
+    runs = (run for part in parts if part is not None for run in _runs(str(part)))
+    return max(sorted(runs), key=len, default=b"")
 
 
 def _searched(path: Path) -> bytes:
@@ -117,9 +144,10 @@ def _is_zipped_bundle(path: Path) -> bool:
     return False
 
 
-def _runs(text: str) -> list[bytes]:
+def _runs(text: str) -> set[bytes]:
     """The pieces that read the same in CSV, JSON and YAML."""
-    return [run.strip().encode() for run in _UNESCAPED.findall(text)]
+    plain = _ESCAPE.sub(b"\n", text.encode(errors="replace"))
+    return {run.strip() for run in _RUN.findall(plain)}
 
 
 def _is_contract(path: Path) -> bool:

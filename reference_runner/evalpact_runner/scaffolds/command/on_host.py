@@ -95,6 +95,9 @@ class OnHost:
         if paths := self._snapshot.withheld:
             evidence = f"its copy of the folder lacks what holds gold: {self._named(paths)}"
             found.append(Finding("scaffold", "agent-folder", "supported", evidence))
+        if paths := sorted(self._snapshot.left_out):
+            evidence = f"its copy of the folder lacks what has too many files: {self._named(paths)}"
+            found.append(Finding("scaffold", "agent-folder", "supported", evidence))
         if paths := self._snapshot.too_large:
             evidence = f"too large to copy, so trials use your own: {self._named(paths)}"
             fix = "if the agent writes there, give it a smaller copy"

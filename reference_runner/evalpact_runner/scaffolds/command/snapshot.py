@@ -10,6 +10,7 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from attrs import evolve
@@ -21,9 +22,11 @@ from evalpact.contract.types import Contract
 from evalpact_runner.scaffolds.command.git_copy import borrow_objects, hide_from_diffs
 from evalpact_runner.scaffolds.command.gold_files import GoldFiles
 
-MOST_FILES = 30_000
+MOST_FILES = 100_000
+"""A folder that would take the copy past this is left out."""
 MOST_BYTES = 4 * 2**30
-"""What lies beyond either limit is linked where it is."""
+"""A file that would take the copy past this is linked where it is."""
+NOWHERE = "left-out-by-evalpact"
 _INSTALLED = ("node_modules", "site-packages", ".venv", "__pypackages__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _PROJECT_MARKS = (".git", "pyproject.toml", "package.json")
@@ -59,6 +62,10 @@ class Snapshot:
         self.stand_ins: set[Path] = set()
         """Withheld files that may be an export of the gold, or may be the agent's own data."""
         self.too_large: list[Path] = []
+        self.left_out: set[Path] = set()
+        """Folders past the limit. Each is a link to nowhere, whose use can be seen."""
+        self.neighbours: set[Path] = set()
+        """What lies beside the project and is linked, since the agent's files do not name it."""
         self.changed: list[str] = []
         """Digested files that are no longer as they were loaded."""
         self.without_secrets: list[str] = []
@@ -67,6 +74,7 @@ class Snapshot:
         self._room = min(MOST_BYTES, shutil.disk_usage(top).free // 4)
         self._words = set(_WORD.findall(repr(contract.scaffold.options)))
         self._waiting: deque[Path] = deque()
+        self._began, self._holds_gold = top.stat().st_ctime_ns, cache(self._gold.holds_gold)
         self._make_folder(self.origin)
         own = files_of(contract)
         for name in contract.inputs:
@@ -135,6 +143,20 @@ class Snapshot:
                 self._copy(path)
             elif not self._holds_bundles(path):
                 self.links[path] = str(path)
+                if not path.name.startswith("."):  # Tools look upwards for their own settings.
+                    self.neighbours.add(path)
+
+    def fault_in(self, path: Path) -> str | None:
+        """Why a trial that used this neighbour cannot be scored."""
+        is_folder = path.is_dir() and (path in self.neighbours or not path.is_symlink())
+        if self._holds_gold(path):
+            return f"{path} holds gold"
+        # An import adds a folder of byte code, and changes nothing of the user's.
+        is_new = path.exists() and path.stat().st_ctime_ns > self._began
+        if is_new and not (path / "__pycache__").exists():
+            return f"{path} was written to"
+        inner = _entries(path) if is_folder and not _is_installed(path) else []
+        return next(filter(None, map(self.fault_in, inner)), None)
 
     def _holds_bundles(self, folder: Path) -> bool:
         inner = _entries(folder)[:_MOST_NEIGHBOURS]
@@ -173,8 +195,8 @@ class Snapshot:
         entries = _entries(folder)
         count = len(self.files) + len(self.folders) + len(self._waiting) + len(entries)
         if count > MOST_FILES and folder not in self.folders:
-            self.too_large.append(folder)
-            self.links[folder] = str(folder)
+            self.left_out.add(folder)
+            self.links[folder] = NOWHERE
             return
         self._make_folder(folder)
         self.copied_whole.add(folder)

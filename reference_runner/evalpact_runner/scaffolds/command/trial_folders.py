@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from evalpact.phrases import listed
 from evalpact.rig import Failure
-from evalpact_runner.scaffolds.command.snapshot import Snapshot, under
+from evalpact_runner.scaffolds.command.snapshot import MOST_FILES, NOWHERE, Snapshot, under
 
 LARGEST_OWN = 64 * 2**20
 """A larger file is large, unless it is digested or a database."""
@@ -54,11 +54,14 @@ class TrialFolder:
 
         def redirect(found: re.Match[str]) -> str:
             path, snapshot = Path(os.path.realpath(found[0])), self._snapshot
-            nearest = next(p for p in (path, *path.parents) if os.path.lexists(self.place(p)))
-            is_copied = any(
-                nearest in each
-                for each in (snapshot.files, snapshot.copied_whole, snapshot.stand_ins)
-            )
+            lineage = (path, *path.parents)
+            # Looking through a link would count as the agent's use of it.
+            if not snapshot.links.keys().isdisjoint(lineage):
+                is_copied = not snapshot.left_out.isdisjoint(lineage)
+            else:
+                nearest = next(p for p in lineage if os.path.lexists(self.place(p)))
+                copies = (snapshot.files, snapshot.copied_whole, snapshot.stand_ins)
+                is_copied = any(nearest in each for each in copies)
             if not is_copied or (os.path.islink(found[0]) and path not in snapshot.files):  # noqa: PTH114
                 return found[0]
             # In sqlite:////a/b the slashes before the path's own belong to the scheme.
@@ -87,7 +90,7 @@ class TrialFolder:
                 self._made[copy] = _state(copy, is_folder=kind == "folder")
 
     def read_among(self, paths: set[Path]) -> list[Path]:
-        """Which of these stand-ins or edited files were read since they were made."""
+        """Which of these stand-ins, edited files or links were read since they were made."""
         return [path for path in paths if _was_read(self.place(path))]
 
 
@@ -101,6 +104,7 @@ class TrialFolders:
         self._large_bytes = sum(under(snapshot.top, path).stat().st_size for path in shared)
         self._room = min(ROOM_FOR_LARGE, shutil.disk_usage(snapshot.top).free // 4)
         self._shows_reads = _shows_reads(snapshot.top.parent)
+        self._shows_followed = _shows_followed(snapshot.top.parent)
         self._free: list[TrialFolder] = []
         watched = {path: under(snapshot.top, path) for path in shared}
         watched |= {path: path for path in snapshot.too_large if path.is_file()}
@@ -123,6 +127,8 @@ class TrialFolders:
             self._require_unchanged()
             self._require_nothing_missed(folder)
             self._require_no_edit_read(folder)
+            self._require_no_left_out_used(folder)
+            self._require_sound_neighbours(folder)
 
     def _new_folder(self) -> TrialFolder:
         self._room -= self._large_bytes
@@ -130,26 +136,44 @@ class TrialFolders:
 
     def _require_nothing_missed(self, folder: TrialFolder) -> None:
         """Only the user knows whether a file with the answers is gold or the agent's own data."""
-        if names := self._read(folder, self._snapshot.stand_ins):
+        if names := self._read(folder, self._snapshot.stand_ins, self._shows_reads):
             detail = (
-                f"the agent {names}, where most of the questions stand with their answers. List "
+                f"the agent {names}, where tasks' questions stand with their answers. List "
                 "its own data in scaffold.files, move gold out of its folder, and start a new run"
             )
             raise Failure("scaffold.files-changed", detail)
 
     def _require_no_edit_read(self, folder: TrialFolder) -> None:
-        if names := self._read(folder, self._edited):
+        if names := self._read(folder, self._edited, self._shows_reads):
             detail = (
                 f"the agent {names}, edited since the run began. Start a new run, or put back "
                 "the earlier version with its earlier modification time"
             )
             raise Failure("scaffold.files-changed", detail)
 
-    def _read(self, folder: TrialFolder, watched: set[Path]) -> str | None:
+    def _require_no_left_out_used(self, folder: TrialFolder) -> None:
+        if names := self._read(folder, self._snapshot.left_out, self._shows_followed):
+            detail = (
+                f"the agent {names}, which would take its copy past {MOST_FILES:,} files. Move "
+                "the largest folder away from its project, name it by an absolute path if the "
+                "agent only reads it, and start a new run"
+            )
+            raise Failure("scaffold.files-changed", detail)
+
+    def _require_sound_neighbours(self, folder: TrialFolder) -> None:
+        for path in folder.read_among(self._snapshot.neighbours):
+            if fault := self._snapshot.fault_in(path):
+                detail = (
+                    f"the agent uses your own {path}, and {fault}. Have it copied, by naming "
+                    f"{path.name} in the agent's code or in scaffold.env, and start a new run"
+                )
+                raise Failure("scaffold.files-changed", detail)
+
+    def _read(self, folder: TrialFolder, watched: set[Path], is_shown: bool) -> str | None:
         """Such as "reads a and b", or None if it read none of them."""
-        paths = folder.read_among(watched) if self._shows_reads else watched
+        paths = folder.read_among(watched) if is_shown else watched
         names = sorted(os.path.relpath(path, self._snapshot.origin) for path in paths)
-        verb = "reads" if self._shows_reads else "may read"
+        verb = "reads" if is_shown else "may read"
         return f"{verb} {listed(names[:_LISTED])}" if names else None
 
     def _require_unchanged(self) -> None:
@@ -187,12 +211,12 @@ def _make(copy: str, kind: str, source: str) -> None:
         Path(copy).write_text(_STAND_IN)
     else:
         shutil.copy2(source, copy)
-    if kind in ("edited", "stand-in"):
-        os.utime(copy, ns=(0, Path(copy).stat().st_mtime_ns))
+    if kind in ("edited", "stand-in", "link"):
+        os.utime(copy, ns=(0, os.lstat(copy).st_mtime_ns), follow_symlinks=False)
 
 
 def _was_read(file: Path) -> bool:
-    return file.exists() and file.stat().st_atime != 0
+    return os.path.lexists(file) and file.lstat().st_atime != 0
 
 
 def _shows_reads(folder: Path) -> bool:
@@ -201,6 +225,13 @@ def _shows_reads(folder: Path) -> bool:
         _make(probe.name, "stand-in", "")
         probe.read()
         return _was_read(Path(probe.name))
+
+
+def _shows_followed(folder: Path) -> bool:
+    """Whether following a link sets its time of access, as it does on Linux."""
+    probe = folder / "probe"
+    _make(str(probe), "link", NOWHERE)
+    return not probe.exists() and _was_read(probe)
 
 
 def remove(path: Path) -> None:
