@@ -41,11 +41,34 @@ def test_a_tools_sql_can_show_a_link(tmp_path):
     assert not verdict(tmp_path, *world, [X, Y, ("note", "x")], [Y, X, ("note", "y")]).passed
 
 
-@pytest.mark.parametrize("column", ["quantity", "ticket_count", "stars", "num_tickets"])
+@pytest.mark.parametrize("column", ["quantity", "ticket_count", "is_open", "num_tickets"])
 def test_a_number_that_equals_a_new_id_is_not_renamed(tmp_path, column):
     gold = [X, Y, ("note", 1)]
     assert verdict(tmp_path, *desk(column), gold, [Y, X, ("note", 1)]).passed
     assert not verdict(tmp_path, *desk(column), gold, [Y, X, ("note", 2)]).passed
+
+
+@pytest.mark.parametrize("column", ["topic", "stars"])
+def test_a_column_of_any_other_name_is_left_to_the_contract_when_it_matters(tmp_path, column):
+    world, gold = desk(column), [X, Y, ("note", 1)]
+    assert verdict(tmp_path, *world, gold, gold).passed
+    assert not verdict(tmp_path, *world, gold, [X, Y, ("note", 2)]).passed
+    for number in (1, 2):
+        agent = [Y, X, ("note", number)]
+        with pytest.raises(Failure, match=f"link-undecided.*notes.{column}"):
+            verdict(tmp_path, *world, gold, agent)
+        for link, right in (("tickets", 2), ("", 1)):
+            found = verdict(tmp_path, *world, gold, agent, links={f"notes.{column}": link})
+            assert found.passed == (number == right)
+
+
+def test_each_of_many_open_columns_is_tried(tmp_path):
+    world, tools = desk("a, b, c, d, e, f, g")
+    world = world.partition(";\n    INSERT")[0]
+    tools["note"] = "INSERT INTO notes (a, b, c, d, e, f, g) VALUES (:a, 3, 3, 3, 3, 3, 3)"
+    third = ("open", "z")
+    with pytest.raises(Failure, match=r"link-undecided.*notes\.a "):
+        verdict(tmp_path, world, tools, [X, Y, third, ("note", 1)], [Y, X, third, ("note", 2)])
 
 
 def test_a_cell_that_holds_json_is_compared_as_json(tmp_path):
@@ -53,7 +76,7 @@ def test_a_cell_that_holds_json_is_compared_as_json(tmp_path):
         calls = [X, Y, ("note", gold)], [Y, X, ("note", agent)]
         return verdict(tmp_path, *desk(column), *calls, **keys)
 
-    assert cell("tags", {"a": 1, "b": 2}, {"b": 2, "a": 1}).passed
+    assert cell("tags", {"a": 8, "b": 9}, {"b": 9, "a": 8}).passed
     with pytest.raises(Failure, match=r"only the order of notes\.tags"):
         cell("tags", ["a", "b"], ["b", "a"])
     assert cell("tags", ["a", "b"], ["b", "a"], unordered=["notes.tags"]).passed

@@ -42,10 +42,7 @@ def decided(state: State, rules: Rules, declared: Mapping[str, str]) -> Verdict:
                 "grader.crashed", f"links names {declared[path]}, which holds no ids: {hint}"
             )
         readings[path] = [declared[path] or None]
-    ways = [
-        dict(zip(readings, way, strict=True))
-        for way in islice(product(*readings.values()), MAX_READINGS)
-    ]
+    ways = _ways(readings)
     first = _by_order(state, rules, ways[0])
     for targets in ways[1:]:
         if _by_order(state, rules, targets).cause in _alike(first):
@@ -59,6 +56,14 @@ def decided(state: State, rules: Rules, declared: Mapping[str, str]) -> Verdict:
             'with "" for a plain value, and regrade',
         )
     return first
+
+
+def _ways(readings: Mapping[str, list[str | None]]) -> list[Targets]:
+    """The likeliest way to read the fields, each that differs in one field, and then others."""
+    every = (dict(zip(readings, way, strict=True)) for way in product(*readings.values()))
+    first = next(every)
+    near = [first | {path: other} for path, each in readings.items() for other in each[1:]]
+    return [first, *near, *(way for way in islice(every, MAX_READINGS) if way not in near)]
 
 
 def _alike(first: Verdict) -> Sequence[str | None]:

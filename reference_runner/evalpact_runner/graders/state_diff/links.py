@@ -4,10 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
-LARGE_ID = 100
-"""From here on, a number seldom equals a new id by chance."""
-
 _ID = frozenset("id uid uuid guid key pk fk ref reference no num number nr".split())  # noqa: SIM905
+_COUNT = ("n", "num", "number", "total", "max", "min")
 _MEASURE = frozenset(
     """qty quantity count amount total sum price cost fee balance cent size weight length
     age year month day hour minute second score rating priority rank level position index
@@ -51,13 +49,18 @@ def is_measure(name: str) -> bool:
     return bool(_MEASURE.intersection(words(name)[-1:]))
 
 
+def _is_count_or_flag(name: str) -> bool:
+    """As `num_tickets` and `isOpen` are."""
+    return not is_id(name) and any(word in (*_COUNT, *words("is has")) for word in words(name)[:1])
+
+
 def named(name: str, collections: Mapping[str, str]) -> list[str]:
     """The collections that a field is named for, as `last_ticket_id` is for `tickets`."""
     said, marked = words(name), is_id(name)
     if said and not marked and said[-1].endswith("id") and len(said[-1]) > 4:
         said, marked = (*said[:-1], said[-1][:-2], "id"), True
     stem = said[:-1] if marked else said
-    if not stem or (not marked and stem[0] in ("n", "num", "number", "total", "max", "min")):
+    if not stem or (not marked and stem[0] in _COUNT):
         return []
     fits = {}
     for key, title in collections.items():
@@ -91,7 +94,7 @@ def readings(
         may_count = name.lower().endswith("s") and not is_id(name) and not name.endswith("[]")
         found_new: list[str | None] = [key if key in held else None for key in found]
         return list(dict.fromkeys(found_new + [None] * may_count))
-    if is_measure(name):
+    if is_measure(name) or _is_count_or_flag(name):
         return [None]
     if own in held and any(value == record for value, record in values):
         held.remove(own)  # A record does not point to itself.
@@ -102,5 +105,4 @@ def readings(
         return list(dict.fromkeys(key if key in held else None for key in people))
     if said & (_KIN | _POINTER) and said <= _KIN | _POINTER | _ID | {"in"}:
         return [*held] or [None]
-    is_large = all(len(value) >= len(str(LARGE_ID)) for value, _ in values)
-    return [None, *held] if is_id(name) or is_large or said & _KIN else [None]
+    return [None, *held]
