@@ -9,6 +9,8 @@ import xlsxwriter
 from evalpact.contract.starter.layout import read_rows
 from evalpact.contract.tasks.datasets import Dataset
 from evalpact.contract.text import Unreadable
+from tests.support.commands import call, lines, write_contract
+from tests.support.servers import script, scripted_route
 
 MOON = datetime.datetime.fromisoformat("1969-07-20 20:17:40")
 ACCOUNTING = '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'
@@ -65,6 +67,27 @@ def text(folder, content, name="t.csv"):
 def test_a_cell_gives_what_it_shows(tmp_path):
     rows = Dataset(workbook(tmp_path, SHOWN), ["answer"])
     assert [row["answer"] for row in rows] == [shown for *_, shown in SHOWN]
+
+
+@pytest.mark.parametrize("kind", ["number", "exact"])
+def test_a_rounded_gold_is_right_as_shown_and_as_stored(tmp_path, kind):
+    cells = [
+        (3.14159, "0.00", "3.14159", "passed"),
+        (3.14159, "0.00", "3.14", "passed"),
+        (1 / 3, "0.00", "0.33", "passed"),
+        (0.125, "0%", "12.5%", "passed"),
+        (1234.5, "#,##0", "1234.5", "passed"),
+        (3.14159, "0.00", "3.144", "failed"),
+    ]
+    play = script({f"{n}?": [cell[2]] for n, cell in enumerate(cells, 3)})
+    sets = [f"spec.tasks={workbook(tmp_path, cells)}", "spec.fields.prompt=question"]
+    with scripted_route(play) as route:
+        task = {"id": "t", "prompt": "?", "gold": {"answer": "1"}}
+        path = write_contract(tmp_path, route.url, [task], grader={"checks": [{"kind": kind}]})
+        more = [f"--set={each}" for each in sets]
+        call("run", path, *more, "--concurrency=1", "--out", tmp_path / "run")
+    found = [trial["outcome"] for trial in lines(tmp_path / "run/trials.jsonl")]
+    assert found == [cell[3] for cell in cells]
 
 
 def test_stored_cells_keep_every_digit(tmp_path):

@@ -21,7 +21,7 @@ from evalpact.contract.tasks.choices import (
 )
 from evalpact.contract.tasks.conversations import LISTS, is_conversation, spread
 from evalpact.contract.tasks.golds import open_answer, right_options, spellings, stated_answer
-from evalpact.contract.tasks.workbooks import NO_VALUE
+from evalpact.contract.tasks.workbooks import NO_VALUE, Rounded
 from evalpact.contract.text import Unreadable
 from evalpact.diagnostics import Key, quoted, suggestion
 from evalpact.resources import Json
@@ -90,7 +90,7 @@ class Fields:
         if any((options := self.options(row, text_of(record["prompt"]))).texts):
             record |= self._with_options(record, options)
         elif "answer" in record:
-            record["answer"] = open_answer(record["answer"], self._table)
+            record["answer"] = self._unrounded(open_answer(record["answer"], self._table), row)
         if others := self._also_right(row):
             first = record.get("answer", [])
             record["answer"] = [*(first if isinstance(first, list) else [first]), *others]
@@ -102,6 +102,12 @@ class Fields:
         if "id" not in record:
             record["id"] = self._new_id(record)
         return record | {"gold": gold}
+
+    def _unrounded(self, answer: Any, row: Json) -> Any:
+        """A number that a worksheet shows rounded is also right as it is stored."""
+        cells = (self._cell(row, column) for column in self._columns.get("answer", ()))
+        stored = [cell.stored for cell in cells if isinstance(cell, Rounded) and cell == answer]
+        return [str(answer), *stored] if stored else answer
 
     def _also_right(self, row: Json) -> list[str]:
         cells = (self._cell(row, column) for column in self._table.get("also_right", ()))

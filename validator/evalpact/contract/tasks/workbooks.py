@@ -13,13 +13,32 @@ from typing import Any
 
 from evalpact.contract import limits
 from evalpact.contract.tasks.cell_formats import Moment, shown_moment, shown_number, significant
-from evalpact.contract.tasks.sheets import Sheet
+from evalpact.contract.tasks.sheets import Row, Sheet
 from evalpact.contract.text import Unreadable, extra, read_by_library, shown
 from evalpact.diagnostics import Place, quoted, suggestion
 from evalpact.resources import Json
 
 NO_VALUE = "\0"
 """Starts a cell that has no value to read, before the reason. No workbook can hold it."""
+
+
+class Rounded(str):
+    """The text of a cell whose format hides some of its number's digits."""
+
+    stored: str
+
+
+class _Worksheet(Sheet):
+    rounded: dict[int, dict[int, Rounded]]
+    """By row and column. They are put back here, since CSV carries only their text."""
+
+    def __iter__(self) -> Iterator[tuple[int, Row]]:
+        for line, row in super().__iter__():
+            for column, cell in self.rounded.pop(line, {}).items():
+                name = self.columns[column - 1] if column <= len(self.columns) else ""
+                if name and isinstance(row, dict):
+                    row[name] = cell
+            yield line, row
 
 
 class Workbook:
@@ -48,9 +67,11 @@ class Workbook:
         found, faults = {}, []
         for name in [table["sheet"]] if "sheet" in table else self.names:
             numbers: list[int] = []
-            lines = self._lines(name, numbers, as_shown=table.get("cells") != "stored")
+            rounded: dict[int, dict[int, Rounded]] = {}
+            lines = self._lines(name, numbers, rounded, as_shown=table.get("cells") != "stored")
             try:
-                found[name] = Sheet(self._path, wanted, table, lines, numbers)
+                found[name] = _Worksheet(self._path, wanted, table, lines, numbers)
+                found[name].rounded = rounded
             except Unreadable as fault:
                 faults.append(fault)
         if len(found) > 1:
@@ -61,7 +82,9 @@ class Workbook:
             raise next((fault for fault in faults if fault.code != "no-tasks"), empty)
         return found.popitem()[1]
 
-    def _lines(self, name: str, numbers: list[int], *, as_shown: bool) -> Iterator[str]:
+    def _lines(
+        self, name: str, numbers: list[int], rounded: dict[int, dict[int, Rounded]], as_shown: bool
+    ) -> Iterator[str]:
         """Each row that has a filled cell, as a piece of CSV. Its number is added to `numbers`."""
         views = _filled_rows(self._written[name]), _filled_rows(self._stored[name])
         rows = zip(*views, strict=True)
@@ -86,6 +109,7 @@ class Workbook:
             if size > limits.TASK_FILE_BYTES:
                 raise self._too_large(f"{limits.TASK_FILE_BYTES // limits.MIB} MiB of text")
             numbers.append(row[0][0].row)
+            rounded[numbers[-1]] = {n: t for n, t in texts.items() if isinstance(t, Rounded)}
             yield line.getvalue()
         raise self._too_large(f"{limits.WORKSHEET_ROWS:,} rows")
 
@@ -134,12 +158,21 @@ def _text(written: Any, stored: Any, as_shown: bool) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return (shown_number if as_shown else _stored_number)(value, stored.number_format or "")
+        return (_shown_number if as_shown else _stored_number)(value, stored.number_format or "")
     if as_shown and isinstance(value, Moment):
         return shown_moment(value, stored.number_format or "")
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return re.sub(r"(?:_x000D_|\r)\n?", "\n", str(value))
+
+
+def _shown_number(value: float, style: str) -> str:
+    text, stored = shown_number(value, style), _stored_number(value, style)
+    if re.sub(r"\D", "", stored).strip("0") in re.sub(r"\D", "", text):
+        return text
+    cell = Rounded(text)
+    cell.stored = stored
+    return cell
 
 
 def _stored_number(value: float, style: str) -> str:
