@@ -1,13 +1,15 @@
 """The one place where a contract's parts are built."""
 
 import importlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from evalpact.contract.agent_files import is_own_program
 from evalpact.contract.agent_secrets import AgentSecrets
+from evalpact.contract.plain_http import exposed_keys
 from evalpact.contract.types import Contract, Endpoint, Task
+from evalpact.diagnostics import waiver_for
 from evalpact.errors import InputError
 from evalpact.rig import Environment, ExtraTool, Failure, Rig, Route, Scaffold, Tool
 from evalpact.rig.failure import fail_as
@@ -17,6 +19,8 @@ from evalpact_runner import references
 from evalpact_runner.routes.masked import MaskedRoute
 from evalpact_runner.watchdog import watching
 
+_ROLES = {"route": "model", "scaffold": "model", "judge": "judge", "user": "user"}
+
 
 @asynccontextmanager
 async def assemble(
@@ -24,6 +28,7 @@ async def assemble(
 ) -> AsyncIterator[Rig]:
     """Build every part, and close them all afterwards. A role in `routes` uses that route."""
     given = dict(routes or {})
+    require_safe_keys(contract, given)
     references.start_afresh(contract)
     built = {
         role: build_route(endpoint, contract)
@@ -51,6 +56,17 @@ async def assemble(
             tools=tools,
             extra_tools=extra_tools,
         )
+
+
+def require_safe_keys(contract: Contract, offline: Collection[str]) -> None:
+    """Refuse to send a key over plain HTTP. The routes of the `offline` roles send nothing."""
+    if any(each["code"] == "insecure-key" for each in contract.resolved.get("waive", ())):
+        return
+    for key, message in exposed_keys(contract.resolved):
+        role = next((_ROLES[step] for step in key if step in _ROLES), None)
+        if role not in offline:
+            fix = "use https or a tunnel to a loopback address, or if you trust the network, "
+            raise InputError(message, fix + waiver_for("insecure-key"))
 
 
 def _without_secrets(routes: dict[str, Route], contract: Contract) -> dict[str, Route]:

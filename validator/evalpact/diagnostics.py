@@ -119,6 +119,11 @@ def quoted(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:56]}…{text[-1]}"
 
 
+def waiver_for(code: str) -> str:
+    """The end of a help line, on how to accept a warning."""
+    return f'waive it: waive = [{{ code = "{code}", reason = "…" }}]'
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A help line: the nearest of the known words, or else a list of them."""
     by_case = {each.casefold(): each for each in known}

@@ -12,6 +12,7 @@ from evalpact.contract.text import Unreadable, shown
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+IGNORED = "named by .gitignore"
 _LITTER = {"__pycache__", ".DS_Store"}
 _VARIABLES = re.compile(
     r"(?!.*[._-](example|sample|template|dist)(\.|$))"
@@ -68,7 +69,7 @@ def taken_files(folder: Path, included: Collection[Path]) -> tuple[list[Path], d
                 left_out[path] = f"its history holds {secret}"
             elif is_folder and (not ignored or path in above):
                 waiting.append((path, rules, ignored))
-            elif reason := "named by .gitignore" if ignored else secret_in(path):
+            elif reason := IGNORED if ignored else secret_in(path):
                 left_out[path] = reason
             else:
                 found.append(path)

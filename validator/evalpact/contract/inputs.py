@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from evalpact.contract import limits
-from evalpact.contract.folders import all_files, taken_files
+from evalpact.contract.folders import all_files, secret_in, taken_files
 from evalpact.contract.problems import Problems, in_task, label
 from evalpact.contract.text import Unreadable, missing, shown
 from evalpact.diagnostics import Key, quoted
 from evalpact.resources import Json
 
 _LISTED = 20
+WRITTEN_SUFFIXES = (".log", ".lock", ".pid", ".db", ".sqlite", ".sqlite3")
 IN_CODE = "@"
 """Starts the name of a module whose source is in the contract, under `code`."""
 CODE_MODULE = "evalpact_code_"
@@ -117,15 +118,21 @@ class Inputs:
         link.path, link.content, link.form = folder, {}, ("", "")
         return link
 
-    def word(self, word: Any, key: Key, folder: Path) -> Any:
-        """One word of a command."""
+    def word(self, word: Any, key: Key, folder: Path, *, takes_bare: bool = False) -> Any:
+        """One word of a command. With `takes_bare`, a file's name needs no ./ to be a path."""
         if not isinstance(word, str) or Path(word).is_absolute():
             return word
         if word.startswith(("./", "../")):
             return self._link(word, key, folder, prefix="./")
-        if os.path.isfile(folder / word):  # noqa: PTH113
-            message = f"{quoted(word)} is a file here, and no digest or bundle would hold it"
-            self._problems.add("unrecorded-file", key, message, f"write {quoted('./' + word)}")
+        path = folder / word
+        if not os.path.isfile(path) or secret_in(path):  # noqa: PTH113
+            return word
+        # Any other word may be a subcommand, a program on the PATH or a file that is written to.
+        is_path = "/" in word or (path.suffix and key[-1] != 0)
+        if takes_bare and is_path and path.suffix not in WRITTEN_SUFFIXES:
+            return self._link(word, key, folder, prefix="./")
+        message = f"{quoted(word)} is a file here, and no digest or bundle would hold it"
+        self._problems.add("unrecorded-file", key, message, f"write {quoted('./' + word)}")
         return word
 
     def _module(self, reference: str, key: Key, folder: Path) -> Any:

@@ -154,8 +154,7 @@ def _contract(
         if own_program and key == COMMAND:
             return value
         if isinstance(value, list) and notes.get("x-command"):
-            words = (((*key, n), word) for n, word in enumerate(value))
-            return [inputs.word(word, k, layers.origin(k)[0].folder) for k, word in words]
+            return [_word(word, (*key, n), layers, inputs, fence) for n, word in enumerate(value)]
         return inputs.link(value, notes, key, layers.origin(key)[0].folder)
 
     document = Resolver(problems, link).resolve(layers.document, contract_schema(), ())
@@ -213,6 +212,14 @@ def _contract(
         left_out=inputs.left_out(root),
         warnings=tuple(problems.diagnostics(waived)),
     )
+
+
+def _word(word: Any, key: Key, layers: Layers, inputs: Inputs, fence: Path | None) -> Any:
+    """A bundle's words stay as they were run, and an agent's in a workspace name files there."""
+    folder, waivers = layers.origin(key)[0].folder, layers.document.get("waive")
+    codes = [member(each, "code") for each in waivers] if isinstance(waivers, list) else []
+    takes_bare = folder != fence and key[:-1] != COMMAND and "unrecorded-file" not in codes
+    return inputs.word(word, key, folder, takes_bare=takes_bare)
 
 
 def _tables(document: Json, replies: dict[str, LoggedReply] | None) -> Json:

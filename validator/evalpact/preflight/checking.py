@@ -25,6 +25,7 @@ from evalpact.preflight.sending import Rejected, RouteDown, Unanswered
 from evalpact.preflight.service import service_finding
 from evalpact.preflight.soundness import Soundness
 from evalpact.preflight.stand_in import stand_in
+from evalpact.preflight.warned import warned_findings
 from evalpact.rig import Ask, Failure, Finding, Prompt, Reply, Rig, SelfChecking
 from evalpact.rig.failure import fail_as
 
@@ -54,6 +55,7 @@ async def preflight(
     probings: dict[str, RouteProbes] = {}
     findings: list[Finding] = []
     own = [*host_findings(contract.environment.requires), *await _lists_tools(rig)]
+    own += warned_findings(contract, settled)
     if probe_routes and observed(contract.resolved).is_remote:
         findings.append(await service_finding(rig, exchanges))
     requests = AgentRequests(rig.routes["model"], contract.endpoints["model"], exchanges)

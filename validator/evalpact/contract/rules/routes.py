@@ -3,8 +3,7 @@
 import re
 
 from evalpact.contract import templates
-from evalpact.contract.digests import is_loopback
-from evalpact.contract.problems import label
+from evalpact.contract.plain_http import exposed_keys
 from evalpact.contract.rules.draft import Draft, reads
 from evalpact.diagnostics import dotted, quoted
 from evalpact.resources import Json
@@ -13,7 +12,6 @@ _HOSTED = re.compile(
     r"(?:.*/)?(gpt-\d|o\d\b|chatgpt-|claude-|gemini-|grok-|deepseek-(chat|reasoner))"
 )
 _DATED = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4})(?![\w.])")
-_PLAIN_HOST = re.compile(r"http://(?:\[([^\]]*)\]|([^/:?#]*))")
 
 
 @reads()
@@ -32,13 +30,8 @@ def _floats(name: str, route: Json) -> bool:
 
 @reads()
 def keys_in_the_clear(draft: Draft) -> None:
-    keyed = [key for key, _, notes in draft.values if notes.get("x-key-variable")]
-    for key, url, notes in draft.values:
-        match = _PLAIN_HOST.match(url) if notes.get("x-url") and isinstance(url, str) else None
-        host = match and (match[1] or match[2] or "").lower()
-        if host and not is_loopback(host) and any(k[: len(key) - 1] == key[:-1] for k in keyed):
-            message = f"{label(key)} would carry a key to {host} without encryption"
-            draft.report("insecure-key", key, message)
+    for key, message in exposed_keys(draft.document):
+        draft.report("insecure-key", key, message)
 
 
 @reads("model.id", "grader.judge", "grader.checks")

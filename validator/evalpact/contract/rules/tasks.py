@@ -4,6 +4,7 @@ import re
 import unicodedata
 from array import array
 from hashlib import blake2s
+from itertools import chain
 
 from attrs import evolve
 
@@ -95,14 +96,25 @@ def tags_are_spelled_alike(draft: Draft) -> None:
     """Over every task, since the one that a filter missed is the one to report."""
     first: dict[str, str] = {}
     seen: set[str] = set()
-    for key, task in draft.all_tasks("tags"):
-        for number, tag in enumerate(task.tags):
+    of_tasks = ((key, task.tags) for key, task in draft.all_tasks("tags"))
+    # A check that has none of the tasks' tags is reported as unused.
+    of_checks = (
+        (key, check["tags"])
+        for key, check in draft.items("grader.checks")
+        if not seen.isdisjoint(check.get("tags", ()))
+    )
+    for key, tags in chain(of_tasks, of_checks):
+        for number, tag in enumerate(tags):
             if tag not in seen:
                 seen.add(tag)
-                plain = plain_name(unicodedata.normalize("NFKC", tag)).rstrip(".")
-                if (other := first.setdefault(plain, tag)) != tag:
+                if (other := first.setdefault(plain_tag(tag), tag)) != tag:
                     message = f"the tags {quoted(tag)} and {quoted(other)} count as two"
                     draft.report("similar-tags", (*key, "tags", number), message)
+
+
+def plain_tag(tag: str) -> str:
+    """The same for tags that differ only in letter case, spacing or a full stop."""
+    return plain_name(unicodedata.normalize("NFKC", tag)).rstrip(".")
 
 
 @reads("scaffold.system", "scaffold.examples")
