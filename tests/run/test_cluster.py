@@ -5,10 +5,13 @@ import signal
 import time
 from collections import Counter
 
+import aiohttp
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, rpc
 
 from evalpact_runner.run import coordinator
+from evalpact_runner.run.cluster import _connected
+from evalpact_runner.run.options import RunOptions
 from tests.run.test_load import Slots, Tier, refusal
 from tests.run.test_resume import recorded, wait_until
 from tests.support.bundles import ORDERS, asked, start
@@ -184,3 +187,24 @@ def test_workers_charge_neither_a_full_server_nor_an_expired_key(tmp_path, clust
         assert "route.outage" in call("run", contract, "--out", bundle, *flags, status=4).stderr
         expires = False
         assert call_json("resume", bundle, *flags)["causes"] == {"route.rejected": 1}
+
+
+def test_local_workers_answer_only_the_run_that_started_them():
+    async def answers(address):
+        plain = "tcp://" + address.partition("://")[2]
+        try:
+            async with rpc(plain, timeout=0.3) as server:
+                return bool(await server.identity())
+        except OSError:
+            return False
+
+    async def look():
+        async with _connected(RunOptions(workers=1)) as client, aiohttp.ClientSession() as web:
+            assert await client.submit(abs, -1) == 1
+            scheduler = client.cluster.scheduler
+            [worker] = scheduler.workers.values()
+            page = await web.get(f"http://127.0.0.1:{scheduler.http_server.port}/json/counts.json")
+            addresses = (scheduler.address, worker.address, worker.nanny)
+            return [await answers(each) for each in addresses], page.status
+
+    assert asyncio.run(look()) == ([False, False, False], 404)

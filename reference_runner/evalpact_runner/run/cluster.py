@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import tempfile
 import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 
+import dask
 from distributed import Client, LocalCluster
 from distributed.utils import silence_logging_cmgr
 
@@ -18,6 +20,8 @@ from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.runner import TrialRunner
 
 WAIT_FOR_WORKERS_S = 600
+_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+"""Dask's status pages ask for no certificate, and show the workers' logs."""
 
 
 async def run_on_cluster(runner: TrialRunner, jobs: Iterator[Job], options: RunOptions) -> Results:
@@ -49,10 +53,14 @@ async def _connected(options: RunOptions) -> AsyncIterator[Client]:
         # Every fault that it logs with a traceback also reaches us, and halts the run by name.
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL + 1))
         if options.workers:
+            stack.enter_context(dask.config.set(_NO_PAGES))
             local = LocalCluster(
                 n_workers=options.workers,
                 threads_per_worker=2,  # One batch fills the gaps at the end of the other.
                 host="127.0.0.1",
+                # Other users of this machine can reach that address, and Dask's usual folder.
+                security=True,
+                local_directory=stack.enter_context(tempfile.TemporaryDirectory()),
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=0,

@@ -44,7 +44,7 @@ def require_distributable(contract: Contract, options: RunOptions) -> None:
         return
     if options.workers and options.cluster:
         raise InputError("--workers and --cluster were both given", "choose one")
-    if find_spec("distributed") is None:
+    if not find_spec("distributed") or (options.workers and not find_spec("cryptography")):
         raise missing_extra("a run on workers", "cluster")
     if any("launch" in endpoint.route.options for endpoint in contract.endpoints.values()):
         raise InputError(
