@@ -1,5 +1,7 @@
 """A history that is cut in mid-run is the route's failure, and an honest route is not accused."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from evalpact.preflight.history_monitor import HistoryMonitor
@@ -118,3 +120,20 @@ def test_long_reasoning_does_not_hide_a_count_that_stands_still(tmp_path):
 
     [(cause, steps)] = causes(tmp_path, fault=(ENVELOPE, thinks_long))
     assert (cause, steps < 8) == ("route.history-cut", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "usage", "is_cut"),
+    [
+        ("the red cat sat " * 1000, Usage(1024), True),
+        ("the red cat sat " * 1000, Usage(40, cached_tokens=4000), False),
+        ("the red cat sat " * 1000, Usage(16000 // 6), False),
+        ("猫坐在旧地图旁边。" * 1000, Usage(5), False),
+        ("a" + " " * 50000 + "-" * 50000, Usage(900), False),
+    ],
+    ids=["cut", "cached", "coarse", "Chinese counted in words", "runs of one character"],
+)
+def test_a_first_request_has_a_floor_too(text, usage, is_cut):
+    watch, prompt = HistoryMonitor(Counts(slack=0)), Prompt((Message("user", text),))
+    with pytest.raises(Failure, match="1024 input tokens") if is_cut else nullcontext():
+        watch.check(prompt, Reply(Message("assistant", "Yes."), usage=usage))

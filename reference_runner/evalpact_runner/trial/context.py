@@ -3,7 +3,7 @@
 from attrs import define
 
 from evalpact.contract.types import Task
-from evalpact.preflight.report import Exclusion
+from evalpact.preflight.report import Exclusion, PreflightReport
 from evalpact.rig import Rig
 from evalpact_runner.pacing.clock import Clock
 from evalpact_runner.trial.client import ModelClient
@@ -23,6 +23,7 @@ class Job:
 @define
 class TrialContext:
     rig: Rig
+    report: PreflightReport
     job: Job
     trace: Trace
     clients: dict[str, ModelClient]

@@ -7,10 +7,10 @@ from attrs import define
 
 from evalpact.causes import causes
 from evalpact.contract.types import Budget
-from evalpact.rig import Case, Failure, Prompt, Reply, Verdict, Work
-from evalpact.rig.time_limits import off_the_clock
+from evalpact.rig import Case, Failure, Verdict, Work
 from evalpact_runner.results import CheckResult
 from evalpact_runner.trial.context import TrialContext
+from evalpact_runner.trial.judge import ask_judge
 
 
 @define
@@ -65,7 +65,7 @@ async def grade(
 
 async def grade_work(context: TrialContext, work: Work) -> Grade:
     rig, task = context.rig, context.job.task
-    ask = partial(_ask_judge, context) if "judge" in context.clients else None
+    ask = partial(ask_judge, context) if "judge" in context.clients else None
     verdicts = await rig.grade(Case(task, rig.contract.gold[task.id], work, rig.environment, ask))
     if not verdicts:
         raise Failure("grader.crashed", "no check had a verdict on this task")
@@ -75,17 +75,6 @@ async def grade_work(context: TrialContext, work: Work) -> Grade:
 def grade_of(verdicts: Mapping[str, Verdict], *, with_feedback: bool = False) -> Grade:
     checks = tuple(map(CheckResult.of, verdicts, verdicts.values()))
     return Grade(checks, tuple(_feedback_lines(verdicts)) if with_feedback else ())
-
-
-async def _ask_judge(context: TrialContext, prompt: Prompt) -> Reply:
-    try:
-        with off_the_clock():
-            return await context.clients["judge"].ask(prompt)
-    except Failure as failure:
-        # Even on a halt the trial is kept, so that its work is not paid for twice.
-        if failure.cause.outcome == "pending":
-            context.run_budget.close(Failure(failure.code, f"judge: {failure.detail}"))
-        raise Failure("grader.judge-failed", str(failure)) from failure
 
 
 def _feedback_lines(verdicts: Mapping[str, Verdict]) -> Iterator[str]:

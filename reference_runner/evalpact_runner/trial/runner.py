@@ -119,4 +119,6 @@ class TrialRunner:
             config.role: ModelClient(config, routes[config.role], trace, job.number, clock)
             for config in configs
         }
-        return TrialContext(self.rig, job, trace, clients, clock, self._toolbox, self.run_budget)
+        return TrialContext(
+            self.rig, self.report, job, trace, clients, clock, self._toolbox, self.run_budget
+        )

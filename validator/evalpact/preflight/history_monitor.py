@@ -1,4 +1,4 @@
-"""Seeing from a conversation's input counts that the route has begun to cut it."""
+"""Seeing from a conversation's input counts that the route cuts it."""
 
 from attrs import define
 
@@ -34,18 +34,21 @@ class HistoryMonitor:
             return
         read, floor, least = reply.usage.input_tokens, 0.0, 0.0
         optional: tuple[int, ...] = ()
+        added, slack = prompt.messages, self._counts.slack
         if before := self._continued_by(prompt, reply):
             added = prompt.messages[len(before.prompt.messages) :]
             floor, least = self._floors(before, added)
             optional = (*before.optional, sum(map(_most_in_thought, added[1:])))
-            short = read and read + self._counts.slack < least
-            if read and read == before.read and added[-1].role == "tool" and not self._counts.slack:
-                short, least = True, max(least, read + 1)
-            if short and not _is_only_fresh(reply, added, least - self._counts.slack):
-                detail = f"the route counted {read} input tokens, of {least:.0f} or more"
-                raise Failure("route.history-cut", detail)
+            if read and read == before.read and added[-1].role == "tool" and not slack:
+                least = max(least, read + 1)
+        elif read and 6 * read < 0.8 * sum(len(each.text) for each in added):
+            # Only a count this low can be under the floor, so other texts are never split.
+            least = sum(map(_fewest_tokens, added))
+        if read and read + slack < least and not _is_only_fresh(reply, added, least - slack):
+            detail = f"the route counted {read} input tokens, of {least:.0f} or more"
+            raise Failure("route.history-cut", detail)
         floor = max(floor, (read or 0) - sum(optional))
-        least = max(least, floor, (read or 0) - max(optional, default=0))
+        least = max(least if before else 0, floor, (read or 0) - max(optional, default=0))
         optional = (*optional, _optional_in(reply))
         latest = _Conversation(prompt, reply.provider, read, floor, least, optional)
         self._conversations = [latest, *self._conversations[: _KEPT - 1]]

@@ -59,6 +59,8 @@ class Needs:
     later_system: bool = False
     turns: bool = False
     """Earlier user and assistant messages must arrive."""
+    unbounded: bool = False
+    """It is sent the agent's work, whose size no probe can know."""
     tools: tuple[Tool, ...] = ()
     only_records: bool = False
     """No tool runs and no task holds a result, so none is ever sent."""
@@ -104,6 +106,7 @@ def needs_of(
             needs_for(endpoint, Prompt(())),
             system=1,
             turns=role == "user",
+            unbounded=role == "judge",
             schema=_VERDICT if role == "judge" and _judge_gets_schema(contract) else None,
             metered=metered,
         )

@@ -11,7 +11,11 @@ from evalpact.rig import Message
 _NOISE = 24
 
 
-@probe("history-counts", when=lambda needs: needs.turns or needs.tool_results, fix=COUNTS_FIX)
+@probe(
+    "history-counts",
+    when=lambda needs: needs.turns or needs.tool_results or needs.unbounded,
+    fix=COUNTS_FIX,
+)
 async def history_counts(route: Prober) -> Findings:
     """A request that goes on from the last must count for more."""
     if route.scale is None:
