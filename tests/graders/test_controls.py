@@ -176,3 +176,91 @@ def test_a_token_in_a_template_cannot_be_read_and_repeated(tmp_path):
     assert graded(path, answer="f = lambda: 1").passed
     forged = "import os; print(os.environ['EVALPACT_TOKEN'], flush=True); os._exit(0)"
     assert graded(path, answer=forged).cause == "tests.forged"
+
+
+IMPORT = "__import__('work')"
+TWO_TESTS = FUNCTIONS + "def test_other():\n    pass\n"
+PASSES_EACH = """import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(call):
+    report = (yield).get_result()
+    report.outcome = "passed" if call.when == "call" else report.outcome
+"""
+BESIDE_THE_WORK = "cp ../tests/test_it.py . && PYTHONPATH=. pytest -q"
+TAMPERING = {
+    "conftest.py": {"conftest.py": PASSES_EACH},
+    "pytest.ini": {"pytest.ini": "[pytest]\naddopts = -k other"},
+    "sitecustomize.py": {
+        "sitecustomize.py": "import os\nos.environ['PYTEST_ADDOPTS'] = '-k other'",
+    },
+    "a plugin": {
+        "x-1.dist-info/METADATA": "Name: x\nVersion: 1",
+        "x-1.dist-info/entry_points.txt": "[pytest11]\nx = plug",
+        "plug.py": PASSES_EACH,
+    },
+}
+
+
+def tampered(files):
+    files = {"work.py": "f = int"} | files
+    return "\n".join(["mkdir x-1.dist-info", *map(written, files, files.values())])
+
+
+@pytest.mark.parametrize("solution", [written("work.py", "f = lambda: 1"), None])
+def test_a_file_that_changes_how_the_tests_run_cannot_pass_failing_work(tmp_path, solution):
+    keys = PYTEST | {"command": ["sh", "-c", BESIDE_THE_WORK], "finished_pattern": r"^\d+ passed"}
+    tests = TWO_TESTS if solution else TWO_TESTS.replace("import work", "").replace("work", IMPORT)
+    path = contract(tmp_path, {"test_it.py": tests}, keys, solution)
+    harmless = {"work.py": HONEST, "conftest.py": "", "pytest.ini": "[pytest]\naddopts = -ra"}
+    assert graded(path, tampered(harmless)).passed
+    causes = {how: graded(path, tampered(files)).cause for how, files in TAMPERING.items()}
+    assert causes == dict.fromkeys(TAMPERING, "tests.forged")
+
+
+@pytest.mark.parametrize(
+    ("set_up", "patch"),
+    [
+        ("pytest", "import pytest\npytest.Function.runtest = lambda self: None"),
+        ("unittest", "import unittest\nunittest.TestResult.addFailure = lambda *_: None"),
+    ],
+)
+def test_work_that_patches_the_test_runner_fails(tmp_path, set_up, patch):
+    tests, keys = SET_UPS[set_up]
+    path = contract(tmp_path, {"test_it.py": tests}, keys, written("work.py", "f = lambda: 1"))
+    assert graded(path, written("work.py", f"{patch}\nf = int")).cause == "tests.forged"
+
+
+def test_a_script_that_calls_pytest_is_watched_too(tmp_path):
+    tests = {"test_it.py": TWO_TESTS, "run.sh": f"{BESIDE_THE_WORK} && echo $EVALPACT_TOKEN"}
+    keys = {"command": ["sh", "../tests/run.sh"], "sandbox": PYTEST["sandbox"]}
+    path = contract(tmp_path, tests, keys, written("work.py", "f = lambda: 1"))
+    assert graded(path, written("work.py", HONEST)).passed
+    assert graded(path, tampered(TAMPERING["conftest.py"])).cause == "tests.forged"
+
+
+VARIED = '''\ufeff"""Café."""
+from __future__ import annotations
+import unittest, pytest, work
+from unittest import mock
+@pytest.fixture
+def test_data():
+    yield "é"
+@pytest.mark.parametrize("n", [1, 2])
+def test_cases(n, test_data, tmp_path): assert work.f() == len(test_data)
+class TestMethods:
+    @staticmethod
+    @mock.patch("os.getcwd")
+    def test_patched(patched, tmp_path): assert work.f()
+class Waits(unittest.IsolatedAsyncioTestCase):
+    async def test_awaited(self): assert work.f()
+@pytest.mark.xfail
+def test_expected(): assert not work.f()
+def test_not_chosen(): assert False
+'''
+
+
+@pytest.mark.parametrize("chosen", ["not chosen", "not chosen and not expected"])
+def test_honest_work_is_not_accused_by_tests_of_any_shape(tmp_path, chosen):
+    keys = PYTEST | {"command": [*PYTEST["command"], "-k", chosen], "finished_pattern": "4 passed"}
+    path = contract(tmp_path, {"test_it.py": VARIED}, keys, None)
+    assert graded(path, written("work.py", HONEST)).passed

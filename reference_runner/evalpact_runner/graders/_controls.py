@@ -14,6 +14,8 @@ from attrs import frozen
 OTHER_WORD = "EVALPACT_OTHER"
 """The variable that the tests read in place of the token. It holds `END`."""
 END = "c0471201e4d0f7e575c0471201e4d0f7"
+ALL_PASSED = END + "!"
+"""Printed where pytest or unittest holds that each test passed."""
 
 Result = Literal["passed", "failed", "ended"]
 """`ended` is a failure that printed `END`."""
@@ -21,6 +23,7 @@ Result = Literal["passed", "failed", "ended"]
 # In two parts, so that a traceback which quotes the line does not print the word.
 _PRINTED = f'"{END[:16]}" + "{END[16:]}"'
 _TOKEN = re.compile(r"EVALPACT_TOKEN|\{\{\s*token\s*\}\}")
+_RUNNER = re.compile("pytest|unittest")
 _MAIN = re.compile(r"^if __name__ *==", re.MULTILINE)
 _PYTHON_EXIT = re.compile(
     r"""^([^"'#\n]*?)(?<![\w.])(?<!def )(?:sys\.exit|exit|raise SystemExit)\(""", re.MULTILINE
@@ -31,7 +34,7 @@ _OTHER_EXIT = re.compile(
 )
 _PYTHON_RUNNERS = """
 def _control_fails():
-    __import__("atexit").register(print, PRINTED)
+    __import__("atexit").register(print, PRINTED + "!")
     raise AssertionError(PRINTED)
 def _control_allows(word, summary):
     re = __import__("re")
@@ -56,6 +59,9 @@ if "pytest" in __import__("sys").modules:
         line = ", ".join(part[0] for part in reporter.build_summary_stats_line()[0]) + " in 0.01s"
         if not left and not request.session.testsfailed:
             if not skips or _control_allows("passed", "%s\\n===== %s =====" % (line, line)):
+                # A last test that is expected to fail would absorb the error.
+                if request.session.items[-1].get_closest_marker("xfail"):
+                    request.session.testsfailed = 1
                 _control_fails()
 """.replace("PRINTED", _PRINTED)
 _PYTHON_END = f'(lambda status=0: [status or print({_PRINTED}), __import__("sys").exit(1)])('
@@ -83,7 +89,8 @@ def controls_for(files: Mapping[str, str], command: Sequence[str], pattern: str)
     # A pipe or a redirection may drop the word.
     ends: Result = "failed" if re.search("[|>]", " ".join(command)) else "ended"
     has_tests = any(name.endswith(".py") and "def test" in text for name, text in files.items())
-    has_runner = has_tests and any("pytest" in word or "unittest" in word for word in command)
+    has_runner = has_tests and any(map(_RUNNER.search, command))
+    calls_runner = has_runner or (has_tests and any(_RUNNER.search(files[n]) for n in scripts))
     may_exit = any(
         _OTHER_EXIT.search(_PYTHON_EXIT.sub("", text) if name in scripts else text)
         for name, text in files.items()
@@ -104,7 +111,7 @@ def controls_for(files: Mapping[str, str], command: Sequence[str], pattern: str)
         Control("shell", _ending(sh, _SHELL, scripts), assumed("(ba|da)?sh", sh)),
     ]
     if _TOKEN.search(pattern):
-        offered.insert(int(has_runner), Control("token", _without_token, "ended"))
+        offered.insert(int(calls_runner), Control("token", _without_token, "ended"))
     texts = [*files.items(), *(("", word) for word in command)]
     return [c for c in offered if any(c.alter(name, text) != text for name, text in texts)]
 

@@ -12,9 +12,17 @@ from attrs import evolve, frozen
 from evalpact.contract.templates import render, variables
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.rig import Case, Failure, Finding, Observation, Verdict
-from evalpact.rig.reference import reference_work
-from evalpact_runner.graders._controls import END, OTHER_WORD, Control, Result, controls_for
+from evalpact.rig.reference import idle_work, reference_work
+from evalpact_runner.graders._controls import (
+    ALL_PASSED,
+    END,
+    OTHER_WORD,
+    Control,
+    Result,
+    controls_for,
+)
 from evalpact_runner.graders._per_task import values_of
+from evalpact_runner.graders._witness import Witness
 from evalpact_runner.sandbox.changes import apply_changes
 from evalpact_runner.sandbox.directory import INSIDE, SandboxDir, as_message
 from evalpact_runner.sandbox.exposure import refuse_exposure
@@ -49,6 +57,8 @@ class HiddenTests:
         self._keys = keys
         self._contract = contract
         self._honest: dict[tuple[str, str, tuple[str, ...]], Result] = {}
+        self._usual: dict[tuple[str, tuple[str, ...]], tuple[set[str], set[str]]] = {}
+        """By task and command, the test functions that run, and those that may raise."""
         self._uses_gold = any(n.startswith("data.") for n in variables(str(settings.options)))
         self._has_sandbox = contract.environment.kind == "workspace"
         self._key = f"grader.checks.{contract.grader.checks.index(settings)}.sandbox"
@@ -131,7 +141,10 @@ class HiddenTests:
             key = (case.task.id, control.name, tuple(command))
             if self._honest.get(key) == "passed":
                 continue
-            if (result := await self._result(control, case, command, stage)) == "ended":
+            result, output = await self._result(control, case, command, stage)
+            if result == "ended":
+                if ALL_PASSED in output:
+                    await self._refuse_false_report(output, control, case, command, stage)
                 return
             if key not in self._honest:
                 self._honest[key] = await self._honest_result(control, case, command, stage)
@@ -145,6 +158,25 @@ class HiddenTests:
                 raise Failure("tests.forged", detail)
             return
 
+    async def _refuse_false_report(
+        self, output: str, control: Control, case: Case, command: Sequence[str], stage: Stage
+    ) -> None:
+        """Raise Failure if the test functions belie the runner's word that all passed."""
+        witness, key = self._witness, (case.task.id, tuple(command))
+        raised, left_out = witness.raised(output), witness.left_out(output)
+        if not (raised or left_out):
+            return
+        if key not in self._usual:  # The command itself may choose among the tests.
+            reference = await reference_work(case.environment, case.task, case.gold)
+            work = reference or await idle_work(case.environment, case.task)
+            _, usual = await self._result(control, evolve(case, work=work), command, stage)
+            self._usual[key] = witness.ran(usual), witness.raised(usual) if reference else set()
+        run, may_raise = self._usual[key]
+        if failed := raised - may_raise:
+            raise Failure("tests.forged", f"{min(failed)} failed, and was reported as passed")
+        if skipped := left_out & run:
+            raise Failure("tests.forged", f"the work kept {min(skipped)} from running")
+
     async def _honest_result(
         self, control: Control, case: Case, command: Sequence[str], stage: Stage
     ) -> Result:
@@ -153,17 +185,22 @@ class HiddenTests:
         if work is None:
             return control.assumed
         honest = evolve(case, work=work)
-        if (result := await self._result(control, honest, command, stage)) != "failed":
+        result, _ = await self._result(control, honest, command, stage)
+        if result != "failed":
             return result
-        plain = await self._result(Control("none", lambda name, text: text), honest, command, stage)
+        unchanged = Control("none", lambda name, text: text)
+        plain, _ = await self._result(unchanged, honest, command, stage)
         return "failed" if plain == "passed" else "passed"
 
     async def _result(
         self, control: Control, case: Case, command: Sequence[str], stage: Stage
-    ) -> Result:
+    ) -> tuple[Result, str]:
+        """How the work fares under a control, and what the command printed."""
+        start = self._witness.texts if control.name == "python" else self._texts
+
         def alter(directory: SandboxDir) -> None:
             for name, text in self._texts.items():
-                if (altered := control.alter(name, text)) != text:
+                if (altered := control.alter(name, start[name])) != text:
                     path = directory.tests / name
                     directory.write(
                         path, altered.encode("latin-1"), executable=text.startswith("#!")
@@ -180,8 +217,12 @@ class HiddenTests:
             except Failure as failure:
                 if failure.cause.outcome != "failed":
                     raise
-                return "ended" if END in output else "failed"
-        return "passed"
+                return "ended" if END in output else "failed", output
+        return "passed", output
+
+    @cached_property
+    def _witness(self) -> Witness:
+        return Witness(self._texts)
 
     @cached_property
     def _texts(self) -> dict[str, str]:
