@@ -1,10 +1,15 @@
 import json
+import os
 import re
+import shlex
 import shutil
+import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.bundles import EVALPACT
 from tests.support.commands import call, call_json, questions, write_contract
 from tests.support.pages import page
 from tests.support.servers import scripted_route
@@ -86,11 +91,20 @@ def test_the_ci_job_works_as_shown(here, tmp_path, monkeypatch, model, status, w
     text = (here / "in/contract.toml").read_text()
     (tmp_path / "contract.toml").write_text(text.replace('"strong"', f'"{model}"'))
     job = re.search(r"(?s)```yaml(.*?)```", page("docs/verdicts.md"))[1]
-    run, summary, junit = (step.split() for step in re.findall(r"evalpact ([^>\n]+)", job))
-    call(*run, status=status)
-    assert call(*summary).stdout.startswith(f"### Verdict: {word}")
-    call(*junit)
-    assert ElementTree.parse("runs/junit.xml").getroot()[-1].get("failures") == str(status)
+    script = "\n".join(re.findall(r"evalpact .+", job)).replace("\n", "; echo $? > status\n", 1)
+    script = script.replace("evalpact", shlex.join(EVALPACT))
+    env = os.environ | {"GITHUB_STEP_SUMMARY": "summary.md"}
+    log = subprocess.run(script, shell=True, env=env, capture_output=True, text=True, check=True)
+    assert Path("status").read_text() == f"{status}\n"
+    assert Path("summary.md").read_text().startswith(f"### Verdict: {word}")
+    assert ElementTree.parse("shared/junit.xml").getroot()[-1].get("failures") == str(status)
+    uploaded = Path(re.search(r"path: (\w+)", job)[1]).rglob("*.*")
+    shown = (
+        log.stdout + log.stderr + "".join(f.read_text() for f in (*uploaded, Path("summary.md")))
+    )
+    private = re.compile(r"six times seven|expected \W*(quot;)?42")
+    assert not private.search(shown)
+    assert private.search(Path("run.log").read_text())
 
 
 def test_a_baseline_that_can_give_no_verdict_is_refused_before_the_run(here, tmp_path):
