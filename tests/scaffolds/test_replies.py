@@ -178,3 +178,14 @@ def test_a_reviewer_is_shown_the_prompt_and_the_reply(tmp_path):
     assert ASK["content"] in pages
     assert SAID["content"] in pages
     assert lines(tmp_path / "out" / "trials.jsonl")[0]["steps"] == 2
+
+
+def test_the_column_of_replies_is_not_reported_as_unused(tmp_path):
+    (tmp_path / "tasks.csv").write_text("id,prompt,answer,Bot Reply,owner\na,Peru?,Lima,Lima,Jo\n")
+    (tmp_path / "contract.toml").write_text(
+        'format = 1\nname = "t"\nspec = { goal = "Answer.", tasks = "tasks.csv" }\n'
+        'scaffold = { kind = "replies", column = "Bot Reply" }\nenvironment = { kind = "none" }\n'
+        'budget = {}\ngrader = { checks = [{ kind = "exact" }] }\n'
+    )
+    [warning] = evalpact.load(tmp_path / "contract.toml").warnings
+    assert warning.message == 'no task field has the name of the column "owner"'

@@ -79,7 +79,7 @@ def _from_file(link: Link, table: Json | None, problems: Problems) -> Iterator[t
     if dataset.sheet:
         fields.keep_to(dataset.sheet.columns)
     if dataset.sheet and table is None:
-        _note_unused(dataset.sheet, problems)
+        _note_unused(dataset.sheet, (layout or {}).get("skip", ()), problems)
     if table is not None and not dataset.sheet:
         _need_columns(Dataset(link.path, (), layout), table, problems)
     for number, row in enumerate(dataset):
@@ -108,9 +108,10 @@ def _is_foreign(row: Any) -> bool:
     return bool(row.keys() - shape.properties.keys() and shape.required - row.keys())
 
 
-def _note_unused(sheet: Sheet, problems: Problems) -> None:
+def _note_unused(sheet: Sheet, skipped: Iterable[str], problems: Problems) -> None:
     known = [name for name in VISIBLE + GOLD if name != "messages"]
-    if unused := [name for name in sheet.columns if name and plain_name(name) not in known]:
+    named = {*known, *map(plain_name, skipped)}
+    if unused := [name for name in sheet.columns if name and plain_name(name) not in named]:
         message = f"no task field has the name of the column {', '.join(map(quoted, unused[:9]))}"
         near = suggestion(unused[0], known)
         problems.add(
