@@ -137,3 +137,9 @@ def test_a_saved_contract_finds_the_check_where_it_has_moved(tmp_path):
         write_contract(tmp_path, grader={"checks": [{"kind": "python", "function": saved}]})
     )
     assert references.resolve(contract, saved) is hashes_match
+
+
+def test_the_domain_with_an_unsound_task_can_have_a_score(checkout, monkeypatch):
+    monkeypatch.setattr("evalpact_runner.suites.thinkingbox.domains._UNSOUND", ("desk", "idle"))
+    imported(checkout)
+    assert load(checkout.parent / "contracts/desk.toml").grader.min_coverage == 0.6666

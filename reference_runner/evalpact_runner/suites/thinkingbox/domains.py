@@ -1,5 +1,6 @@
 """One contract for each of the benchmark's domains."""
 
+import math
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -25,6 +26,8 @@ DIFFERENCES = [
     "arguments that miss a tool's schema are refused before they reach the server",
     "a fault of the server, the user or the judge is unscored, not a failure",
 ]
+_UNSOUND = ("neobank", "he_017")
+"""Doing nothing passes this task of this domain, so the preflight sets it aside."""
 _BASES = {
     "agent.toml": "# The system under test, and the model that plays the user. Edit both.\n"
     + endpoint(extra="extra = { parallel_tool_calls = false }\n")
@@ -73,9 +76,18 @@ def _domain(checkout: Path, python: Path, name: str, members: list[Definition]) 
                 {"kind": "python", "name": "state", "function": f"{check.__name__}:hashes_match"},
                 *([{"kind": "rubric", "sees": "answer", "tags": ["judged"]}] if judged else []),
             ],
-        },
+        }
+        | _coverage(name, tasks),
     }
     return Domain(name, tasks, contract)
+
+
+def _coverage(name: str, tasks: list[Json]) -> Json:
+    """Let a domain have a score without its unsound task, but with all others."""
+    domain, unsound = _UNSOUND
+    if domain not in name or all(task["id"] != unsound for task in tasks):
+        return {}
+    return {"min_coverage": math.floor((1 - 1 / len(tasks)) * 1e4) / 1e4}
 
 
 def _environment(launch: Json, python: Path, tools: list[str]) -> Json:
