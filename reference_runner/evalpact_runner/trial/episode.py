@@ -35,7 +35,7 @@ class LiveEpisode:
         self.steps = self._under_way = self._side_calls = 0
         self.calls: list[Call] = []
         self.submitted: list[Grade] = []
-        self.grading_s = 0.0
+        self.grading_s = self._charged = 0.0
         self.overridden: tuple[str, ...] = ()
         self.world = world
         self._context, self._rig, self._budget = context, rig, rig.contract.budget
@@ -107,7 +107,7 @@ class LiveEpisode:
             detail = f"the agent made more than {_MOST_SIDE_CALLS} calls that ask for no reply"
             raise Failure("limit.output", detail)
         reply = await self._model.ask(prompt)
-        self._check_spend()
+        self._check_spend(prompt, reply)
         return reply
 
     def _begin_step(self) -> None:
@@ -125,10 +125,10 @@ class LiveEpisode:
             raise Failure("budget.output-tokens", f"step {self.steps} reached the cap of {cap}")
         if reply.stop == "refusal":
             raise Failure("model.refusal", reply.message.text[:200] or "the model refused")
-        self._check_spend()
+        self._check_spend(prompt, reply)
         return reply
 
-    def _check_spend(self) -> None:
+    def _check_spend(self, prompt: Prompt, reply: Reply) -> None:
         budget = self._budget
         unpriced = self._model.unpriced() if budget.trial_cost or budget.run_cost else []
         if unpriced:
@@ -142,8 +142,12 @@ class LiveEpisode:
         tokens = spend.input_tokens + spend.output_tokens
         if budget.trial_tokens and tokens > budget.trial_tokens:
             raise Failure("budget.tokens", f"{tokens} tokens used, of {budget.trial_tokens}")
-        if budget.trial_cost and spend.cost and spend.cost > budget.trial_cost:
-            raise Failure("budget.cost", f"{spend.cost:.6g} spent, of {budget.trial_cost:g}")
+        endpoint = self._rig.contract.endpoints["model"]
+        price = endpoint.price_of((prompt.chosen or endpoint).model.id)
+        self._charged += reply.usage.cost(price) or 0
+        cost = self._charged if spend.cost is None else spend.cost
+        if budget.trial_cost and cost > budget.trial_cost:
+            raise Failure("budget.cost", f"{cost:.6g} spent, of {budget.trial_cost:g}")
 
     async def call(self, call: ToolCall, inside: str | None = None) -> ToolResult:
         if self._failure:
@@ -224,7 +228,7 @@ class LiveEpisode:
         with self._toolbox.limit("observe"), fail_as("environment.crashed"):
             work = work_of(answer, self.calls, await self.world.observe(), self._said)
             self._trace.work(work)
-        return work
+        return evolve(work, steps=self.steps)
 
     async def tell_user(self, text: str) -> str | None:
         if self._user is None:
