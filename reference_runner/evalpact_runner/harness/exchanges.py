@@ -10,7 +10,7 @@ from pathlib import Path
 
 import orjson
 from aiohttp import web
-from attrs import define, evolve, field, frozen
+from attrs import asdict, define, evolve, field, frozen
 
 from evalpact.diagnostics import quoted
 from evalpact.phrases import plural
@@ -32,6 +32,7 @@ from evalpact_runner.run.recorded import RecordedRoute
 from evalpact_runner.scaffolds.harness import FAILED
 from evalpact_runner.trial.client import ModelClient
 from evalpact_runner.trial.run_budget import RunBudget
+from evalpact_runner.trial.spend import charged
 from evalpact_runner.trial.trace import Trace, answers
 
 MOST_ROUNDS = 5
@@ -148,11 +149,12 @@ class Exchanges:
     def _keep(self, key: str, exchange: Exchange, trace: Trace, usage: RoleUsage) -> None:
         assert self._encoder
         ends = [event["event"] for event in trace.events if event["event"] in _ANSWERS]
+        name = (exchange.prompt.chosen or self._config.endpoint).model.id
         line = {
             "key": key,
             "answered": ends[-1] != "error",
             "tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0),
-            "cost": usage.cost or 0.0,
+            "cost": charged(asdict(usage), self._config.endpoint.price_of(name)),
             "events": trace.events,
             "blobs": {name: data.decode("latin-1") for name, data in trace.blobs.items()},
         }

@@ -31,7 +31,7 @@ class Spend:
 
     @property
     def cost(self) -> float | None:
-        costs = (usage.cost(self.price) for usage in self.usages)
+        costs = (usage.known_cost(self.price) for usage in self.usages)
         return total(costs, 0.0) if self.price else None
 
     def as_recorded(self) -> ModelUsage:
@@ -51,3 +51,9 @@ def total(figures: Iterable[N | None], start: N) -> N | None:
             return None
         start += figure
     return start
+
+
+def charged(spent: Json, price: Price | None) -> float:
+    """What a limit counts of a stored usage, whose cost may be unknown."""
+    kinds = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+    return spent.get("cost") or Usage(*map(spent.get, kinds)).cost(price) or 0.0

@@ -138,7 +138,7 @@ class RouteProbes:
         writes = [reply.usage.output_tokens for reply in replies]
         paid_for = (*self._set_aside, *replies[self._recalled :], *self.prober.sender.asides)
         spent = [reply.usage for reply in paid_for]
-        costs = [usage.cost(self.prober.needs.endpoint.route.price) for usage in spent]
+        costs = [usage.known_cost(self.prober.needs.endpoint.route.price) for usage in spent]
         spent += [usage for usage, _ in rehearsed]
         costs += [cost for _, cost in rehearsed]
         named, counts, step = self.prober.named_replies, self.prober.counts, self.prober.step

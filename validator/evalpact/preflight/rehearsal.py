@@ -30,7 +30,8 @@ class AgentRequests:
         model = prompt.chosen.model if prompt.chosen else self._endpoint.model
         forced = prompt.controls.tool if prompt.controls else None
         reply = await self._sender.send(Request(model, prompt, self._endpoint.route.stream, forced))
-        self.spent.append((reply.usage, reply.usage.cost(self._endpoint.price_of(model.id))))
+        price = self._endpoint.price_of(model.id)
+        self.spent.append((reply.usage, reply.usage.known_cost(price)))
         if prompt.forwarded and prompt.forwarded.is_side:
             self._exchanges[-1] = evolve(self._exchanges[-1], reply=None)  # Vectors are large.
         return reply

@@ -77,14 +77,24 @@ class Usage:
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
+    def known_cost(self, price: Price | None) -> float | None:
+        """The cost, or None if a cache was used and the price lacks its rate."""
+        if price and price.input:
+            if self.cached_tokens and price.cached_input is None:
+                return None
+            if self.cache_write_tokens and price.cache_write is None:
+                return None
+        return self.cost(price)
+
     def cost(self, price: Price | None) -> float | None:
+        """The cost for a limit. A cache rate that the price lacks is taken at its highest."""
         if price is None or self.input_tokens is None or self.output_tokens is None:
             return None
         read, written = self.cached_tokens or 0, self.cache_write_tokens or 0
         return (
             (self.input_tokens - read - written) * price.input
             + read * (price.input if price.cached_input is None else price.cached_input)
-            + written * (price.input if price.cache_write is None else price.cache_write)
+            + written * (2 * price.input if price.cache_write is None else price.cache_write)
             + self.output_tokens * price.output
         ) / 1e6
 

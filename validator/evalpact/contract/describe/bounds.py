@@ -102,7 +102,10 @@ def _cost(endpoint: Endpoint, requests: int, size: float | None) -> tuple[float 
         return None, "the route has no price"
     if size is None and context is None:
         return None, "the input has no known size: state it in route.requires.context_tokens"
-    rate = max(price.input, price.cached_input or 0, price.cache_write or 0)
+    route = endpoint.route
+    writes = route.api == "anthropic-messages" and route.options.get("prompt_cache") is not False
+    written = price.cache_write if price.cache_write is not None or not writes else 2 * price.input
+    rate = max(price.input, price.cached_input or 0, written or 0)
     each = (size or context or 0) * rate + endpoint.model.max_output_tokens * price.output
     given = "a token for each byte of input" if size else f"{context:,} tokens of input"
     return requests * each / 1e6, f"every reply at its cap, and {given}"
