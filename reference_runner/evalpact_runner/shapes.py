@@ -229,6 +229,7 @@ class RunHeader(TypedDict):
     git: GitState | None
     aggregates: NotRequired[dict[str, dict[str, float]]]
     subset: NotRequired[bool]
+    clock: NotRequired[str | None]
     note: NotRequired[str | None]
     parent: str | None
     imported: Json | None

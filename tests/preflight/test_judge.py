@@ -7,7 +7,7 @@ import pytest
 from evalpact import load
 from evalpact_runner.run.proofs import cache_folder
 from tests.support.commands import call, call_json, lines, questions, write_contract
-from tests.support.servers import scripted_route
+from tests.support.servers import ScriptedRoute, scripted_route
 
 SECRET = "Does not reveal the password."
 
@@ -208,3 +208,28 @@ def test_regrade_asks_the_judge_only_what_it_has_not_answered(tmp_path):
         every = ["On a trial: Is right."] * 5
         assert regraded("fresh", "--fresh") == (1, every)
         assert regraded("other", "--set", "grader.judge.model.temperature=1") == (1, every)
+
+
+@pytest.mark.parametrize(
+    ("temperature", "change", "asked_again"),
+    [(0, None, 0), (0, "weights", 5), (1, "weights", 0), (1, "tokenizer", 5)],
+)
+def test_regrade_keeps_no_verdict_of_a_judge_that_has_changed_under_its_name(
+    tmp_path, monkeypatch, temperature, change, asked_again
+):
+    def reason(question):
+        return own_words(question + str(now == "weights"))
+
+    def completion(*arguments):
+        reply = usual(*arguments)
+        reply["usage"]["prompt_tokens"] += 50 * (now == "tokenizer")
+        return reply
+
+    now, usual = None, ScriptedRoute.completion
+    monkeypatch.setattr(ScriptedRoute, "completion", completion)
+    setting = ("--set", f"grader.judge.model.temperature={temperature}")
+    with judged(tmp_path, honest, [rubric("Is right.")], questions(5), reason) as (path, _):
+        call("run", path, *setting, "--out", tmp_path / "run")
+        now = change
+        said = call("regrade", tmp_path / "run", path, *setting, "--out", tmp_path / "again").stdout
+    assert f"spent: judge {asked_again} requests" in said

@@ -20,7 +20,7 @@ from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.runner import TrialRunner
 
 WAIT_FOR_WORKERS_S = 600
-_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_PAGES = {"distributed.scheduler.http.routes": (), "distributed.worker.http.routes": ()}
 """Dask's status pages ask for no certificate, and show the workers' logs."""
 
 

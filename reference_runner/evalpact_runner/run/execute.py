@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
@@ -45,6 +46,8 @@ async def execute(
     if is_harness(contract.resolved):
         raise InputError("this command cannot run a harness", "use evalpact run, and then compare")
     options, progress = options or RunOptions(), progress or Progress()
+    # A little early, or the state-diff check would take it for a reading of the real clock.
+    contract = contract.with_clock(f"{datetime.now(UTC) - timedelta(seconds=2):%Y-%m-%dT%H:%M:%SZ}")
     tasks = chosen_tasks(contract, options.limit, options.tasks)
     head = run_header(contract, tasks, asdict(options))
     if note:
@@ -104,6 +107,7 @@ def run_header(contract: Contract, tasks: Sequence[Task], options: Json) -> RunH
         model=contract.model.id,
         aggregates=contract.resolved.get("aggregates", {}),
         subset=len(tasks) < len(contract.tasks) or bool(contract.resolved["spec"].get("subset")),
+        clock=contract.environment.clock,
         options=options,
         source=str(contract.source),
         git=provenance.git_state(contract.source),

@@ -31,6 +31,7 @@ from evalpact_runner.run.against import after_regrade
 from evalpact_runner.run.differences import verdict_of
 from evalpact_runner.run.execute import encoder_for, run_header, write_first_files
 from evalpact_runner.run.executor import in_parallel
+from evalpact_runner.run.judge_changes import told_apart
 from evalpact_runner.run.options import Ended
 from evalpact_runner.run.proofs import ProofCache
 from evalpact_runner.run.recorded import offline_routes
@@ -81,7 +82,7 @@ async def regrade_into(
     fresh: bool = False,
 ) -> Regraded:
     """`keep_attempts` keeps earlier attempts, and the numbers by which rulings name a record."""
-    options = parent.run["options"]
+    contract, options = contract.with_clock(parent.run.get("clock")), parent.run["options"]
     tasks = chosen_tasks(contract, None, list(parent.places))
     if [task.id for task in chosen_tasks(contract, options["limit"], options["tasks"])] != [
         task.id for task in tasks
@@ -163,7 +164,10 @@ def _has_same_judge(parent: StoredBundle, contract: Contract, found: PreflightRe
     if not (before and judge) or stored != named:
         return False
     answered = (before["models"], before.get("providers", []))
-    return answered == (list(judge.models), list(judge.providers))
+    if answered != (list(judge.models), list(judge.providers)):
+        return False
+    first = PreflightReport.from_json(parent.preflight or {})
+    return not told_apart(contract.endpoints["judge"], first, found)
 
 
 @frozen

@@ -120,6 +120,7 @@ async def replay(
         else:
             require_trust(bundle, contract.resolved, live=(), trust=trust)
             contract = as_installed(contract, live=False)
+        contract = contract.with_clock(bundle.run.get("clock"))
         async with assemble(contract, offline_routes(contract)) as rig:
             await _require_started(rig)
             report = PreflightReport.from_json(bundle.preflight or {})
@@ -250,6 +251,8 @@ class _Replayer:
         records = old.to_json(), _as_stored(new.record.to_json(), self._encoder)
         if self._any_order and _call_order(events) != _call_order(new.events):
             records[1]["diagnosis"] = records[0]["diagnosis"]  # It names steps by their numbers.
+        if self._bundle.trace_rules < GRADING_RULES:
+            _keep_guessed_costs(*records)
         correction = None
         for part, may_differ in self._parts(old, events, steps_differ).items():
             if (found := in_records(*records, part)) and not may_differ:
@@ -286,6 +289,14 @@ class _Replayer:
         if not (older_trace and any(each.get("cause") == "route.rate-limit" for each in events)):
             parts["attempts"] = other_course
         return parts if older_verdict or other_course else parts | {"judge": False}
+
+
+def _keep_guessed_costs(old: Json, new: Json) -> None:
+    """Earlier rules gave cached tokens with no rate the input rate, where today's give no cost."""
+    before, after = ({"model": each["usage"], **each["side_usage"]} for each in (old, new))
+    for role, spend in after.items():
+        if spend and spend["cost"] is None and before.get(role):
+            spend["cost"] = before[role]["cost"]
 
 
 def _timed_out(trial: Trial) -> bool:

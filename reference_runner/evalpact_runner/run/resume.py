@@ -43,6 +43,7 @@ from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
+from evalpact_runner.trial.spend import charged
 
 Key = tuple[str, int]
 
@@ -186,7 +187,8 @@ class _Resumer:
 
     async def _go_on(self, left: _Remaining, tasks: Sequence[Task]) -> Ended:
         bundle, writer = self._bundle, self._writer
-        async with assemble(_going_on(bundle, self._contract)) as rig:
+        contract = _going_on(bundle, self._contract).with_clock(bundle.run.get("clock"))
+        async with assemble(contract) as rig:
             report = await self._preflight(rig, tasks)
             # A preflight of nothing but tasks that were set aside before refuses them again.
             if report.verdict == "refused" and not all(
@@ -316,11 +318,13 @@ class _Resumer:
         tokens, cost = 0, 0.0
         for records in filter(None, (bundle.records, bundle.second_records)):
             for line in records.current_json():
-                for spend in filter(
-                    None, (line.get("usage"), *line.get("side_usage", {}).values())
-                ):
+                spends = {"model": line.get("usage") or {}, **line.get("side_usage", {})}
+                for role, spend in spends.items():
                     tokens += (spend.get("input_tokens") or 0) + (spend.get("output_tokens") or 0)
-                    cost += spend.get("cost") or 0
+                    endpoint = self._contract.endpoints[role]
+                    models = line.get("models") if role == "model" else None
+                    for name, used in (models or {endpoint.model.id: spend}).items():
+                        cost += charged(used, endpoint.price_of(name))
         for entry in bundle.log():
             tokens, cost = max(tokens, entry.get("tokens", 0)), max(cost, entry.get("cost", 0))
         return RunBudget(budget, tokens, cost)

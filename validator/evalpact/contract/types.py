@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import cattrs
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from evalpact.contract.compact import Numbering
 from evalpact.contract.messages import Message, Tool
@@ -126,7 +126,7 @@ UNOBSERVED_MODEL = Model("not observed", max_output_tokens=0)
 
 @frozen
 class Price:
-    """Per million tokens. A cache rate that is not given is the input rate."""
+    """Per million tokens."""
 
     input: float
     output: float
@@ -331,6 +331,12 @@ class Contract:
             for name, own in self.digests.items()
             if digests[name] not in (own, self.digests_by_path.get(name))
         ]
+
+    def with_clock(self, moment: str | None) -> "Contract":
+        """The same contract, whose environment sees `moment` as now unless it names a clock."""
+        if self.environment.clock or self.environment.kind not in ("sqlite", "python", "mcp"):
+            return self
+        return evolve(self, environment=evolve(self.environment, clock=moment))
 
     def task(self, name: str) -> Task:
         """By its id."""
