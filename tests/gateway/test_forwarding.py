@@ -190,13 +190,14 @@ def test_only_the_model_under_test_is_replaced_and_each_is_costed(trial):
         ("v1/chat/completions", asking(temperature=0.2)),
         ("v1/models", None, "GET"),
     )
-    prices = {"router": {"input": 1, "output": 0}, "embedder": {"input": 2, "output": 0}}
+    flat = [{"input": n, "cached_input": n, "cache_write": n, "output": 0} for n in (1, 2, 10)]
+    prices = {"router": flat[0], "embedder": flat[1]}
     result, got = trial(
         agent,
         say=lambda body: Said("42", stop="length" if body["model"] == "router" else "stop"),
         scaffold=OWN | {"under_test": "main"},
         model=UNSTATED | {"id": "new", "max_output_tokens": 64},
-        route={"price": {"input": 10, "output": 0}, "prices": prices},
+        route={"price": flat[2], "prices": prices},
     )
     assert got[1].body == asking(model="router", max_tokens=20)
     assert got[2].body == asking(model="new", temperature=0.2, max_tokens=64)
