@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from evalpact.contract.load import load_stored
-from evalpact.contract.starter.toml import inline
+from evalpact.contract.toml_text import inline
 from evalpact.contract.types import Contract
 from evalpact.resources import Json
 from evalpact_runner.audit.faults import LENIENT_WITH_REPLIES

@@ -15,6 +15,7 @@ from evalpact.answers.text import TextForm
 from evalpact.contract.types import CheckSettings
 from evalpact.rig import Case, Failure, Verdict
 from evalpact_runner.graders.answer_check import (
+    EMPTY,
     AnswerCheck,
     accepted,
     quoted,
@@ -25,6 +26,8 @@ from evalpact_runner.graders.answer_check import (
 _LETTER = re.compile(r"([A-Z])|\(([A-Z])\)")
 _TOKEN_GAP = re.compile(r" (?=[,.;:%)]|'s\b)|(?<=[($]) |(?<=\b[A-Z]\.) (?=[A-Z]\.)")
 """A space that a tokeniser leaves, as in "the Queen 's son", or one between initials."""
+_WORD_CHARACTER = re.compile(r"\w")
+_SURELY_EMPTY = evolve(EMPTY, decided_by="rules")
 
 
 class TextCheck(AnswerCheck):
@@ -44,7 +47,11 @@ class TextCheck(AnswerCheck):
         verdict = await super().grade(case)
         if verdict is None:
             return None
-        is_sure = verdict.passed or self._is_sure_failure(verdict, case)
+        if verdict.cause is None:
+            return Verdict(answer=verdict.answer, found=verdict.found, decided_by="rules")
+        if verdict is EMPTY:
+            return _SURELY_EMPTY
+        is_sure = self._is_sure_failure(verdict, case)
         return evolve(verdict, decided_by="rules" if is_sure else "wording")
 
     def _is_sure_failure(self, verdict: Verdict, case: Case) -> bool:
@@ -60,7 +67,7 @@ class TextCheck(AnswerCheck):
 
     def compare(self, text: str, case: Case) -> Verdict:
         verdict = self.as_text(text, accepted(case.gold), case)
-        if verdict.passed or self.is_literal or self.mode == "whole":
+        if verdict.passed or verdict is EMPTY or self.is_literal or self.mode == "whole":
             return verdict
         for gold in accepted(case.gold):
             days = dates.readings(gold, self._order) or dates.readings(gold)
@@ -84,7 +91,8 @@ class TextCheck(AnswerCheck):
         is_symbols = all(map(_is_symbols, golds))
         normalize = self._as_symbols if is_symbols else self.normalize
         if self.mode == "whole" or not text.strip():
-            return verdict_on(text, case.gold, normalize(text) in map(normalize, golds))
+            is_right = normalize(text) in map(normalize, golds)
+            return verdict_on(text, case.gold, is_right) if is_right or text.strip() else EMPTY
         if not self.is_literal:
             golds = [*_spellings(golds), *_without_glosses(golds, case.task.prompt, text)]
         form = TextForm(golds, normalize, case.task.prompt, is_exact=self.is_exact)
@@ -107,7 +115,7 @@ def is_json(gold: str) -> bool:
 
 def _is_symbols(gold: str) -> bool:
     """Whether a gold is no words, so that it has no other wording: brackets, JSON or a letter."""
-    return not re.search(r"\w", gold) or bool(_LETTER.fullmatch(gold)) or is_json(gold)
+    return not _WORD_CHARACTER.search(gold) or bool(_LETTER.fullmatch(gold)) or is_json(gold)
 
 
 def _spellings(golds: Sequence[str]) -> Iterator[str]:

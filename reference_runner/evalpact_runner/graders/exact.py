@@ -15,7 +15,7 @@ class Exact(TextCheck):
         golds = accepted(case.gold)
         if text.strip() == text and text in golds:
             return verdict_on(text, case.gold, True)
-        values = [each for each in golds if is_json(each)]
+        values = list(filter(is_json, golds))
         if values and self.mode != "whole" and (answer := stated_json(text)):
             same = str if self.is_literal else canonical
             if same(answer.text) in map(same, values):

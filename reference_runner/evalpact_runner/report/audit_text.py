@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalpact.contract.starter.toml import inline
+from evalpact.contract.toml_text import inline
 from evalpact.phrases import listed, plural
 from evalpact.resources import Json
 from evalpact_runner.report.text import share, shortened

@@ -135,7 +135,9 @@ def _call_fields(call: Json) -> tuple[Any, Any, Any]:
     if call.get("type") == "custom" and isinstance(custom := call.get("custom"), dict):
         return call.get("id"), custom.get("name"), wire.free_text_arguments(custom.get("input"))
     function = call.get("function")
-    return call.get("id"), wire.get_path(function, "name"), wire.get_path(function, "arguments")
+    if not isinstance(function, dict):
+        return call.get("id"), None, None
+    return call.get("id"), function.get("name"), function.get("arguments")
 
 
 def _first_token(choice: Json, request: Request) -> dict[str, float]:

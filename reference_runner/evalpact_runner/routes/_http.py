@@ -113,7 +113,9 @@ class HttpRoute:
                 await self._server.ready(self._is_up)
             if self._gap_s:
                 await self._wait_for_turn()
-            return await self._with_temperature_if_taken(request)
+            if request.model.temperature_optional:
+                return await self._with_temperature_if_taken(request)
+            return await self._with_either_cap(request)
         except Failure as failure:
             scrubbed = self._scrub.failure(failure)
         # Raised out here, so that it is not chained to the one that holds the secret.
@@ -137,8 +139,8 @@ class HttpRoute:
     async def _with_temperature_if_taken(self, request: Request) -> Reply:
         """Leave an optional temperature out, once the model has answered only without it."""
         model = request.model
-        is_optional = model.temperature_optional and model.temperature is not None
-        if not is_optional or request.prompt.forwarded or self._takes_temperature.get(model.id):
+        is_ours = model.temperature is not None and not request.prompt.forwarded
+        if not is_ours or self._takes_temperature.get(model.id):
             return await self._with_either_cap(request)
         if model.id not in self._takes_temperature:
             try:
@@ -229,7 +231,8 @@ class HttpRoute:
 
     async def _read_reply(self, response: aiohttp.ClientResponse, request: Request) -> Reply:
         content, forwarded = response.content, request.prompt.forwarded
-        streamed = _streams(request) and response.content_type != "application/json"
+        wants_stream = _streams(request)
+        streamed = wants_stream and response.content_type != "application/json"
         kept: list[bytes] = []
         if streamed:
             chunks, cap = content.iter_any(), request.model.max_output_tokens
@@ -243,7 +246,7 @@ class HttpRoute:
         except Failure as failure:
             failure.raw = document
             raise
-        if _streams(request) and not streamed:
+        if wants_stream and not streamed:
             reply = evolve(reply, defects=(*reply.defects, UNSTREAMED))
         # A stream may hold a secret in pieces, so only the masked reply goes on if there was one.
         if forwarded and reply.raw is document:

@@ -22,12 +22,14 @@ async def read_json(content: StreamReader) -> Json:
 
 
 async def read_whole(content: StreamReader, limit: int = LARGEST_REPLY) -> bytes:
-    data = bytearray()
-    while not content.at_eof() or content.exception():
-        data += await content.readany()
-        if len(data) > limit:
-            raise oversized(limit)
-    return bytes(data)
+    parts = [content.read_nowait()]  # Most replies come whole, with their headers.
+    size = len(parts[0])
+    while size <= limit and (not content.at_eof() or content.exception()):
+        parts.append(await content.readany())
+        size += len(parts[-1])
+    if size > limit:
+        raise oversized(limit)
+    return b"".join(parts)
 
 
 async def read_error(chunks: AsyncIterable[bytes]) -> Any:

@@ -25,16 +25,13 @@ def build(endpoint: Endpoint, contract: Contract) -> HttpRoute:
 
 def body(request: Request, endpoint: Endpoint) -> Json:
     model, prompt = request.model, request.prompt
-    written = {
-        "model": model.id,
-        "messages": written_messages(prompt.messages),
-    } | wire.given(
-        **{endpoint.route.options["max_tokens_field"]: model.max_output_tokens or None},
-        temperature=model.temperature,
-        top_p=model.top_p,
-        seed=model.seed,
-        reasoning_effort=model.reasoning_effort,
-    )
+    written: Json = {"model": model.id, "messages": written_messages(prompt.messages)}
+    if model.max_output_tokens:
+        written[endpoint.route.options["max_tokens_field"]] = model.max_output_tokens
+    for name in ("temperature", "top_p", "seed", "reasoning_effort"):
+        value = getattr(model, name)
+        if value is not None:
+            written[name] = value
     if prompt.tools:
         written["tools"] = [tool(each) for each in prompt.tools]
     if request.force_tool:

@@ -117,11 +117,11 @@ def usage_of(usage: Any, defects: list[str], read: str, written: str) -> Usage:
         cached = count(usage, defects, details, "cached_tokens")
         stored = count(usage, defects, details, "cache_write_tokens")
     # LiteLLM reports Anthropic's cache under these names.
-    if cached is None:
+    if cached is None and "cache_read_input_tokens" in usage:
         cached = count(usage, defects, "cache_read_input_tokens")
-    if stored is None:
+    if stored is None and "cache_creation_input_tokens" in usage:
         stored = count(usage, defects, "cache_creation_input_tokens")
-    if stored is None:
+    if stored is None and details in usage:
         stored = count(usage, defects, details, "cache_creation_tokens")
     if (details := f"{written}_tokens_details") in usage:
         thought = count(usage, defects, details, "reasoning_tokens")

@@ -137,14 +137,14 @@ class ModelClient:
         return reply
 
     def _count(self, request: Request, reply: Reply, spend: Spend) -> None:
-        config, name = self._config, request.model.id
+        config, name, is_side = self._config, request.model.id, request.prompt.is_side
         # A side call that used no tokens is not recorded.
-        if reply.usage != _NO_TOKENS or not request.prompt.is_side:
+        if not is_side or reply.usage != _NO_TOKENS:
             self._usages.append(reply.usage)
             spend.usages.append(reply.usage)
         config.run_budget.count(reply.usage, reply.usage.cost(spend.price))
         self.truncated = self.truncated or reply.stop == "length"
-        if request.prompt.chosen and not request.prompt.is_side and name not in config.answered:
+        if request.prompt.chosen and not is_side and name not in config.answered:
             config.answered.append(name)
 
     def _watch(self, request: Request, reply: Reply) -> None:
@@ -159,7 +159,9 @@ class ModelClient:
 
     def models(self) -> dict[str, ModelUsage]:
         """Return what each of an outside agent's models used."""
-        spends = sorted(self._spends.items()) if self._is_outside_agent else ()
+        if not self._is_outside_agent:
+            return {}
+        spends = sorted(self._spends.items())
         return {name: spend.as_recorded() for name, spend in spends if spend.requests}
 
     def unpriced(self) -> list[str]:
@@ -172,18 +174,20 @@ class ModelClient:
         # A service may have spent tokens on a turn that it never answered.
         usages = usages or [Usage() if self._model is UNOBSERVED_MODEL else _NO_TOKENS]
         tokens = usages[0] if len(usages) == 1 else _summed(usages)
-        costs = [spend.cost for spend in self._spends.values() if spend.usages]
-        cost = total(costs, 0.0) if costs or price else None
-        throttled, throttled_s = 0, 0.0
+        requests, costs, throttled, throttled_s = 0, [], 0, 0.0
+        for spend in self._spends.values():
+            requests += spend.requests
+            if spend.usages:
+                costs.append(spend.cost)
         for sender in self._senders:
             throttled += sender.throttled
             throttled_s += sender.throttled_s
         return RoleUsage(
-            requests=sum(spend.requests for spend in self._spends.values()),
-            retries=self._retries,
-            errors=self._errors,
-            **vars(tokens),
-            cost=cost,
+            requests,
+            self._retries,
+            self._errors,
+            *vars(tokens).values(),
+            cost=total(costs, 0.0) if costs or price else None,
             seconds=round(self._seconds, 4),
             throttled=throttled,
             throttled_s=round(throttled_s, 4),

@@ -48,12 +48,11 @@ class Counting:
 
 def _reached_model(events: Sequence[Event]) -> bool:
     """Say whether the model under test was asked. Embeddings and other models do not count."""
-    return any(
-        event["event"] in ("request", "side-call")
-        and event["to"] == "model"
-        and event.get("under_test", True)
-        for event in events
-    )
+    for event in events:
+        is_request = event["event"] in ("request", "side-call")
+        if is_request and event["to"] == "model" and event.get("under_test", True):
+            return True
+    return False
 
 
 def _sent(events: Sequence[Event]) -> str:

@@ -31,8 +31,9 @@ class Spend:
 
     @property
     def cost(self) -> float | None:
-        costs = (usage.known_cost(self.price) for usage in self.usages)
-        return total(costs, 0.0) if self.price else None
+        if not self.price:
+            return None
+        return total((usage.known_cost(self.price) for usage in self.usages), 0.0)
 
     def as_recorded(self) -> ModelUsage:
         return ModelUsage(

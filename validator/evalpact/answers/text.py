@@ -17,7 +17,7 @@ from evalpact.answers.sentences import end_of, sentences
 from evalpact.answers.words import pattern
 
 _MOST_MENTIONS = 20
-_SMALL = pattern(r"{small}|[\u0e00-\u109f\u3040-\u9fff\uac00-\ud7af]")
+_SMALL = pattern(r"{small}|(?-i:[\u0e00-\u109f\u3040-\u9fff\uac00-\ud7af])")
 _COURTESY = pattern(r"\W*{courtesy}")
 _YES_OR_NO = pattern(r"[*_]*({yes_or_no})[*_]*(?:[,.;!]| ?[-–—] |—|\Z)")
 _PREAMBLE = pattern(r"[*_ ]*(?:{preamble}|\Z)|[-*•] \w|1\. ")

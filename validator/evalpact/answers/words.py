@@ -8,7 +8,8 @@ from evalpact.resources import SPEC
 LISTS = tomllib.loads((SPEC / "answer-words.toml").read_text("utf-8"))
 
 _NOTATION = {"(": "(?:", ")": ")", "|": "|", "[": "(?:", "]": ")?", "*": r"\w+"}
-_EDGE = r"(?!(?<=[A-Za-zÀ-\u052f])[A-Za-zÀ-\u052f])"
+# Folding the case of so wide a class, at each edge, is most of the time that compiling takes.
+_EDGE = r"(?-i:(?!(?<=[A-Za-zÀ-\u052f])[A-Za-zÀ-\u052f]))"
 _NAME = re.compile(r"\{([a-z_]+)\}")
 
 

@@ -6,8 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
-from evalpact.contract.starter.toml import toml
 from evalpact.contract.templates import render
+from evalpact.contract.toml_text import toml
 from evalpact.diagnostics import quoted
 from evalpact.errors import InputError
 

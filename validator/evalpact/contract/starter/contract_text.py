@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from evalpact.contract.starter import Guess
-from evalpact.contract.starter.toml import toml
 from evalpact.contract.templates import render
+from evalpact.contract.toml_text import toml
 from evalpact.resources import Json
 
 _FILES = Path(__file__).parent / "files"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from evalpact.contract.starter.toml import toml
 from evalpact.contract.templates import render
+from evalpact.contract.toml_text import toml
 from evalpact.resources import Json
 
 UNNAMED_MODEL = "your-model"

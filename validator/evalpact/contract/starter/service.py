@@ -8,8 +8,8 @@ from attrs import frozen
 
 from evalpact.contract.secret_shapes import in_url
 from evalpact.contract.secrets import is_secret_parameter
-from evalpact.contract.starter.toml import inline
 from evalpact.contract.templates import render
+from evalpact.contract.toml_text import inline
 from evalpact.errors import InputError
 from evalpact.resources import Json
 
