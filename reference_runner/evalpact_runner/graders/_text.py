@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from attrs import evolve
-
 from evalpact.answers import dates
 from evalpact.answers.json_text import canonical
 from evalpact.answers.normalize import normalizer
@@ -15,9 +13,9 @@ from evalpact.answers.text import TextForm
 from evalpact.contract.types import CheckSettings
 from evalpact.rig import Case, Failure, Verdict
 from evalpact_runner.graders.answer_check import (
-    EMPTY,
     AnswerCheck,
     accepted,
+    empty,
     quoted,
     shortened,
     verdict_on,
@@ -27,7 +25,6 @@ _LETTER = re.compile(r"([A-Z])|\(([A-Z])\)")
 _TOKEN_GAP = re.compile(r" (?=[,.;:%)]|'s\b)|(?<=[($]) |(?<=\b[A-Z]\.) (?=[A-Z]\.)")
 """A space that a tokeniser leaves, as in "the Queen 's son", or one between initials."""
 _WORD_CHARACTER = re.compile(r"\w")
-_SURELY_EMPTY = evolve(EMPTY, decided_by="rules")
 
 
 class TextCheck(AnswerCheck):
@@ -47,17 +44,15 @@ class TextCheck(AnswerCheck):
         verdict = await super().grade(case)
         if verdict is None:
             return None
-        if verdict.cause is None:
-            return Verdict(answer=verdict.answer, found=verdict.found, decided_by="rules")
-        if verdict is EMPTY:
-            return _SURELY_EMPTY
-        is_sure = self._is_sure_failure(verdict, case)
-        return evolve(verdict, decided_by="rules" if is_sure else "wording")
+        is_sure = verdict.passed or self._is_sure_failure(verdict, case)
+        verdict.decided_by = "rules" if is_sure else "wording"
+        return verdict
 
     def _is_sure_failure(self, verdict: Verdict, case: Case) -> bool:
-        golds, reply = accepted(case.gold), case.work.answer
+        reply = case.work.answer
         if self._is_final or not reply.strip():
             return True
+        golds = accepted(case.gold)
         # A judge would pass the right answer in a form that the check's keys rule out.
         if self.extract and not self.extract.search(reply):
             return True
@@ -67,7 +62,7 @@ class TextCheck(AnswerCheck):
 
     def compare(self, text: str, case: Case) -> Verdict:
         verdict = self.as_text(text, accepted(case.gold), case)
-        if verdict.passed or verdict is EMPTY or self.is_literal or self.mode == "whole":
+        if verdict.passed or self.is_literal or self.mode == "whole" or not text.strip():
             return verdict
         for gold in accepted(case.gold):
             days = dates.readings(gold, self._order) or dates.readings(gold)
@@ -92,7 +87,7 @@ class TextCheck(AnswerCheck):
         normalize = self._as_symbols if is_symbols else self.normalize
         if self.mode == "whole" or not text.strip():
             is_right = normalize(text) in map(normalize, golds)
-            return verdict_on(text, case.gold, is_right) if is_right or text.strip() else EMPTY
+            return verdict_on(text, case.gold, is_right) if is_right or text.strip() else empty()
         if not self.is_literal:
             golds = [*_spellings(golds), *_without_glosses(golds, case.task.prompt, text)]
         form = TextForm(golds, normalize, case.task.prompt, is_exact=self.is_exact)

@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal
 
-from attrs import evolve
-
 from evalpact.answers.doubts import NoAnswer
 from evalpact.contract.types import CheckSettings, Gold
 from evalpact.rig import Case, Verdict
@@ -16,7 +14,6 @@ from evalpact.rig.work import Found
 
 Mode = Literal["read", "extracted", "whole"]
 """Whether the text is a reply for the reader, what `extract` matched, or a reply as it stands."""
-EMPTY = Verdict("answer.missing", "the answer is empty")
 _JSON = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -50,10 +47,14 @@ class AnswerCheck(ABC):
         except NoAnswer as none:
             verdict = Verdict("answer.missing", f"no answer, since {none}: {quoted_end(text)}")
         if verdict.cause and not text.strip():
-            return EMPTY
+            return empty()
         if self.mode == "extracted":
-            return evolve(verdict, found="marked")
+            verdict.found = "marked"
         return verdict
+
+
+def empty() -> Verdict:
+    return Verdict("answer.missing", "the answer is empty")
 
 
 def accepted(gold: Gold) -> Sequence[str]:

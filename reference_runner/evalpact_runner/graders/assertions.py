@@ -8,7 +8,7 @@ from contextlib import suppress
 from evalpact.contract.types import CheckSettings, Contract
 from evalpact.resources import Json
 from evalpact.rig import Case, Verdict, Work
-from evalpact_runner.graders.answer_check import EMPTY, quoted, shortened
+from evalpact_runner.graders.answer_check import empty, quoted, shortened
 
 
 def _is_json(reply: str) -> bool:
@@ -66,7 +66,7 @@ class Assertions:
             return None
         # Saying nothing would satisfy every assertion that only forbids.
         if not work.answer.strip():
-            return EMPTY
+            return empty()
         broken = [each for each in assertions if _is_true(each, work) == each.get("not", False)]
         share = 1 - len(broken) / len(assertions)
         if not broken:

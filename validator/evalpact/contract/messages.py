@@ -29,7 +29,7 @@ class ToolCall:
     """JSON text as the model wrote it, which may not parse."""
 
 
-@frozen(slots=False)
+@frozen
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""

@@ -34,7 +34,7 @@ class UserBrief:
     script: tuple[str, ...] = ()
 
 
-@frozen(slots=False)
+@frozen
 class Task:
     """What the system under test may see. Paths are relative to `Contract.root`."""
 
@@ -79,7 +79,7 @@ class GoldCall:
     """The gold names the tool alone, so every call to it is this one."""
 
 
-@frozen(slots=False)
+@frozen
 class Gold:
     """What only the grader may see."""
 

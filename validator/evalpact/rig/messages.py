@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import asdict, field, frozen
+from attrs import asdict, define, field, frozen
 
 from evalpact.contract.messages import Image as Image
 from evalpact.contract.messages import Message as Message
@@ -34,7 +34,7 @@ class Controls:
         return asdict(self, filter=lambda key, value: bool(value) and value != key.default)
 
 
-@frozen(slots=False)
+@frozen
 class Prompt:
     """The part of a request that a scaffold chooses."""
 
@@ -57,7 +57,7 @@ class Prompt:
         return self.forwarded is None or self.forwarded.asks_for_reply
 
 
-@frozen(slots=False)
+@define
 class Request:
     model: Model
     prompt: Prompt
@@ -99,7 +99,7 @@ class Usage:
         ) / 1e6
 
 
-@frozen(slots=False)
+@define
 class Reply:
     message: Message
     stop: Literal["stop", "length", "tool_calls", "refusal", "unknown"] = "stop"

@@ -102,7 +102,7 @@ class ExtraTool(Protocol):
     async def call(self, arguments: Json, episode: Episode) -> ToolResult: ...
 
 
-@frozen(slots=False)
+@frozen
 class Case:
     task: Task
     gold: Gold

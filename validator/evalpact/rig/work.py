@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import define, field, frozen
 
 from evalpact.resources import Json
 from evalpact.rig.messages import Image, Message
@@ -15,7 +15,7 @@ Found = Literal["alone", "marked", "prose"]
 DecidedBy = Literal["rules", "judge", "wording"]
 
 
-@frozen(slots=False)
+@frozen
 class ToolResult:
     text: str
     is_error: bool = False
@@ -61,7 +61,7 @@ class Observation:
     """Changed files by path. None marks one that was removed."""
 
 
-@frozen(slots=False)
+@frozen
 class Work:
     """All that a check may look at."""
 
@@ -86,7 +86,7 @@ class Work:
         return call.tool.startswith("final_") or 2 * len(said & given) > len(said)
 
 
-@frozen(slots=False)
+@define
 class Verdict:
     cause: str | None = None
     """A code from the cause table, or a name of your own. None means that the check holds."""
