@@ -73,7 +73,7 @@ async def execute(
             trust.remember(folder)
             runner = TrialRunner(rig, report, RunBudget(contract.budget))
             bettor = Bettor(against, contract.budget.trials) if against else None
-            trial_writer, sealer = writer.trial_writer(), Sealer.of_new_run(writer, contract)
+            trial_writer, sealer = writer.trial_writer(), Sealer.of_new_run(writer, contract, tasks)
             session = RunSession(runner, writer, trial_writer, options, progress, bettor, sealer)
             jobs = (
                 Job(task, number, set_aside=report.set_aside.get(task.id))

@@ -1,6 +1,9 @@
 """A run's summary and page, gathered as its records are written."""
 
-from evalpact.contract.types import Contract
+from collections.abc import Iterable
+
+from evalpact.contract.compact import Numbering
+from evalpact.contract.types import Contract, Task
 from evalpact_runner.bundle.reader import StoredBundle
 from evalpact_runner.bundle.writer import Writer
 from evalpact_runner.report.page.reading import Reading
@@ -16,22 +19,23 @@ _BATCH = 256
 class Sealer:
     """It is given each current record once, as the bundle holds it."""
 
-    def __init__(self, writer: Writer, contract: Contract) -> None:
-        self._writer, self._bundle = writer, StoredBundle(writer.folder)
+    def __init__(self, writer: Writer, contract: Contract, bundle: StoredBundle) -> None:
+        self._writer, self._bundle = writer, bundle
         self._reading = Reading(self._bundle, contract.gold, contract.task)
         self._tally = Tally(self._bundle.plan, self._bundle.places)
         self._ranking = Ranking(self._reading)
         self._waiting: list[Trial] = []
 
     @classmethod
-    def of_new_run(cls, writer: Writer, contract: Contract) -> "Sealer":
-        sealer = cls(writer, contract)
-        sealer._bundle.records.start_empty()
-        return sealer
+    def of_new_run(cls, writer: Writer, contract: Contract, tasks: Iterable[Task]) -> "Sealer":
+        bundle = StoredBundle(writer.folder)
+        bundle.places = Numbering(task.id for task in tasks)
+        bundle.records.start_empty()
+        return cls(writer, contract, bundle)
 
     @classmethod
     def from_disk(cls, writer: Writer, contract: Contract) -> "Sealer":
-        sealer = cls(writer, contract)
+        sealer = cls(writer, contract, StoredBundle(writer.folder))
         for trial in sealer._bundle.trials():
             sealer._tally.add(trial)
             sealer._ranking.add(trial)

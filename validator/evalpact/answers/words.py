@@ -1,11 +1,12 @@
 """The word lists of `spec/answer-words.toml`, as patterns."""
 
 import re
-import tomllib
+
+import tomli
 
 from evalpact.resources import SPEC
 
-LISTS = tomllib.loads((SPEC / "answer-words.toml").read_text("utf-8"))
+LISTS = tomli.loads((SPEC / "answer-words.toml").read_text("utf-8"))
 
 _NOTATION = {"(": "(?:", ")": ")", "|": "|", "[": "(?:", "]": ")?", "*": r"\w+"}
 # Folding the case of so wide a class, at each edge, is most of the time that compiling takes.

@@ -16,6 +16,7 @@ from evalpact.rig.time_limits import BUILT_IN_S, CHECK_S, TimeLimit, is_third_pa
 from evalpact.rig.work import Verdict
 
 LONGEST_FAILURE = 80
+_CRASH = fail_as("grader.crashed")
 
 
 @frozen(kw_only=True, eq=False)
@@ -41,10 +42,7 @@ class Rig:
         for settings, check, seconds, is_users in self._timed_checks:
             if settings.grades(case.task, case.gold):
                 what = f"check {settings.name}"
-                with (
-                    TimeLimit(seconds, "grader.timeout", what, is_users),
-                    fail_as("grader.crashed"),
-                ):
+                with TimeLimit(seconds, "grader.timeout", what, is_users), _CRASH:
                     verdict = await check.grade(case)
                     if verdict:
                         verdicts[settings.name] = _sound(settings.name, verdict)
