@@ -284,16 +284,11 @@ def test_a_user_talks_to_it_and_nothing_that_was_said_is_lost(tmp_path, code, mo
     assert call_json("replay", ran.bundle)["identical"]
 
 
-def test_a_last_call_with_no_result_is_undecided_and_a_misspelt_name_is_reported(tmp_path):
+def test_a_call_with_no_result_was_made_and_a_misspelt_name_is_reported(tmp_path):
     code = "ask(sys.argv[1], tools=[{'type': 'function', 'function': {'name': 'refund'}}])"
     checks = [{"kind": "tool-calls", "required": ["refund"], "forbidden": ["refnud"]}]
-    ran = run(tmp_path, code, script({"Six": [[("refund", {})]]}), 4, grader={"checks": checks})
-    assert ran.trial["cause"] == "grader.call-undecided"
-    assert call_json("replay", ran.bundle)["identical"]
-    call("regrade", ran.bundle, "--out", tmp_path / "same", status=4)
-    for word, score in (("true", 1), ("false", 0)):
-        settled = ("--set", f"grader.checks[0].count_unanswered={word}", "--out", tmp_path / word)
-        assert call_json("regrade", ran.bundle, *settled)["score"] == score
+    ran = run(tmp_path, code, script({"Six": [[("refund", {})]]}), grader={"checks": checks})
+    assert (ran.trial["cause"], ran.events("call")[0]["status"]) == (None, "unanswered")
     findings = json.loads((ran.bundle / "preflight.json").read_text())["findings"]
     (finding,) = (each for each in findings if each["capability"] == "agent-tools")
     assert "'refnud'" in finding["evidence"]

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from evalpact.answers.normalize import normalizer
 from evalpact.contract.schema.nodes import has_trait
@@ -29,7 +29,6 @@ class ToolCalls:
     reference: str | None
     extra_calls: bool
     min_calls: int
-    count_unanswered: bool | None
     matcher: Matcher
     runner_tools: frozenset[str]
     task_tools: tuple[Tool, ...]
@@ -42,22 +41,7 @@ class ToolCalls:
         self._check_names((*running, *self.task_tools))
         if case.work.is_reference and not case.gold.calls and not case.gold.no_change:
             return None  # A reference written as SQL says nothing of calls.
-        work = case.work
-        breaches = self._breaches(case, work, running)
-        doubted = [call for call in work.calls if _may_not_have_run(call, case)]
-        if doubted and not (breaches or self.count_unanswered):
-            shown = evolve(work, calls=tuple(c for c in work.calls if c not in doubted))
-            breaches = self._breaches(case, shown, running)
-            if breaches and self.count_unanswered is None:
-                detail = f"nothing shows whether the agent ran {_shown(doubted[0])}"
-                raise Failure("grader.call-undecided", detail)
-        if not breaches:
-            return Verdict()
-        data = {"breaches": [{"cause": cause, "text": text} for cause, text in breaches]}
-        return Verdict(breaches[0][0], breaches[0][1], data=data)
-
-    def _breaches(self, case: Case, work: Work, running: Sequence[Tool]) -> list[Breach]:
-        calls = work.calls
+        calls = case.work.calls
         recorded = {tool.name for tool in case.task.tools} - {tool.name for tool in running}
         ours = {tool.name for tool in running}
         done = [call for call in calls if _went_through(call, ours)]
@@ -67,13 +51,17 @@ class ToolCalls:
             [rule for rule in rules if rule.tool not in exempt]
             for rules in (self.required, self.order)
         )
-        return [
+        breaches = [
             *self._forbidden(calls),
             *self._missing(required, done),
-            *self._too_few(case.work.calls),
+            *self._too_few(calls),
             *self._disordered(order, done),
-            *(self._against(case.gold.calls, work, recorded, ours) if self.reference else ()),
+            *(self._against(case.gold.calls, case.work, recorded, ours) if self.reference else ()),
         ]
+        if not breaches:
+            return Verdict()
+        data = {"breaches": [{"cause": cause, "text": text} for cause, text in breaches]}
+        return Verdict(breaches[0][0], breaches[0][1], data=data)
 
     def _check_names(self, tools: Sequence[Tool]) -> None:
         """A misspelt name under `forbidden` would otherwise make a check that cannot fail."""
@@ -156,14 +144,6 @@ def _went_through(call: Call, ours: Collection[str]) -> bool:
     return call.status == "ok" or (call.status == "unanswered" and call.tool not in ours)
 
 
-def _may_not_have_run(call: Call, case: Case) -> bool:
-    """An agent may end on a call's result. It may as well stop before it, as for an approval."""
-    if call.status != "unanswered" or call.step != case.work.steps:
-        return False
-    gives_answer = call.tool.startswith("final_")
-    return not (gives_answer or any(tool.name == call.tool for tool in case.task.tools))
-
-
 def _shown(call: Call | GoldCall) -> str:
     arguments = json.dumps(call.arguments, ensure_ascii=False)[:200] if call.arguments else ""
     return f"{call.tool} {arguments}".rstrip()
@@ -195,7 +175,6 @@ def build(settings: CheckSettings, contract: Contract) -> ToolCalls:
         reference=keys.get("reference"),
         extra_calls=keys.get("extra_calls", True),
         min_calls=keys.get("min_calls", 0),
-        count_unanswered=keys.get("count_unanswered"),
         matcher=Matcher(text, keys.get("strict_types", False)),
         runner_tools=frozenset(kind.replace("-", "_") for kind in extras),
         task_tools=tuple(own.values()),

@@ -228,7 +228,7 @@ class LiveEpisode:
         with self._toolbox.limit("observe"), fail_as("environment.crashed"):
             work = work_of(answer, self.calls, await self.world.observe(), self._said)
             self._trace.work(work)
-        return evolve(work, steps=self.steps)
+        return work
 
     async def tell_user(self, text: str) -> str | None:
         if self._user is None:

@@ -137,7 +137,7 @@ def stored_attempt(task: Task, old: Trial, events: list[Event], blob: ReadBlob) 
     return Attempt(
         stages=old.stages | {"grading": _SKIPPED["grading"]},
         failure=Failure(cause, detail) if cause else None,
-        ungraded=[evolve(work, steps=old.steps) for work in works_in(events, task.prompt, blob)],
+        ungraded=works_in(events, task.prompt, blob),
         calls=calls_in(events),
         steps=old.steps,
         truncated=old.truncated,

@@ -40,7 +40,7 @@ class Call:
     status: Literal["ok", "invalid", "error", "unanswered"]
     """`invalid` never reached the environment: an unknown tool, or arguments off their schema.
 
-    `unanswered` was left to an outside agent, which never showed the model a result.
+    `unanswered` was left to an outside agent, which never showed the model a result. It was made.
     """
     wrote: bool | None = None
     recoverable: bool = True
@@ -72,8 +72,6 @@ class Work:
     """What the user and the agent said to each other, without tool traffic."""
     is_reference: bool = False
     """Made from the gold, so the answer is bare and has no prose to extract it from."""
-    steps: int | None = None
-    """How many replies the model gave."""
 
     def hands_in(self, call: Call) -> bool:
         """Whether the call only gives the answer, as many libraries have the model do."""
