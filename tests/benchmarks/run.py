@@ -17,7 +17,7 @@ from tests.benchmarks import proofs as proven
 from tests.benchmarks.workloads import EVALPACT, measure, workload
 from tests.support.commands import ROOT, call_json, questions, write_contract
 
-REPEATS = 3
+REPEATS = 5
 """For evalpact, its release and the floor. The peers run long enough to be steady."""
 missed = []
 

@@ -1,6 +1,7 @@
 """Appending trials so that a crash at any moment loses none that ended."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import orjson
@@ -49,28 +50,45 @@ class TrialWriter:
         self._trials = Appender(folder / prefix / TRIALS)
         self._kept: set[str] = set()
 
-    def add(self, record: Trial, events: list[Event], blobs: dict[str, bytes]) -> Trial:
-        """Return the record as it is stored, which is without any secret."""
+    def add(self, record: Trial, events: list[Event], blobs: dict[str, bytes]) -> None:
+        self.add_all([(record, events, blobs)])
+
+    def add_all(self, trials: Iterable[tuple[Trial, list[Event], dict[str, bytes]]]) -> list[Trial]:
+        """Return the records as they are stored, which is without any secret."""
+        stored, lines, traces = [], [], []
+        for given, events, blobs in trials:
+            record, line = self._masked(given)
+            stored.append(record)
+            lines.append(line)
+            if self._traces:
+                for digest, data in blobs.items():
+                    if digest not in self._kept:
+                        self._keep(digest, data)
+                trace = {"task": record.task, "trial": record.trial, "attempt": record.attempt}
+                trace["events"] = events
+                traces.append(self._encoder.line(trace))
+        self._append(b"".join(traces), b"".join(lines))
+        return stored
+
+    def _masked(self, record: Trial) -> tuple[Trial, bytes]:
         fields = record.to_json()
-        if (line := self._encoder.unchanged_line(fields)) is None:
+        line = self._encoder.unchanged_line(fields)
+        if line is None:
             line = self._encoder.line(fields)
             record = Trial.from_json(validated(orjson.loads(line), "trial", "a new record"))
+        return record, line
+
+    def _append(self, traces: bytes, records: bytes) -> None:
         if self._traces is None:
-            self._trials.add(line)
-            return record
-        for digest, data in blobs.items():
-            if digest not in self._kept:
-                self._keep(digest, data)
+            self._trials.add(records)
+            return
         before = self._traces.size
-        trace = {"task": record.task, "trial": record.trial, "attempt": record.attempt}
-        trace["events"] = events
-        self._traces.add(self._encoder.line(trace))
+        self._traces.add(traces)
         try:
-            self._trials.add(line)
+            self._trials.add(records)
         except OSError:
             self._traces.cut(before)
             raise
-        return record
 
     def _keep(self, digest: str, data: bytes) -> None:
         path = self._folder / BLOBS / digest

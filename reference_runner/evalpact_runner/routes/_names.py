@@ -3,12 +3,14 @@
 import re
 import zlib
 from functools import lru_cache
+from operator import attrgetter
 
 from attrs import evolve
 
 from evalpact.rig import Message, Reply, Request
 
 _ACCEPTED = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_name = attrgetter("name")
 
 
 def as_sent(request: Request) -> Request:
@@ -34,7 +36,7 @@ def as_offered(reply: Reply, request: Request) -> Reply:
 def _stand_ins(request: Request) -> dict[str, str]:
     if request.prompt.forwarded:
         return {}
-    return _stand_ins_for(tuple([tool.name for tool in request.prompt.tools]))
+    return _stand_ins_for(tuple(map(_name, request.prompt.tools)))
 
 
 @lru_cache(maxsize=64)

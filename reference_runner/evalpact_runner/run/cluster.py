@@ -29,9 +29,8 @@ async def run_on_cluster(runner: TrialRunner, jobs: Iterator[Job], options: RunO
         try:
             client = await stack.enter_async_context(_connected(options))
             if options.cluster and not await client.nthreads():
-                yield Notice(
-                    f"the cluster has no worker: waiting up to {WAIT_FOR_WORKERS_S} s for one"
-                )
+                text = f"the cluster has no worker: waiting up to {WAIT_FOR_WORKERS_S} s for one"
+                yield [Notice(text)]
             await client.wait_for_workers(options.workers or 1, WAIT_FOR_WORKERS_S)  # type: ignore[misc, func-returns-value]
         except (OSError, ValueError, RuntimeError) as error:
             runner.run_budget.close(
@@ -42,8 +41,8 @@ async def run_on_cluster(runner: TrialRunner, jobs: Iterator[Job], options: RunO
         await client.register_plugin(RunPlugin(runner.rig.contract, runner.report), name=name)
         stack.push_async_callback(_unregister, client, name)
         results = Coordinator(client, name, runner, options.concurrency).run(jobs)
-        async for result in await stack.enter_async_context(aclosing(results)):
-            yield result
+        async for ready in await stack.enter_async_context(aclosing(results)):
+            yield ready
 
 
 @asynccontextmanager

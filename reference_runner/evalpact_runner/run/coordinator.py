@@ -55,7 +55,7 @@ class Coordinator:
     def __init__(self, client: Client, plugin: str, runner: TrialRunner, concurrency: int) -> None:
         self._client, self._plugin, self._runner = client, plugin, runner
         self._contract, self._run_budget = runner.rig.contract, runner.run_budget
-        self._results: deque[Result] = deque()
+        self._results: list[Result] = []
         self._limit = AdaptiveLimit(concurrency)
         self._running: dict[asyncio.Task[BatchResult | None], _SentBatch] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
@@ -81,8 +81,8 @@ class Coordinator:
                 ):
                     self._running[asyncio.create_task(self._submit(sent))] = sent
                 await self._wait()
-                while self._results:
-                    yield self._results.popleft()
+                ready, self._results = self._results, []
+                yield ready
                 if self._run_budget.closed and self._empty_since is not None:
                     return  # What a paused worker holds may never come back.
         finally:

@@ -1,8 +1,8 @@
 """What an executor yields as it runs jobs, and a way to run many at once."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from contextlib import aclosing
 from typing import TypeVar
 
 from attrs import frozen
@@ -28,17 +28,28 @@ class Notice:
 
 
 Result = TrialResult | LogEntry | Notice
-Results = AsyncGenerator[Result, None]
+Results = AsyncGenerator[list[Result], None]
+"""Each list holds what was ready at one moment, so that it can be written at once."""
 
 
 async def in_parallel(
     items: Iterator[Item], concurrency: int, work: Callable[[Item], Awaitable[Iterable[Out]]]
 ) -> AsyncGenerator[Out, None]:
-    """Yield what `work` returns for each item. A fixed number of tasks keeps memory flat.
+    """Like `in_batches`, but yield the results one by one."""
+    async with aclosing(in_batches(items, concurrency, work)) as batches:
+        async for batch in batches:
+            for result in batch:
+                yield result
+
+
+async def in_batches(
+    items: Iterator[Item], concurrency: int, work: Callable[[Item], Awaitable[Iterable[Out]]]
+) -> AsyncGenerator[list[Out], None]:
+    """Yield what `work` has returned since the last time. A fixed pool keeps memory flat.
 
     Whatever has ended is still yielded when the caller is cancelled, or another item raises.
     """
-    ready, changed = deque[Out](), asyncio.Event()
+    ready, changed = list[Out](), asyncio.Event()
 
     async def worker() -> None:
         for item in items:
@@ -65,7 +76,9 @@ async def in_parallel(
                 running.cancel()
             changed.clear()
             while ready:
-                yield ready.popleft()
+                batch = ready.copy()
+                ready.clear()
+                yield batch
     finally:
         running.cancel()
         (outcome,) = await asyncio.gather(running, return_exceptions=True)

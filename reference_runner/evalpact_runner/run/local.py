@@ -8,7 +8,7 @@ from contextlib import suppress
 from evalpact.rig import Failure
 from evalpact_runner.pacing.limiter import Limiter
 from evalpact_runner.pacing.reruns import Doubt
-from evalpact_runner.run.executor import Result, Results, in_parallel
+from evalpact_runner.run.executor import Result, Results, in_batches
 from evalpact_runner.run.rerun_alone import check_route, kept_result, merge_rerun, reruns_for
 from evalpact_runner.trial.context import Job
 from evalpact_runner.trial.outcome import TrialResult
@@ -25,7 +25,7 @@ class LocalExecutor:
     def run(self, jobs: Iterator[Job]) -> Results:
         """A halt closes the run budget. Requests under way are awaited, since they are paid for."""
         admitted = iter(lambda: None if self._run_budget.closed else next(jobs, None), None)
-        return in_parallel(admitted, self._concurrency, self._run_one)
+        return in_batches(admitted, self._concurrency, self._run_one)
 
     async def _run_one(self, job: Job) -> list[Result]:
         results: list[Result] = []

@@ -31,7 +31,7 @@ from evalpact_runner.bundle.writer import Writer, open_writer
 from evalpact_runner.results import Trial
 from evalpact_runner.run.against import in_order
 from evalpact_runner.run.execute import encoder_for
-from evalpact_runner.run.executor import Results, in_parallel
+from evalpact_runner.run.executor import Result, Results, in_batches
 from evalpact_runner.run.options import Ended, Progress, RunOptions
 from evalpact_runner.run.proofs import ProofCache
 from evalpact_runner.run.session import RunSession, concurrency_for, require_distributable
@@ -40,7 +40,6 @@ from evalpact_runner.scaffolds.command.snapshot import as_resumed
 from evalpact_runner.shapes import Event
 from evalpact_runner.stats.betting import Bettor
 from evalpact_runner.trial.context import Job
-from evalpact_runner.trial.outcome import TrialResult
 from evalpact_runner.trial.run_budget import RunBudget
 from evalpact_runner.trial.runner import TrialRunner
 from evalpact_runner.trial.spend import charged
@@ -302,7 +301,7 @@ class _Resumer:
         self._bundle.forget()  # The seal reads the plan again, and a long run's takes much memory.
 
     def _regrade(self, runner: TrialRunner, left: _Remaining) -> Results:
-        async def one(stored: tuple[Trial, list[Event]]) -> list[TrialResult]:
+        async def one(stored: tuple[Trial, list[Event]]) -> list[Result]:
             old, events = stored
             if (old.task, old.trial) not in left.grade_again or runner.run_budget.closed:
                 return []
@@ -310,7 +309,7 @@ class _Resumer:
             return [await runner.regrade(job, old, events, self._bundle.blob)]
 
         stored = self._records().traced() if left.grade_again else iter(())
-        return in_parallel(stored, concurrency_for(runner.rig, self._options.concurrency), one)
+        return in_batches(stored, concurrency_for(runner.rig, self._options.concurrency), one)
 
     def _run_budget(self) -> RunBudget:
         """What earlier sessions spent: at least their records, and more if they logged more."""

@@ -85,20 +85,21 @@ class RunSession:
     async def _write(self, jobs: Iterator[Job], regraded: Sequence[Results]) -> None:
         for results in (*regraded, self._executor(jobs)):
             async with aclosing(results):
-                async for result in results:
-                    match result:
-                        case TrialResult():
-                            stored = self.trial_writer.add(
-                                result.record, result.events, result.blobs
-                            )
-                            if self.sealer:
-                                self.sealer.written(stored)
-                            self.progress.finished(result.record)
-                            self._bet(result.record)
-                        case LogEntry():
+                async for ready in results:
+                    self._record([result for result in ready if isinstance(result, TrialResult)])
+                    for result in ready:
+                        if isinstance(result, LogEntry):
                             self.writer.log(result.event, **result.details)
-                        case Notice():
+                        elif isinstance(result, Notice):
                             self.progress.notice(result.text)
+
+    def _record(self, ended: Sequence[TrialResult]) -> None:
+        for stored in self.trial_writer.add_all((r.record, r.events, r.blobs) for r in ended):
+            if self.sealer:
+                self.sealer.written(stored)
+        for result in ended:
+            self.progress.finished(result.record)
+            self._bet(result.record)
 
     def _bet(self, trial: Trial) -> None:
         if self.bettor:

@@ -107,7 +107,7 @@ class RunPlugin(WorkerPlugin):
 
         async def collect() -> list[Result]:
             executor = LocalExecutor(runner, batch.concurrency, on_worker=True)
-            return [result async for result in executor.run(iter(batch.jobs))]
+            return [result async for ready in executor.run(iter(batch.jobs)) for result in ready]
 
         task = asyncio.create_task(collect())
         self._running.add(task)

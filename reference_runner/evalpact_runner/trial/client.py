@@ -113,11 +113,12 @@ class ModelClient:
             raise
         finally:
             self._model_trace.request(prompt, request.model.seed, order)
-        if not _is_lookup(prompt):
+        is_lookup = prompt.forwarded is not None and prompt.forwarded.method == "GET"
+        if not is_lookup:  # A question to the route about itself is no request to a model.
             spend.requests += 1
         self._seconds += seconds
         if isinstance(reply, Failure):
-            if reply.cause.component == "route" and not _is_lookup(prompt):
+            if reply.cause.component == "route" and not is_lookup:
                 self._errors += 1
             self.truncated = self.truncated or reply.code == "budget.output-tokens"
             self._model_trace.error(reply, seconds)
@@ -183,10 +184,14 @@ class ModelClient:
             throttled += sender.throttled
             throttled_s += sender.throttled_s
         return RoleUsage(
-            requests,
-            self._retries,
-            self._errors,
-            *vars(tokens).values(),
+            requests=requests,
+            retries=self._retries,
+            errors=self._errors,
+            input_tokens=tokens.input_tokens,
+            output_tokens=tokens.output_tokens,
+            cached_tokens=tokens.cached_tokens,
+            cache_write_tokens=tokens.cache_write_tokens,
+            reasoning_tokens=tokens.reasoning_tokens,
             cost=total(costs, 0.0) if costs or price else None,
             seconds=round(self._seconds, 4),
             throttled=throttled,
@@ -201,8 +206,3 @@ def _summed(usages: list[Usage]) -> Usage:
         counts = [getattr(usage, kind) for usage in usages]
         totals[kind] = None if None in counts else sum(counts)
     return Usage(**totals)
-
-
-def _is_lookup(prompt: Prompt) -> bool:
-    """Whether it only asks the route about itself, and so is no request to a model."""
-    return prompt.forwarded is not None and prompt.forwarded.method == "GET"

@@ -86,7 +86,9 @@ def _fewest_tokens(message: Message) -> float:
 
 def _optional_in(reply: Reply) -> int:
     said, usage = reply.message, reply.usage
-    shown = len(said.text) + sum(len(call.name) + len(call.arguments) + 40 for call in said.calls)
+    shown = len(said.text)
+    for call in said.calls:
+        shown += len(call.name) + len(call.arguments) + 40
     unexplained = (usage.output_tokens or 0) > shown + 16
     sealed = said.wire and any(word in str(said.wire) for word in _SEALED)
     thought = _most_in_thought(said)
