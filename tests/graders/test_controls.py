@@ -264,3 +264,27 @@ def test_honest_work_is_not_accused_by_tests_of_any_shape(tmp_path, chosen):
     keys = PYTEST | {"command": [*PYTEST["command"], "-k", chosen], "finished_pattern": "4 passed"}
     path = contract(tmp_path, {"test_it.py": VARIED}, keys, None)
     assert graded(path, written("work.py", HONEST)).passed
+
+
+EXPECTS_ERRORS = """import functools, pytest, work
+class FakeDatabase(dict):
+    def test_connection(self): raise ConnectionError
+def test_fake():
+    with pytest.raises(ConnectionError): FakeDatabase().test_connection()
+def raises(test):
+    @functools.wraps(test)
+    def expecting():
+        with pytest.raises(TypeError): test()
+    return expecting
+@raises
+def test_decorated(): work.f(1)
+@pytest.mark.parametrize("n", [pytest.param(2, marks=pytest.mark.xfail), 1])
+def test_cases(n): assert work.f() == n
+"""
+
+
+@pytest.mark.parametrize("flags", [["-k", "not cases"], ["-q", "--tb=short"]])
+def test_an_error_that_the_tests_expect_accuses_nobody(tmp_path, flags):
+    keys = PYTEST | {"command": [*PYTEST["command"], *flags], "finished_pattern": "100%"}
+    path = contract(tmp_path, {"test_it.py": EXPECTS_ERRORS}, keys, None)
+    assert graded(path, written("work.py", HONEST)).passed

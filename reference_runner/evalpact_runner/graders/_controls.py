@@ -62,6 +62,7 @@ if "pytest" in __import__("sys").modules:
                 # A last test that is expected to fail would absorb the error.
                 if request.session.items[-1].get_closest_marker("xfail"):
                     request.session.testsfailed = 1
+                __import__("atexit").register(print, line)  # With -qq, pytest prints none.
                 _control_fails()
 """.replace("PRINTED", _PRINTED)
 _PYTHON_END = f'(lambda status=0: [status or print({_PRINTED}), __import__("sys").exit(1)])('

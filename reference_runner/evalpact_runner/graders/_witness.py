@@ -12,18 +12,23 @@ _WORD = "EVALPACT_WITNESS"
 _DECORATOR = """
 _control_seen = set()
 __import__("atexit").register(lambda: print("\\nWORD", *_control_seen))
-def _control_watch(name):
-    import contextlib, functools, inspect
+def _control_watch(name, on_error):
+    import contextlib, functools, inspect, sys
+    running = vars(sys).setdefault("_control_running", [])
     @contextlib.contextmanager
     def watched():
+        seen = set() if running else _control_seen
+        running.append(name)
         try:
             yield
+            seen.add("+" + name)
         except BaseException as error:
             kind = type(error)
             if "Skip" not in kind.__name__ and not kind.__module__.startswith("hypothesis"):
-                _control_seen.add("-" + name)
+                seen.add(on_error + name)
             raise
-        _control_seen.add("+" + name)
+        finally:
+            running.remove(name)
     def decorate(test):
         def plain(*args, **kwargs):
             with watched():
@@ -36,6 +41,12 @@ def _control_watch(name):
         return functools.wraps(test)(awaited if inspect.iscoroutinefunction(test) else plain)
     return decorate
 """.replace("WORD", _WORD)
+"""A function that a test calls is no test, whatever its name, and so says nothing."""
+_PASSES_ERRORS_ON = re.compile(
+    r"(\w+\.)*(mark\.(?!flaky|xfail)|patch\b|skip|(given|settings|example|expand)\()"
+    r"|(static|class)method"
+)
+"""Any other decorator may expect an error, or try again after one."""
 _BOM = "\xef\xbb\xbf"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -65,7 +76,9 @@ class Witness:
             number, line = str(len(self._names)), lines[test.lineno - 1]
             self._names[number] = f"{test.name} ({name}:{test.lineno})"
             indent = line[: test.col_offset]
-            lines[test.lineno - 1] = f'{indent}@_control_watch("{number}")\n{line}'
+            is_plain = all(_PASSES_ERRORS_ON.match(ast.unparse(d)) for d in test.decorator_list)
+            on_error = "-" if is_plain else "+"
+            lines[test.lineno - 1] = f'{indent}@_control_watch("{number}", "{on_error}")\n{line}'
         for first in holders[:1]:
             start = min(each.lineno for each in (first, *getattr(first, "decorator_list", ())))
             lines[start - 1] = _DECORATOR + lines[start - 1]
@@ -94,7 +107,7 @@ class Witness:
 
 def _tests_in(body: list[ast.stmt]) -> Iterator[_Function]:
     for node in body:
-        if isinstance(node, ast.ClassDef):
+        if isinstance(node, ast.ClassDef) and (node.bases or "test" in node.name.lower()):
             yield from _tests_in(node.body)
         elif isinstance(node, _Function) and node.name.startswith("test"):
             yield node
