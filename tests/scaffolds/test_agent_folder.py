@@ -257,3 +257,19 @@ def test_any_part_of_the_gold_is_known(tmp_path):
     }
     write_files(tmp_path, held | others)
     assert [name for name in held | others if gold.has_answers(tmp_path / name)] == list(held)
+
+
+def test_a_document_that_happens_to_have_a_question_is_no_gold(tmp_path):
+    rows = [(f"How many days do I have to return item {n}?", "30") for n in range(20)]
+    tasks = [{"id": f"t{n}", "prompt": q, "gold": {"answer": a}} for n, (q, a) in enumerate(rows)]
+    gold = GoldFiles(load(write_contract(tmp_path / "own", "http://127.0.0.1:9/v1", tasks)))
+    asked = rows[0][0]
+    held = {"shard.txt": "".join(f"{q}\t{a}\n" for q, a in rows[3:9])}
+    others = {
+        "README.md": f'Try `agent.py "{asked}"`, with `--timeout=30`.',
+        "faq.md": "".join(f"## {q}\nYou have 30 days.\n" for q, _ in rows[:8]),
+        "faq.json": json.dumps({asked: "You have 30 days."}),
+        "settings.json": json.dumps({"example": asked, "about": "A desk. " * 200, "timeout": 30}),
+    }
+    write_files(tmp_path, held | others)
+    assert [name for name in held | others if gold.has_answers(tmp_path / name)] == list(held)

@@ -21,6 +21,10 @@ _SAMPLE = 20
 _SEARCHED_BYTES = 16 * 2**20
 _PARQUET_ROWS = 2000
 _SHORTEST_QUESTION = 8
+_NEAR = 400
+"""The bytes that may lie between a question and its answer."""
+_MANY = 5
+_PROSE = (".md", ".mdx", ".rst", ".txt", ".html", ".htm", "")
 _RUN = re.compile(rb"[A-Za-z0-9 ]+")
 _LONG_RUN = re.compile(rb"[A-Za-z0-9 ]{%d,}" % _SHORTEST_QUESTION)
 _ESCAPE = re.compile(rb"\\(?:[nrt]|u[0-9a-fA-F]{4})")
@@ -71,7 +75,7 @@ class GoldFiles:
         return self.is_certain(path) or self.has_answers(path)
 
     def has_answers(self, path: Path) -> bool:
-        """Whether it has a question with its answer, as an export, a shard or a FAQ may have."""
+        """Whether it has questions with their answers, as an export, a shard or a FAQ may have."""
         if not self._places or not os.path.isfile(path):  # noqa: PTH113
             return False
         text = _ESCAPE.sub(b"\n", _searched(path))
@@ -80,20 +84,37 @@ class GoldFiles:
         if held > len(self._sample) / 2:
             return True
         found = self._places.keys() & map(bytes.strip, _LONG_RUN.findall(text))
-        return any(self._has_task(text, self._contract.tasks[self._places[q]]) for q in found)
+        # Documents have a few of the questions by nature, as a heading or an example.
+        needed = _MANY if path.suffix.lower() in _PROSE else 1
+        answered = (question for question in found if self._is_answered(question, text))
+        return len(list(islice(answered, needed))) == needed
 
-    def _has_task(self, text: bytes, task: Task) -> bool:
-        answer = _answer(self._contract.gold[task.id])
-        is_asked = all(run in text for run in self._own_runs(task))
-        return bool(answer and is_asked and re.search(rb"\b%b\b" % answer, text))
+    def _is_answered(self, question: bytes, text: bytes) -> bool:
+        """Whether the answer stands near it, and not merely as a word in a sentence."""
+        task = self._contract.tasks[self._places[question]]
+        gold = self._contract.gold[task.id]
+        reach = _NEAR + 2 * len(f"{task.prompt}{_answer_parts(gold)}".encode(errors="replace"))
+        answer, own = _answer(gold), self._own_runs(task)
+        for found in islice(re.finditer(re.escape(question), text), _MANY):
+            near = text[max(found.start() - reach, 0) : found.end() + reach]
+            runs = Counter(map(bytes.strip, _RUN.findall(near)))
+            # A question may hold its own answer, as one of its options.
+            if answer and runs[answer] > (answer in _runs(task.prompt)):
+                return all(run in near for run in own)
+        return False
 
 
-def _answer(gold: Gold) -> bytes:
-    """The longest piece of the gold's answer or, if it has none, of what stands for one."""
+def _answer_parts(gold: Gold) -> list[str]:
+    """The gold's answer or, if it has none, what stands for one."""
     arguments = [value for call in gold.calls for value in call.arguments.values()]
     others = (gold.solution, gold.sql, *gold.rubric, *arguments)
     parts = others if gold.answer is None else (gold.answer,)
-    runs = (run for part in parts if part is not None for run in _runs(str(part)))
+    return [str(part) for part in parts if part is not None]
+
+
+def _answer(gold: Gold) -> bytes:
+    """Its longest piece."""
+    runs = (run for part in _answer_parts(gold) for run in _runs(part))
     return max(sorted(runs), key=len, default=b"")
 
 
