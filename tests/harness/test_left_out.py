@@ -80,3 +80,10 @@ def test_an_empty_reward_is_unscored():
         edit("str(scores[n])", 'str(scores[n] or "")')
         assert "1 unscored" in run(status=INCOMPLETE)
     assert summary()["score"] is None
+
+
+def test_requests_that_no_sample_has_are_counted_as_spent():
+    with scripted_route(doubles) as route:
+        init(route, "csv")
+        said = run()
+    assert f"spent: outside any sample {len(paid(route))} requests" in said

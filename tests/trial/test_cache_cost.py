@@ -34,6 +34,18 @@ def test_cached_tokens_have_a_cost_only_with_their_rate(tmp_path, rates, cost):
     assert call_json("replay", ran.bundle)["identical"]
 
 
+@pytest.mark.parametrize(
+    ("route", "is_told"),
+    [({"price": PLAIN}, True), ({"price": PLAIN | {"cached_input": 1}}, False), ({}, False)],
+)
+def test_the_run_says_why_a_price_gave_no_cost(tmp_path, route, is_told):
+    with scripted_route(answering("42")) as server:
+        path = write_contract(tmp_path, server.url, questions(1), route=route)
+        said = call("run", path, "--out", tmp_path / "run").stdout
+    assert ("cost is unknown" in said) == is_told
+    assert ("cost is unknown" in (tmp_path / "run/report.html").read_text()) == is_told
+
+
 def test_a_limit_counts_a_missing_rate_at_its_highest():
     usage, price = Usage(100, 0, 50, 30), Price(input=1e6, output=1e6)
     assert (usage.known_cost(price), usage.cost(price)) == (None, 20 + 50 + 2 * 30)

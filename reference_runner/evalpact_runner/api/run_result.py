@@ -94,12 +94,14 @@ def result_of(
     notes = [
         *layer_lines(bundle),
         *caveat_lines([*caveats.provenance(bundle), *caveats.of_audit(bundle)]),
+        *caveat_lines(list(caveats.of_cost(bundle, ended.summary))),
     ]
     if findings := findings_text(doubts(ended.preflight.findings)):
         notes.append(f"the preflight's doubts:\n{findings}")
     if unseen := (bundle.contract or {}).get("grader", {}).get("not_checked"):
         notes.append(f"not checked: {'; '.join(unseen)}")
-    notes.append(spent or spent_text(ended.preflight, ended.summary["usage"]))
+    untied = (bundle.run["imported"] or {}).get("untied")
+    notes.append(spent or spent_text(ended.preflight, ended.summary["usage"], untied))
     notes.append(f"bundle {ended.folder}")
     return RunResult(
         preflight=ended.preflight,

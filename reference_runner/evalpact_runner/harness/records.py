@@ -89,6 +89,10 @@ class Records:
             return trial
         return _with_cause(trial, fault or Failure("check.failed", trial.detail))
 
+    def untied(self) -> dict[str, int]:
+        """What the requests used that no sample has. The records must have been gone through."""
+        return {"requests": len(self._untied), "tokens": sum(n for _, n in self._untied)}
+
     def notes(self) -> Iterator[str]:
         """What the records cannot show. They must have been gone through."""
         if again := sum(len(each.lines) - 1 for each in self._asked):
@@ -99,7 +103,7 @@ class Records:
             count = plural(self._untied_samples, "sample")
             yield f"{count} could not be tied to requests, so a failure there has no known cause."
         if self._untied:
-            count, tokens = plural(len(self._untied), "request"), sum(n for _, n in self._untied)
+            count, tokens = plural(len(self._untied), "request"), self.untied()["tokens"]
             yield f"{count} could not be tied to a sample. The usage lacks their {tokens:,} tokens."
             if not self._untied_samples:
                 yield "They may be a judge's, or those of samples that the score leaves out."

@@ -81,12 +81,20 @@ def _verdict(report: PreflightReport, tasks: int) -> str:
     return f"preflight {report.verdict}{aside if report.set_aside else ''}{unsure}"
 
 
-def spent_text(report: PreflightReport, usage: Mapping[str, RoleSpent]) -> str:
-    """The requests and tokens of the trials, by role, and of the preflight."""
+def spent_text(
+    report: PreflightReport, usage: Mapping[str, RoleSpent], untied: Mapping[str, int] | None = None
+) -> str:
+    """The requests and tokens of the trials, by role, and of the preflight.
+
+    `untied` has those of a harness that belong to no trial.
+    """
     parts = [
         _spent(role, used["requests"] or 0, [used["input_tokens"], used["output_tokens"]])
         for role, used in usage.items()
+        if used["requests"] or not untied
     ]
+    if untied:
+        parts.append(_spent("outside any sample", untied["requests"], [untied["tokens"]]))
     return _with_preflight(parts, report)
 
 

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from evalpact.causes import causes
 from evalpact.contract.describe.questions import QUESTIONS, six_questions
+from evalpact.contract.schema.nodes import member
 from evalpact.contract.types import UNOBSERVED_MODEL
 from evalpact.diagnostics import quoted
 from evalpact.phrases import plural
@@ -28,6 +29,7 @@ from evalpact_runner.stats.system import UNOBSERVED_DIGEST
 _FINDINGS = 3
 _SPOILING_REPLIES = ("chat-template", "reasoning-budget", "schema-keywords")
 _TOOLS = {"inspect": "Inspect AI", "harbor": "Harbor", "lm-eval": "lm-eval"}
+_ENDPOINT_OF = {"judge": ("grader", "judge"), "user": ("environment", "user")}
 _NARROWING = {"limit": "limit", "tasks": "task"}
 
 
@@ -148,6 +150,7 @@ def caveats(bundle: StoredBundle, summary: Summary) -> list[Caveat]:
         *provenance(bundle),
         *_of_decisions(bundle, summary),
         *score_caveats(summary),
+        *of_cost(bundle, summary),
         *conditions(bundle),
     ]
     levels = ("bad", "doubt", "note", "fine")
@@ -183,6 +186,16 @@ def provenance(bundle: StoredBundle) -> Iterator[Caveat]:
         yield Caveat("doubt", "A public export. It withholds:", ", ".join(run["withheld"]))
     elif run["parent"]:
         yield Caveat("note", "Regraded: the trials are those of the bundle", run["parent"][:12])
+
+
+def of_cost(bundle: StoredBundle, summary: Summary) -> Iterator[Caveat]:
+    """Why a role that has a price has no cost."""
+    for role, used in summary["usage"].items():
+        table = member(bundle.contract, *_ENDPOINT_OF.get(role, ()), "route") or {}
+        has_cache = used["cached_tokens"] or used["cache_write_tokens"]
+        if used["cost"] is None and has_cache and (table.get("price") or table.get("prices")):
+            claim = f"The {role}'s cost is unknown, since its route used a cache. "
+            yield Caveat("doubt", claim + "Give its price cached_input and cache_write.")
 
 
 def of_audit(bundle: StoredBundle) -> Iterator[Caveat]:

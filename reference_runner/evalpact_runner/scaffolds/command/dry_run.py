@@ -138,8 +138,10 @@ class DryRun:
 
     def findings(self) -> list[Finding]:
         found = [self._start, *filter(None, [self._tried])]
-        if self.first and (lost := self._notes.get("overridden")):
-            asked = ", ".join(f"{k} = {json.dumps(value)}" for k, value in lost["asked"].items())
+        lost = self._notes.get("overridden", {}).get("asked", {})
+        # To replace the model alone is what `model.id` is for, and the summary counts that.
+        if self.first and lost.keys() - {"model"}:
+            asked = ", ".join(f"{key} = {json.dumps(value)}" for key, value in lost.items())
             evidence = f"the agent asks for {asked}, and gets the contract's model and settings"
             fix = "to run it as it asks, set scaffold.own_settings, and leave those out of [model]"
             found.append(

@@ -37,7 +37,7 @@ def contract_text(
         "tasks": toml(tasks),
         "fields": "".join(f"\n{line}" for line in _field_lines(guess)),
         "system": _system_line(guess),
-        "unseen": toml([_CHECKS[check["kind"]][1] for check in guess.checks]),
+        "unseen": toml(_unseen(guess, has_judge=bool(guess.uses_judge and judge))),
         "checks": "\n\n".join("\n".join(["[[grader.checks]]", *_keys(c)]) for c in guess.checks),
     }
     for example in guess.examples:
@@ -54,6 +54,13 @@ def contract_text(
         start, end = template.index("# 4. "), template.index("# 7. ")
         template, values["agent"] = f"{template[:start]}{{{{agent}}}}{template[end:]}", agent
     return render(template, values)
+
+
+def _unseen(guess: Guess, *, has_judge: bool) -> list[str]:
+    kinds = [check["kind"] for check in guess.checks]
+    if has_judge:  # It reads the answers in other words.
+        kinds = ["rubric" if kind == "exact" else kind for kind in kinds]
+    return list(dict.fromkeys(_CHECKS[kind][1] for kind in kinds))
 
 
 def _system_line(guess: Guess) -> str:
