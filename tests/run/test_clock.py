@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from evalpact_runner.environments.sqlite.connection import calls_that_may_ask_the_time
 from tests.support.commands import call, call_json, lines, write_contract
 from tests.support.servers import script, scripted_route
 
@@ -50,3 +51,16 @@ def test_work_that_uses_the_time_is_graded_the_same_at_any_time(tmp_path, kind):
     call("regrade", out, contract, "--out", tmp_path / "again")
     assert lines(tmp_path / "again/changes.jsonl") == []
     assert call_json("replay", tmp_path / "again")["identical"]
+
+
+@pytest.mark.parametrize(
+    ("sql", "calls"),
+    [
+        ("CHECK (date(at) = at), month AS (strftime('%Y, (%m', o.at))", set()),
+        ("WHERE date(at) > DATE ('now', max(:days, 1) || ' days')", {("date", 2)}),
+        ("SELECT time(), strftime('%s'), date(:day)", {("time", 0), ("strftime", 1), ("date", 1)}),
+        ("SELECT date(at, time(coalesce(a, 'now')))", {("time", 1)}),
+    ],
+)
+def test_only_a_call_that_may_ask_the_time_is_slowed_by_the_clock(sql, calls):
+    assert calls_that_may_ask_the_time([sql]) == calls

@@ -4,11 +4,13 @@ import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing
+from itertools import chain
 
 from evalpact.contract.types import Contract, EnvironmentSettings, Task
 from evalpact.errors import InputError
 from evalpact.rig import Failure, Tool
 from evalpact.rig.tables import Table
+from evalpact_runner.environments.sqlite.connection import Clock, calls_that_may_ask_the_time
 from evalpact_runner.environments.sqlite.start import BrokenTool, Start, ToolSql, prepare
 from evalpact_runner.environments.sqlite.statements import split
 from evalpact_runner.environments.sqlite.world import SMALL_IMAGE_BYTES, Limits, SqliteWorld
@@ -20,7 +22,8 @@ class SqliteEnvironment:
     def __init__(self, settings: EnvironmentSettings, contract: Contract) -> None:
         self._name = settings.options["setup"]
         self._path = contract.root / self._name
-        self._clock = settings.clock
+        self._contract = contract
+        self._clock = Clock(settings.clock) if settings.clock else None
         self._limits = settings.options_as(Limits)
         self._tools: list[Tool] = []
         self._sql: dict[str, ToolSql] = {}
@@ -77,6 +80,8 @@ class SqliteEnvironment:
             raise InputError(message, "use a newer build of Python")
         try:
             script = self._path.read_text(encoding="utf-8-sig")
+            if self._clock and "clock" not in self._contract.resolved["environment"]:
+                self._clock = Clock(self._clock.moment, self._timed_calls(script))
             return prepare(None, script, self._sql, self._clock)
         except BrokenTool as error:
             raise InputError(str(error), "correct it in environment.tools") from None
@@ -85,6 +90,15 @@ class SqliteEnvironment:
                 f"{self._name} does not build a database: {error}",
                 "environment.setup must be a SQL script in UTF-8, as `sqlite3 FILE .dump` writes",
             ) from None
+
+    def _timed_calls(self, script: str) -> frozenset[tuple[str, int]]:
+        scripts = chain(
+            [script],
+            (sql for tool in self._sql.values() for sql in tool.statements),
+            (task.setup for task in self._contract.tasks if isinstance(task.setup, str)),
+            (gold.sql for gold in self._contract.gold.values() if gold.sql),
+        )
+        return calls_that_may_ask_the_time(scripts)
 
 
 def build(settings: EnvironmentSettings, contract: Contract) -> SqliteEnvironment:

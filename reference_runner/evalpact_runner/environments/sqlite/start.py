@@ -11,7 +11,7 @@ from attrs import field, frozen
 from evalpact.rig.tables import Table
 from evalpact_runner.environments.sqlite import statements
 from evalpact_runner.environments.sqlite.changes import Differ
-from evalpact_runner.environments.sqlite.connection import connect, quoted
+from evalpact_runner.environments.sqlite.connection import Clock, connect, quoted
 
 SETUP_CPU_S = 60
 MAX_IMAGE_BYTES = 2**29
@@ -45,7 +45,7 @@ class BrokenTool(sqlite3.Error):
 
 
 def prepare(
-    base: Start | None, script: str, tools: Mapping[str, ToolSql], clock: str | None
+    base: Start | None, script: str, tools: Mapping[str, ToolSql], clock: Clock | None
 ) -> Start:
     """Run `script` on top of `base`, and compile every tool. Raises sqlite3.Error."""
     with closing(connect(base.image if base else None, clock, "task" if base else "world")) as db:

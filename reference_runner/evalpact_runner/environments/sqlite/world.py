@@ -15,7 +15,12 @@ from evalpact.rig import Failure, Observation, ToolResult
 from evalpact.rig.tables import Deleted
 from evalpact_runner.environments.sqlite import statements
 from evalpact_runner.environments.sqlite.changes import Differ
-from evalpact_runner.environments.sqlite.connection import MAX_VALUE_BYTES, Connection, connect
+from evalpact_runner.environments.sqlite.connection import (
+    MAX_VALUE_BYTES,
+    Clock,
+    Connection,
+    connect,
+)
 from evalpact_runner.environments.sqlite.start import Start, ToolSql
 
 T = TypeVar("T")
@@ -39,7 +44,7 @@ class _Interrupted(Exception):
 
 class SqliteWorld:
     def __init__(
-        self, start: Start, tools: Mapping[str, ToolSql], limits: Limits, clock: str | None
+        self, start: Start, tools: Mapping[str, ToolSql], limits: Limits, clock: Clock | None
     ) -> None:
         self._start, self._tools, self._limits = start, tools, limits
         self._written: set[str] = set()
