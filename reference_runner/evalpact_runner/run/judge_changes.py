@@ -14,10 +14,14 @@ _QUESTIONS = ("self-check", "doing-nothing")
 
 
 def told_apart(judge: Endpoint, before: PreflightReport, now: PreflightReport) -> bool:
-    """Whether it counts a request that both sent otherwise or, at temperature 0, answers it so."""
+    """Whether it counts a request that both sent otherwise or, at temperature 0, answers most so.
+
+    Even at temperature 0, a server that batches requests words some of its replies differently.
+    """
     old, new = _by_request(before), _by_request(now)
     counts = now.routes["judge"].counts
-    for request in old.keys() & new.keys():
+    both, reworded = old.keys() & new.keys(), 0
+    for request in both:
         first, second = old[request][-1], new[request][-1]
         reads = [each.usage and each.usage.input_tokens for each in (first, second)]
         if counts and reads[0] and reads[1] and abs(reads[0] - reads[1]) > counts.slack:
@@ -25,8 +29,8 @@ def told_apart(judge: Endpoint, before: PreflightReport, now: PreflightReport) -
         if judge.model.temperature == 0:
             said = [{_said(judge, each) for each in side[request]} for side in (old, new)]
             if said[0].isdisjoint(said[1]):
-                return True
-    return False
+                reworded += 1
+    return 2 * reworded > len(both)
 
 
 def _by_request(report: PreflightReport) -> dict[bytes, list[Exchange]]:
