@@ -67,6 +67,8 @@ def test_tags_that_miss_no_task_of_the_run_do_not_stop_it(tmp_path, check, more)
     [
         ("given/a.csv", "Write the sum.", {}, 3),
         ("given/.venv/a.csv", "Write the sum.", {}, 0),
+        ("given/env/a.csv", "Write the sum.", {"given/env/pyvenv.cfg": ""}, 0),
+        ("given/target/a.csv", "Write the sum.", {"given/target/CACHEDIR.TAG": ""}, 0),
         ("start/a.csv", "Write the sum of a.csv.", {}, 3),
         ("start/data/a.csv", "Write the sum of what is in data/.", {}, 3),
         ("start/data/a.csv", "Write the sum.", {"start/sum.sh": "cat data/a.csv"}, 3),
@@ -74,7 +76,8 @@ def test_tags_that_miss_no_task_of_the_run_do_not_stop_it(tmp_path, check, more)
     ],
 )
 def test_an_ignored_file_that_a_task_may_need_is_refused(tmp_path, ignored, prompt, more, status):
-    rules = dict.fromkeys(["given/.gitignore", "start/.gitignore"], "a.csv\ndata/\n.venv\n")
+    ignoring = "a.csv\ndata/\n.venv\nenv\ntarget\n"
+    rules = dict.fromkeys(["given/.gitignore", "start/.gitignore"], ignoring)
     task = {
         "id": "t",
         "prompt": prompt,
@@ -107,7 +110,17 @@ def test_a_file_that_a_server_is_started_with_is_recorded(tmp_path):
     assert load(path).changed_since(before.digests) == ["environment"]
     assert "server.py" not in load(path, [waiver("unrecorded-file")[6:]]).inputs
     stored = before.resolved | {"environment": before.resolved["environment"] | {"command": words}}
-    assert "server.py" not in load_stored(stored, tmp_path).inputs
+    earlier = load_stored(stored, tmp_path)
+    assert "server.py" not in earlier.inputs
+    assert load(path).changed_since(earlier.digests) == []  # So it can regrade that bundle.
+
+
+def test_what_a_server_is_run_by_or_writes_to_is_not_recorded(tmp_path):
+    words = ["env/bin/python", "node_modules/desk/index.js", "calls.jsonl", "out/audit.txt"]
+    write_files(tmp_path, dict.fromkeys([*words, "env/pyvenv.cfg"], ""))
+    tables = {"scaffold": {"kind": "tool-loop"}, "environment": {"kind": "mcp", "command": words}}
+    contract = load(write_contract(tmp_path, "http://127.0.0.1:9/v1", [TASK], **tables))
+    assert list(contract.inputs) == ["tasks.jsonl"]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalpact.contract import limits
 from evalpact.contract.folders import is_ignored, secret_in
-from evalpact.contract.inputs import WRITTEN_SUFFIXES, Inputs, imported, imported_from
+from evalpact.contract.inputs import Inputs, imported, imported_from
 from evalpact.contract.layers import Layers
 from evalpact.contract.quoted_files import SCRIPTS, files_named, lines_of, names_written
 from evalpact.contract.schema.nodes import member
@@ -21,6 +21,8 @@ COMMAND = ("scaffold", "command")
 _CWD = ("scaffold", "cwd")
 CODE = (".py", ".sh", ".rb", *SCRIPTS)
 _INSTALLED = {"node_modules", "site-packages"}
+_WRITTEN_SUFFIXES = (".log", ".lock", ".pid", ".db", ".sqlite", ".sqlite3")
+_SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".sql")
 _LARGEST_NAMED = 16 * limits.MIB
 
 
@@ -107,7 +109,7 @@ def _named(words: list[str], cwd: Path) -> Iterator[Path]:
         elsewhere = Path(word).is_absolute() and not path.is_relative_to(cwd)
         if place == 0 and ("/" not in word or (elsewhere and path.suffix not in CODE)):
             continue
-        is_output = path.suffix in WRITTEN_SUFFIXES or (elsewhere and path.suffix not in CODE)
+        is_output = path.suffix in _WRITTEN_SUFFIXES or (elsewhere and path.suffix not in CODE)
         if os.path.isfile(path) and not (is_output or is_in_install(path) or secret_in(path)):  # noqa: PTH113
             yield path
 
@@ -150,9 +152,19 @@ def _searched_folders(code: Path, lines: list[str], cwd: Path) -> set[Path]:
 
 def _is_part(path: Path, folders: Iterable[Path]) -> bool:
     folder = next((each for each in folders if path.is_relative_to(each)), None)
-    if folder is None or path.suffix in WRITTEN_SUFFIXES or is_in_install(path):
+    if folder is None or path.suffix in _WRITTEN_SUFFIXES or is_in_install(path):
         return False
     return not (path.stat().st_size > _LARGEST_NAMED or secret_in(path) or is_ignored(path, folder))
+
+
+def is_servers_own(word: str, is_program: bool, folder: Path) -> bool:
+    """Whether a word of a server's command names its code or its settings.
+
+    Any other may be a subcommand, something installed, or a file that the server writes to.
+    """
+    path = folder / word
+    is_read = "/" in word if is_program else path.suffix in (*CODE, *_SETTINGS)
+    return is_read and os.path.isfile(path) and not is_in_install(path)  # noqa: PTH113
 
 
 def is_in_install(path: Path) -> bool:

@@ -19,7 +19,6 @@ from evalpact.diagnostics import Key, quoted
 from evalpact.resources import Json
 
 _LISTED = 20
-WRITTEN_SUFFIXES = (".log", ".lock", ".pid", ".db", ".sqlite", ".sqlite3")
 IN_CODE = "@"
 """Starts the name of a module whose source is in the contract, under `code`."""
 CODE_MODULE = "evalpact_code_"
@@ -127,9 +126,7 @@ class Inputs:
         path = folder / word
         if not os.path.isfile(path) or secret_in(path):  # noqa: PTH113
             return word
-        # Any other word may be a subcommand, a program on the PATH or a file that is written to.
-        is_path = "/" in word or (path.suffix and key[-1] != 0)
-        if takes_bare and is_path and path.suffix not in WRITTEN_SUFFIXES:
+        if takes_bare:
             return self._link(word, key, folder, prefix="./")
         message = f"{quoted(word)} is a file here, and no digest or bundle would hold it"
         self._problems.add("unrecorded-file", key, message, f"write {quoted('./' + word)}")

@@ -9,7 +9,13 @@ from typing import Any
 from attrs import evolve
 
 from evalpact.contract import rules
-from evalpact.contract.agent_files import COMMAND, is_harness, is_own_program, record_program
+from evalpact.contract.agent_files import (
+    COMMAND,
+    is_harness,
+    is_own_program,
+    is_servers_own,
+    record_program,
+)
 from evalpact.contract.agent_secrets import AgentSecrets
 from evalpact.contract.digests import comparable, component_digests, digest, digest_of_set
 from evalpact.contract.inputs import Inputs, relinked
@@ -195,8 +201,8 @@ def _contract(
     visible = digest_of_set(map(found.store.visible_digest, chosen))
     hidden = digest_of_set(map(found.store.hidden_digest, chosen))
     digests = by_path = component_digests(tables, visible, hidden)
-    if "installed" in document:
-        by_path = component_digests(_tables(document | {"installed": {}}, replies), visible, hidden)
+    if (earlier := _by_name_alone(document, layers.document)) is not document:
+        by_path = component_digests(_tables(earlier, replies), visible, hidden)
     return Contract(
         name=resolved["name"],
         **settings,
@@ -219,7 +225,23 @@ def _word(word: Any, key: Key, layers: Layers, inputs: Inputs, fence: Path | Non
     folder, waivers = layers.origin(key)[0].folder, layers.document.get("waive")
     codes = [member(each, "code") for each in waivers] if isinstance(waivers, list) else []
     takes_bare = folder != fence and key[:-1] != COMMAND and "unrecorded-file" not in codes
+    takes_bare = takes_bare and is_servers_own(str(word), key[-1] == 0, folder)
     return inputs.word(word, key, folder, takes_bare=takes_bare)
+
+
+def _by_name_alone(document: Json, given: Json) -> Json:
+    """As a bundle has it that records neither what is installed nor a server's bare file names."""
+    if "installed" in document:
+        document = document | {"installed": {}}
+    command = member(document, "environment", "command") or []
+    written = member(given, "environment", "command") or []
+    words = [
+        word if text.startswith(("./", "../")) else text
+        for word, text in zip(command, written, strict=True)
+    ]
+    if any(word is not linked for word, linked in zip(words, command, strict=True)):
+        return document | {"environment": document["environment"] | {"command": words}}
+    return document
 
 
 def _tables(document: Json, replies: dict[str, LoggedReply] | None) -> Json:

@@ -304,7 +304,7 @@ class Contract:
     digests: Mapping[str, str]
     """By component."""
     digests_by_path: Mapping[str, str] = field(factory=dict, repr=False)
-    """The same with the path of what is installed, as a bundle with no `installed` has them."""
+    """The same for a bundle that has only the paths of what is installed, and of bare files."""
     resolved: Json = field(repr=False)
     """The contract as JSON, with bases merged, defaults written and paths relative to `root`."""
     source: Path

@@ -17,8 +17,10 @@ from evalpact.rig import Finding
 
 _MADE_BY_TOOLS = re.compile(
     r"\.?venv|node_modules|\.(\w+_cache|tox|nox|idea|vscode|coverage|ipynb_checkpoints)"
-    r"|.*\.(pyc|egg-info|swp)"
+    r"|\.(hypothesis|benchmarks|gradle|eggs|cache|next)|htmlcov|Thumbs\.db"
+    r"|.*(\.(pyc|egg-info|swp|iml)|~)"
 )
+_MARKS_OF_TOOLS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
 
 
 def warned_findings(contract: Contract, tasks: Sequence[Task]) -> Iterator[Finding]:
@@ -50,7 +52,7 @@ def _needed_files(contract: Contract, tasks: Sequence[Task]) -> Iterator[str]:
     """What git ignores in a task's own folder, or in the shared one if something names it."""
     root, setup = contract.root, contract.environment.options.get("setup")
     ignored = [root / name for name, why in contract.left_out.items() if why == IGNORED]
-    ignored = [p for p in ignored if not (_MADE_BY_TOOLS.fullmatch(p.name) or secret_in(p))]
+    ignored = [p for p in ignored if not (_is_made_by_a_tool(p) or secret_in(p))]
     shared = [p for p in ignored if isinstance(setup, str) and root / setup in p.parents]
     lacking = {folder: path for path in ignored for folder in path.parents}
     said = {f"{path.name}/" if path.is_dir() else path.name: path for path in shared}
@@ -69,6 +71,11 @@ def _needed_files(contract: Contract, tasks: Sequence[Task]) -> Iterator[str]:
         if is_shared and file.stat().st_size <= limits.MIB:
             for path in _named(file.read_text(errors="replace"), inner):
                 yield f"{shown(file)} names {shown(path)}, which git ignores and no trial has"
+
+
+def _is_made_by_a_tool(path: Path) -> bool:
+    is_marked = any((path / mark).exists() for mark in _MARKS_OF_TOOLS)
+    return is_marked or bool(_MADE_BY_TOOLS.fullmatch(path.name))
 
 
 def _named(text: str, paths: dict[str, Path]) -> list[Path]:
