@@ -198,6 +198,16 @@ def test_a_run_confirms_and_says_so_unless_it_is_told_to_prove_afresh(tmp_path):
     call("replay", tmp_path / "b")
 
 
+def test_a_model_that_makes_one_call_this_time_has_only_that_probed_again():
+    with server_with() as server:
+        check(server, ONCE)
+        server.switch_to(["stops-after-one-call"])
+        second = check(server, ONCE)
+    sent = {each.capability for each in second.exchanges if not each.kept}
+    assert sent == {"confirmation", "parallel-tool-calls"}
+    assert "parallel-tool-calls" in found(second, "inconclusive")
+
+
 def test_only_what_is_new_is_probed():
     with server_with() as server:
         check(server, ONCE)
@@ -248,5 +258,7 @@ def test_a_proof_that_cannot_be_trusted_is_made_again(damage, monkeypatch):
 def test_the_preflight_says_how_long_it_has_left():
     said = []
     with server_with() as server:
-        check(server, tell=lambda doing, *_: said.append(doing))
+        long = "model.max_output_tokens=1000", "route.requires.output_tokens=1000"
+        check(server, *long, tell=lambda doing, *_: said.append(doing))
     assert any(re.search(r"context, up to about \d+:\d\d left", doing) for doing in said)
+    assert any(doing.endswith("with a reply of the whole cap") for doing in said)

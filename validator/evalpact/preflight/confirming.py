@@ -103,15 +103,16 @@ class _Confirmation:
         if not ("tools" in slots and "tool-calls" in self._supported):
             return
         several = "parallel-tool-calls" in self._supported
-        text, least = (CALLS, 2) if several else (CALL, 1)
         # With the contract's own cap, for which a request of a declared size has no room.
         self._route.lowers_cap = False
-        reply, faults = await calls_for(self._route, text, least)
+        reply, faults = await calls_for(self._route, CALLS if several else CALL)
         self._route.lowers_cap = self._proof.lowers_cap
         if reply is None or faults:
             raise Differs
         self._route.call = reply.message
         self._shown |= self._supported & _ABOUT_CALLS
+        if len(reply.message.calls) < 2:  # A model may choose so, and its own probe can tell.
+            self._shown -= {"parallel-tool-calls"}
         if self._route.needs.tool_results and "tool-results" not in slots:
             self._shown -= {"second-turn", "parallel-tool-calls"}
         if self._route.needs.example_calls:

@@ -13,7 +13,7 @@ from evalpact.preflight.probes import PROBES
 from evalpact.preflight.proof import Proof, Proofs
 from evalpact.preflight.report import Exchange, RouteProfile, Tell
 from evalpact.preflight.sending import ProbeSender, Rejected, RouteDown, Unanswered
-from evalpact.preflight.time_left import seconds_left
+from evalpact.preflight.time_left import time_left
 from evalpact.rig import Finding, Prompt, Reply, Route, Usage
 
 _NEEDED_BY_ALL = {"answers", "parameters"}
@@ -70,8 +70,8 @@ class RouteProbes:
 
     def _doing(self, waiting: Sequence[Probe], start: int) -> str:
         doing = f"preflight: the {self._role}'s route, {waiting[0].capability}"
-        left = seconds_left(waiting, self.prober.needs, self._exchanges[start:])
-        return f"{doing}, up to about {left // 60:.0f}:{int(left % 60):02} left" if left else doing
+        left = time_left(waiting, self.prober.needs, self._exchanges[start:])
+        return f"{doing}, {left}" if left else doing
 
     async def ask(self, capability: str, prompt: Prompt) -> Reply:
         """Put a question to a judge, unless the proof holds this judge's reply to it."""

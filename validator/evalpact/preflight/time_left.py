@@ -12,10 +12,11 @@ _READ_PER_WRITTEN = 8
 """About how many tokens a server reads in the time that it takes to write one."""
 _USUAL = 80
 """The work of a probe with no large request, in tokens written."""
+_USUAL_LONG_REPLY = 256
 
 
-def seconds_left(probes: Sequence[Probe], needs: Needs, sent: Sequence[Exchange]) -> float | None:
-    """It counts a long reply in full, though a model may stop sooner. None with no pace yet."""
+def time_left(probes: Sequence[Probe], needs: Needs, sent: Sequence[Exchange]) -> str | None:
+    """In words. None while the route has shown no pace."""
     answered = [each for each in sent if each.usage and not each.kept]
     # The first reply may have waited for the model to load.
     timed = [(each.seconds, each.usage) for each in answered[1:] if each.usage]
@@ -23,7 +24,16 @@ def seconds_left(probes: Sequence[Probe], needs: Needs, sent: Sequence[Exchange]
     if not done:
         return None
     pace = sum(seconds for seconds, _ in timed) / done
-    return pace * sum(_work_of(probe.capability, needs) for probe in probes)
+    work = {probe.capability: _work_of(probe.capability, needs) for probe in probes}
+    # Most models stop long before the end of the long reply that is asked of them.
+    more = max(work.get("output-length", 0) - _USUAL_LONG_REPLY, 0)
+    most = sum(work.values())
+    words = f"up to about {_clock(pace * (most - more))} left"
+    return f"{words}, or {_clock(pace * most)} with a reply of the whole cap" if more else words
+
+
+def _clock(seconds: float) -> str:
+    return f"{seconds // 60:.0f}:{int(seconds % 60):02}"
 
 
 def _work(read: int, written: int) -> float:
