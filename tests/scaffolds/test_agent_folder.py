@@ -16,7 +16,7 @@ import pytest
 from pyarrow import parquet
 
 from evalpact import load
-from evalpact_runner.scaffolds.command import snapshot, trial_folders
+from evalpact_runner.scaffolds.command import shared_folders, snapshot, trial_folders
 from evalpact_runner.scaffolds.command.gold_files import GoldFiles
 from tests.scaffolds.test_own_program import CLIENT, HEAD, PLAY, contract, run
 from tests.support.commands import call, call_json, write_contract
@@ -273,3 +273,16 @@ def test_a_document_that_happens_to_have_a_question_is_no_gold(tmp_path):
     }
     write_files(tmp_path, held | others)
     assert [name for name in held | others if gold.has_answers(tmp_path / name)] == list(held)
+
+
+@pytest.mark.parametrize("written", ["notes/new", "pages/new", "pages/a/0"])
+def test_trials_share_one_copy_of_a_folder_of_many_files(tmp_path, monkeypatch, written):
+    monkeypatch.setattr(shared_folders, "MOST_OWN_FILES", 50)
+    files = {f"pages/a/{n}": "" for n in range(60)} | {"notes/old": ""}
+    code = "assert os.path.islink('pages') and len(os.listdir('pages/a')) == 60\n"
+    code += f"assert os.listdir('notes') == ['old']\n{ANSWER}\nopen({written!r}, 'a').write('x')"
+    is_shared = written.startswith("pages")
+    summary = thrice(tmp_path, code, files=files, status=4 if is_shared else 0)
+    assert ("too many files to copy" in (tmp_path / "run/log.jsonl").read_text()) == is_shared
+    assert is_shared or summary["score"] == 1
+    assert not any(p.read_text() for p in (tmp_path / "own/pages").rglob("*") if p.is_file())

@@ -122,7 +122,7 @@ def _searched(path: Path) -> bytes:
     """The start of what the file holds, unpacked."""
     try:
         with path.open("rb") as file:
-            data = file.read(_SEARCHED_BYTES)
+            data = file.read(min(_SEARCHED_BYTES, path.stat().st_size))
     except OSError:
         return b""
     with suppress(*_UNREADABLE):

@@ -274,6 +274,6 @@ def _is_installed(path: Path) -> bool:
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if path.name != "__pycache__")
+        return sorted((path for path in folder.iterdir() if path.name != "__pycache__"), key=str)
     except OSError:
         return []

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from evalpact.phrases import listed
 from evalpact.rig import Failure
+from evalpact_runner.scaffolds.command.shared_folders import fingerprint, folders_to_share
 from evalpact_runner.scaffolds.command.snapshot import MOST_FILES, NOWHERE, Snapshot, under
 
 LARGEST_OWN = 64 * 2**20
@@ -99,8 +100,10 @@ class TrialFolders:
         shared = _shared_files(snapshot)
         self._snapshot = snapshot
         self._edited = snapshot.edited_since_run_began()
-        self._sharing = _entries(snapshot, shared, self._edited)
-        self._owning = _entries(snapshot, set(), self._edited)
+        folders = folders_to_share(snapshot, self._edited)
+        self._fingerprints = {path: fingerprint(under(snapshot.top, path)) for path in folders}
+        self._sharing = _entries(snapshot, shared, self._edited, folders)
+        self._owning = _entries(snapshot, set(), self._edited, folders) if shared else self._sharing
         self._large_bytes = sum(under(snapshot.top, path).stat().st_size for path in shared)
         self._room = min(ROOM_FOR_LARGE, shutil.disk_usage(snapshot.top).free // 4)
         self._shows_reads = _shows_reads(snapshot.top.parent)
@@ -129,6 +132,7 @@ class TrialFolders:
             self._require_no_edit_read(folder)
             self._require_no_left_out_used(folder)
             self._require_sound_neighbours(folder)
+            self._require_shared_folders_unchanged(folder)
 
     def _new_folder(self) -> TrialFolder:
         self._room -= self._large_bytes
@@ -169,6 +173,16 @@ class TrialFolders:
                 )
                 raise Failure("scaffold.files-changed", detail)
 
+    def _require_shared_folders_unchanged(self, folder: TrialFolder) -> None:
+        shared = set(self._fingerprints)
+        for path in folder.read_among(shared) if self._shows_followed else shared:
+            if fingerprint(under(self._snapshot.top, path)) != self._fingerprints[path]:
+                detail = (
+                    f"the agent writes in its copy of {path}, which has too many files to copy "
+                    "for each trial. Have it write in another folder, and start a new run"
+                )
+                raise Failure("scaffold.files-changed", detail)
+
     def _read(self, folder: TrialFolder, watched: set[Path], is_shown: bool) -> str | None:
         """Such as "reads a and b", or None if it read none of them."""
         paths = folder.read_among(watched) if is_shown else watched
@@ -189,12 +203,16 @@ class TrialFolders:
                 raise Failure("scaffold.files-changed", detail)
 
 
-def _entries(snapshot: Snapshot, shared: set[Path], edited: set[Path]) -> list[_Entry]:
+def _entries(
+    snapshot: Snapshot, shared: set[Path], edited: set[Path], linked: set[Path]
+) -> list[_Entry]:
     """All that a trial's folder holds, with each folder before what is in it."""
-    entries = [_Entry(str(path), "folder") for path in snapshot.folders if path != path.parent]
+    own = {path for path in snapshot.folders if linked.isdisjoint((path, *path.parents))}
+    entries = [_Entry(str(path), "folder") for path in own if path != path.parent]
+    entries += [_Entry(str(path), "link", str(under(snapshot.top, path))) for path in linked]
     entries += [_Entry(str(path), "link", target) for path, target in snapshot.links.items()]
     entries += [_Entry(str(path), "stand-in") for path in snapshot.stand_ins]
-    for path in snapshot.files:
+    for path in (path for path in snapshot.files if path.parent in own):
         kind: _Kind = "edited" if path in edited else "shared" if path in shared else "own"
         entries.append(_Entry(str(path), kind, str(under(snapshot.top, path))))
     return sorted(entries)
