@@ -80,7 +80,7 @@ def command(
         say_next(f"set it beside other systems: {typed('table', suite.folder)}")
     else:
         where = shlex.quote(str(suite.folder))
-        say_next(f"mend what is named above, and run the same command with --out {where}")
+        say_next(f"mend any fault above. To go on, run the same command with --out {where}")
     exit_with(max(map(_exit_of, suite.runs)))
 
 

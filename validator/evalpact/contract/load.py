@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -154,24 +155,9 @@ def _contract(
         inputs.code = layers.document["code"]
     find_secrets(layers.document, for_rules)
 
-    own_program = is_own_program(layers.document)
-
-    def link(value: Any, notes: Json, key: Key) -> Any:
-        if own_program and key == COMMAND:
-            return value
-        if isinstance(value, list) and notes.get("x-command"):
-            return [_word(word, (*key, n), layers, inputs, fence) for n, word in enumerate(value)]
-        return inputs.link(value, notes, key, layers.origin(key)[0].folder)
-
+    link = partial(_link, layers, inputs, fence)
     document = Resolver(problems, link).resolve(layers.document, contract_schema(), ())
-    if own_program and is_sound(problems.broken, ("scaffold",)):
-        record_program(document["scaffold"], layers, inputs, source, fence)
-    if member(document, "scaffold", "own_settings"):
-        document.setdefault("model", {})
-    name_checks(member(document, "grader", "checks"))
-    document.pop("code", None)
-    if inputs.used_code:
-        document["code"] = inputs.used_code
+    _complete(document, layers, inputs, source, fence)
     are_rows = layers.origin(TASKS)[0].from_python
     found, chosen, replies = _tasks(document, problems, inputs, link, are_rows=are_rows)
     if more := inputs.named_and_left_out() - named:
@@ -218,6 +204,31 @@ def _contract(
         left_out=inputs.left_out(root),
         warnings=tuple(problems.diagnostics(waived)),
     )
+
+
+def _link(
+    layers: Layers, inputs: Inputs, fence: Path | None, value: Any, notes: Json, key: Key
+) -> Any:
+    """The value, with each path in it noted as an input."""
+    if key == COMMAND and is_own_program(layers.document):
+        return value
+    if isinstance(value, list) and notes.get("x-command"):
+        return [_word(word, (*key, n), layers, inputs, fence) for n, word in enumerate(value)]
+    return inputs.link(value, notes, key, layers.origin(key)[0].folder)
+
+
+def _complete(
+    document: Json, layers: Layers, inputs: Inputs, source: Path, fence: Path | None
+) -> None:
+    """Add to the resolved document what the contract implies and does not state."""
+    if is_own_program(layers.document) and is_sound(layers.problems.broken, ("scaffold",)):
+        record_program(document["scaffold"], layers, inputs, source, fence)
+    if member(document, "scaffold", "own_settings"):
+        document.setdefault("model", {})
+    name_checks(member(document, "grader", "checks"))
+    document.pop("code", None)
+    if inputs.used_code:
+        document["code"] = inputs.used_code
 
 
 def _word(word: Any, key: Key, layers: Layers, inputs: Inputs, fence: Path | None) -> Any:

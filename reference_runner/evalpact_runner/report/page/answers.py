@@ -1,14 +1,10 @@
 """What `evalpact view` answers a request with."""
 
-import base64
-import hashlib
-from functools import cache
 from html import escape
 from http import HTTPStatus
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
-TEMPLATES = Path(__file__).with_name("templates")
+from evalpact_runner.report.page.templating import asset, source_hash
 
 
 class Answer(NamedTuple):
@@ -35,12 +31,3 @@ def as_page(html: str, base: str) -> Answer:
     html = html.replace("script-src ", f"script-src {source_hash(script)} ", 1)
     tag = f'<script data-base="{escape(base)}">{script}</script>\n'
     return Answer(html.replace("</head>", f"{tag}</head>", 1), "text/html")
-
-
-@cache
-def asset(name: str) -> str:
-    return (TEMPLATES / name).read_text(encoding="utf-8")
-
-
-def source_hash(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

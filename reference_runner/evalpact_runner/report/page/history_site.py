@@ -12,21 +12,14 @@ import jinja2
 from evalpact.errors import InputError
 from evalpact.phrases import plural
 from evalpact_runner.bundle.activity import is_being_written
-from evalpact_runner.report.page.answers import (
-    NOT_FOUND,
-    TEMPLATES,
-    Answer,
-    as_json,
-    as_page,
-    asset,
-    source_hash,
-)
+from evalpact_runner.report.page.answers import NOT_FOUND, Answer, as_json, as_page
 from evalpact_runner.report.page.figures import amount
 from evalpact_runner.report.page.history import Listed, Step, by_contract
 from evalpact_runner.report.page.run_site import Compare, RunSite
 from evalpact_runner.report.page.score_plot import Point, score_plot
 from evalpact_runner.report.page.shelf import Listing, Shelf
 from evalpact_runner.report.page.task_history import RUNS_AT_ONCE, Fared, task_rows
+from evalpact_runner.report.page.templating import asset, new_environment, source_hash
 from evalpact_runner.report.printable import printable
 from evalpact_runner.report.text import share, shortened
 
@@ -166,13 +159,7 @@ def _page(template: str, base: str, **values: Any) -> Answer:
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = new_environment()
     environment.filters |= {
         "share": share,
         "amount": amount,

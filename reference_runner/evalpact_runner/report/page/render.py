@@ -1,7 +1,5 @@
 """Filling the templates, under a policy that lets a page run its own script and nothing else."""
 
-import base64
-import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -23,6 +21,7 @@ from evalpact_runner.report import audit_text, comparison_text, text, verdict_te
 from evalpact_runner.report.page import caveats, figures, standings, trials
 from evalpact_runner.report.page.flips import Flips
 from evalpact_runner.report.page.reading import Reading
+from evalpact_runner.report.page.templating import asset, new_environment, source_hash
 from evalpact_runner.report.printable import printable
 from evalpact_runner.report.tags import tags_shown
 from evalpact_runner.shapes import Comparison, Summary
@@ -30,7 +29,6 @@ from evalpact_runner.shapes import Comparison, Summary
 if TYPE_CHECKING:
     import jinja2
 
-_TEMPLATES = Path(__file__).with_name("templates")
 _SHARED_SCRIPTS = ("elements.js", "address.js", "story.js", "list.js")
 _MOST_ROWS = 40
 
@@ -155,10 +153,12 @@ def audit_page(audit: Json) -> str:
 
 
 def _page(template: str, script: str, served: Served | None = None, **values: Any) -> str:
-    style = _asset("page.css") + (_asset("list.css") + _asset("story.css") if script else "")
-    script = script and "\n".join(map(_asset, (*_SHARED_SCRIPTS, script)))
-    policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; style-src {_hash(style)}"
-    policy += f"; script-src {_hash(script)}" if script else ""
+    style = asset("page.css") + (asset("list.css") + asset("story.css") if script else "")
+    script = script and "\n".join(map(asset, (*_SHARED_SCRIPTS, script)))
+    policy = (
+        f"default-src 'none'; base-uri 'none'; form-action 'none'; style-src {source_hash(style)}"
+    )
+    policy += f"; script-src {source_hash(script)}" if script else ""
     policy += "; connect-src 'self'; img-src data:" if served else ""
     values |= {"style": style, "script": script, "policy": policy, "served": served}
     html = _environment().get_template(template).render(values, most_rows=_MOST_ROWS)
@@ -166,26 +166,9 @@ def _page(template: str, script: str, served: Served | None = None, **values: An
     return html.encode(errors="backslashreplace").decode()
 
 
-def _asset(name: str) -> str:
-    return (_TEMPLATES / name).read_text(encoding="utf-8")
-
-
-def _hash(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-
-
 @cache
 def _environment() -> "jinja2.Environment":
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,  # A template is used once, and folding constants doubles its compiling.
-    )
+    environment = new_environment()
     environment.filters |= {
         "share": text.share,
         "with_interval": text.with_interval,

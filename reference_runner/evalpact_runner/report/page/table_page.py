@@ -2,23 +2,15 @@
 
 import base64
 
-import jinja2
-
 from evalpact.phrases import plural
 from evalpact.resources import Json
-from evalpact_runner.report.page.answers import TEMPLATES, asset, source_hash
 from evalpact_runner.report.page.table_plots import plots_of
+from evalpact_runner.report.page.templating import asset, new_environment, source_hash
 from evalpact_runner.report.table_text import Sheet, one_line
 
 
 def table_page(table: Json, sheet: Sheet, currency: str | None) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = new_environment()
     environment.filters["base64"] = lambda svg: base64.b64encode(svg.encode()).decode()
     style = asset("page.css") + asset("table.css")
     policy = "default-src 'none'; base-uri 'none'; form-action 'none'; "
