@@ -15,6 +15,7 @@ class ReplyMonitor:
         self._seen = report.routes.get(role, RouteProfile())
         self._declared = (endpoint.model.id, *endpoint.route.model_aliases)
         self._names = {None, *self._seen.models, *self._declared}
+        self._slack = self._seen.counts.slack if self._seen.counts else 0
         self._others: dict[str, str] = {}
         """The name under which each of an agent's other models first answered."""
 
@@ -47,6 +48,8 @@ class ReplyMonitor:
             raise Failure("route.malformed-call", detail)
         if detail := reply_faults.call_left_as_text(request, reply):
             raise Failure("route.unparsed-call", detail)
+        if detail := reply_faults.output_lost(request, reply, self._slack):
+            raise Failure("route.output-lost", detail)
         if reply.stop == "unknown" and self._seen.names_stops and not reply.message.calls:
             raise Failure("route.malformed-reply", "the reply ended for no reason that its API has")
 

@@ -18,6 +18,8 @@ _MARKUP = re.compile(
 )
 LONGEST_TOKEN = 12
 """In characters, on average over a reply."""
+_SHORTEST_CALL = 24
+"""In tokens, with its markup and one argument. An empty reply's own markup takes far fewer."""
 _REACH = 200
 """How far after its opening a call names its tool, in characters."""
 
@@ -86,6 +88,30 @@ def call_left_as_text(request: Request, reply: Reply) -> str | None:
     if "{" in call and "<parameter" not in call and _first_value(call[call.index("{") :]) is None:
         return None
     return f"the reply holds call markup as text: {call[:80]!r}"
+
+
+def output_lost(request: Request, reply: Reply, slack: int) -> str | None:
+    """Tokens were written where a call was possible, and the reply holds none of them.
+
+    After a tool's result, a model that hides its reasoning may rightly have nothing to add.
+    """
+    prompt, said, usage = request.prompt, reply.message, reply.usage
+    if not prompt.tools or said.calls or said.text.strip() or reply.stop != "stop":
+        return None
+    if said.reasoning or usage.reasoning_tokens or _has_other_parts(said.wire):
+        return None
+    is_read_whole = prompt.forwarded is None or prompt.forwarded.is_countable
+    is_after_result = any(message.role == "tool" for message in prompt.messages[-1:])
+    if not is_read_whole or is_after_result or (usage.output_tokens or 0) <= _SHORTEST_CALL + slack:
+        return None
+    return f"the route counted {usage.output_tokens} output tokens, and returned no text or call"
+
+
+def _has_other_parts(wire: Any) -> bool:
+    """Whether a reply holds more than empty messages, such as sealed reasoning."""
+    if isinstance(wire, list):
+        return any(part.get("type") != "message" for part in wire)
+    return bool(wire)
 
 
 def defects(reply: Reply, subject: str) -> list[str]:
