@@ -182,7 +182,7 @@ def _imported(
     plan = plan_of(trials, _planned(header, epochs), epochs)
     notes = [*_notes(header, scorer), *both_figures("Inspect", trials)]
     if others := [name for name in names if name != scorer]:
-        notes.append(f"The score is {scorer}. The log also has {', '.join(others)}: see --scorer.")
+        notes.append(f"The scorer is {scorer}. The log also has {', '.join(others)}.")
     if status != "success":
         notes.append(f"The log's status is {quoted(status)}: Inspect did not finish the run.")
     source = source_of(

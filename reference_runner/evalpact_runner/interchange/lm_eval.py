@@ -204,7 +204,7 @@ def _notes(results: Json, task: str, scorer: str, names: Sequence[str]) -> Itera
     if not results:
         yield "No results file lies beside the samples, so the model and its settings are unknown."
     if others := [name for name in names if name != scorer]:
-        yield f"The score is {scorer}. The samples also have {' and '.join(others)}: see --scorer."
+        yield f"The scorer is {scorer}. The samples also have {' and '.join(others)}."
 
 
 def _components(results: Json, task: str, scorer: str, rows: Sequence[Json]) -> Json:
