@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tarfile
-import time
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,22 +33,28 @@ class Cost(NamedTuple):
     megabytes: float
 
 
+# A child's peak memory is never reported below its parent's, so a small parent starts it.
+TIMER = """
+import os, sys, time
+began = time.perf_counter()
+_, ended, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - began
+print(f"\\n{cpu} {wall} {usage.ru_maxrss * 1024 / 1e6}")
+sys.exit(os.waitstatus_to_exitcode(ended))
+"""
+
+
 def measure(command, variables=None):
     """What a whole process costs, from its start to its exit."""
-    began = time.perf_counter()
-    with subprocess.Popen(
-        [str(word) for word in command],
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", TIMER, *map(str, command)],
         env=os.environ | (variables or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-    ) as process:
-        output = process.stdout.read()
-        _, ended, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(ended)
-    assert process.returncode == 0, output.decode()[-3000:]
-    return Cost(
-        usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6
+        check=False,
     )
+    assert done.returncode == 0, done.stdout.decode()[-3000:]
+    return Cost(*map(float, done.stdout.splitlines()[-1].split()))
 
 
 def release_variables():
@@ -92,7 +97,6 @@ class Workload:
         self.contract = write_contract(self.folder, url, [], **self._tables())
         (self.folder / "world.sql").write_text("CREATE TABLE c (n); INSERT INTO c VALUES (1);")
         self.tasks, self._outs = self.folder / "tasks.jsonl", 0
-        # Line by line, since a child's peak memory is never reported below its parent's.
         with self.tasks.open("w") as file:
             for n in range(trials):
                 prompt = f"Question {n}: what is six times seven?"
