@@ -180,8 +180,9 @@ async def _write(writer: Writer, contract: Contract, records: Records) -> None:
         async for result in results:
             trial_writer.add(result.record, result.events, result.blobs)
         source["notes"] = [*source["notes"], *records.notes()]
-        if records.untied()["requests"]:
-            source["untied"] = records.untied()
+        untied = records.untied()
+        if untied["requests"]:
+            source["untied"] = untied
         writer.write(layout.RUN, head)
     finally:
         if is_own:

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from evalpact.causes import causes
 from evalpact.contract.describe.questions import QUESTIONS, six_questions
-from evalpact.contract.schema.nodes import member
+from evalpact.contract.schema.nodes import ENDPOINTS, member
 from evalpact.contract.types import UNOBSERVED_MODEL
 from evalpact.diagnostics import quoted
 from evalpact.phrases import plural
@@ -29,7 +29,7 @@ from evalpact_runner.stats.system import UNOBSERVED_DIGEST
 _FINDINGS = 3
 _SPOILING_REPLIES = ("chat-template", "reasoning-budget", "schema-keywords")
 _TOOLS = {"inspect": "Inspect AI", "harbor": "Harbor", "lm-eval": "lm-eval"}
-_ENDPOINT_OF = {"judge": ("grader", "judge"), "user": ("environment", "user")}
+_ENDPOINT_OF = {key[-1]: key for key in ENDPOINTS if key}
 _NARROWING = {"limit": "limit", "tasks": "task"}
 
 
